@@ -1,0 +1,76 @@
+#version 450
+// Runs a program over strided operands. A thread takes four neighbours along the first axis.
+#include "common.glsl"
+#include "program.glsl"
+
+layout(constant_id = 1) const uint RANK = 1;
+layout(constant_id = 2) const uint INPUT_COUNT = 0;
+// One bit for each operand, the output first.
+layout(constant_id = 3) const uint ALIGNED = 0;  // contiguous, with every quad on 16 bytes
+layout(constant_id = 4) const uint REPEATED = 0; // the same all along the first axis
+layout(constant_id = 5) const uint INTEGER = 0;
+layout(constant_id = 6) const bool SPILLED = false;
+
+// The number of quads; the extents; each operand's address and strides; the constants. When they
+// are too many, the first two words are the address of a buffer that holds them.
+layout(push_constant) uniform Arguments { uint words[32]; };
+
+uint word(uint i) { return SPILLED ? Words(uvec2(words[0], words[1])).at[i] : words[i]; }
+uint operand_word(uint operand, uint i) { return word(1 + RANK + operand * (2 + RANK) + i); }
+uvec2 address(uint operand) { return uvec2(operand_word(operand, 0), operand_word(operand, 1)); }
+bool has(uint flags, uint operand) { return (flags >> operand & 1) != 0; }
+
+uint position[6];
+uint lanes;
+
+uint offset(uint operand) {
+  uint sum = 0;
+  [[unroll]] for (uint axis = 0; axis < RANK; axis++) sum += position[axis] * operand_word(operand, 2 + axis);
+  return sum;
+}
+
+vec4 load(uint operand) {
+  uint first = offset(operand);
+  vec4 value;
+  if (has(REPEATED, operand)) {
+    value = vec4(Floats(address(operand)).at[first]);
+  } else if (has(ALIGNED, operand) && lanes == 4) {
+    value = Quads(address(operand)).at[first / 4];
+  } else {
+    uvec4 at = first + min(uvec4(0, 1, 2, 3), lanes - 1) * operand_word(operand, 2);
+    Floats data = Floats(address(operand));
+    value = vec4(data.at[at.x], data.at[at.y], data.at[at.z], data.at[at.w]);
+  }
+  return has(INTEGER, operand) ? vec4(floatBitsToInt(value)) : value;
+}
+
+void store(vec4 value) {
+  if (has(INTEGER, 0)) value = intBitsToFloat(ivec4(value));
+  uint first = offset(0);
+  if (has(ALIGNED, 0) && lanes == 4) {
+    Quads(address(0)).at[first / 4] = value;
+  } else {
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+      if (i < lanes) Floats(address(0)).at[first + i * operand_word(0, 2)] = value[i];
+    }
+  }
+}
+
+void main() {
+  uint rest = thread_index();
+  if (rest >= word(0)) return;
+  [[unroll]] for (uint axis = 0; axis + 1 < RANK; axis++) {
+    uint extent = axis == 0 ? (word(1) + 3) / 4 : word(1 + axis);
+    position[axis] = rest % extent;
+    rest /= extent;
+  }
+  position[RANK - 1] = rest;
+  position[0] *= 4;
+  lanes = min(4, word(1) - position[0]);
+
+  [[unroll]] for (uint i = 0; i < INPUT_COUNT; i++) registers[i] = load(1 + i);
+  [[unroll]] for (uint i = 0; i < CONSTANT_COUNT; i++) {
+    registers[FIRST_CONSTANT + i] = vec4(uintBitsToFloat(operand_word(1 + INPUT_COUNT, i)));
+  }
+  store(run_program());
+}

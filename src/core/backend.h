@@ -1,0 +1,45 @@
+// What a device provides. A backend knows nothing of R, of gradients or of the other backend.
+#ifndef VG_BACKEND_H
+#define VG_BACKEND_H
+
+#include "core/node.h"
+
+typedef struct {
+  double kernel_launches, submissions, bytes_to_device, bytes_from_device;
+  double kernel_seconds, transfer_seconds; // NaN if the device cannot time itself
+} vg_perf_stats;
+
+// Receives the facts that ag_device_info() lists.
+typedef struct {
+  void (*text)(const char *name, const char *value);
+  void (*limit)(const char *name, double value);
+  void (*fast_path)(const char *name, bool on, const char *why_not);
+} vg_reporter;
+
+typedef struct {
+  // Fails if the device is unusable or cannot hold a buffer of this size.
+  void (*admit)(size_t bytes);
+  // Fills in where `storage->bytes` bytes lie; false if memory has run out.
+  bool (*allocate)(vg_storage *storage);
+  void (*release)(vg_storage *storage);
+  // Returns unused memory to the system.
+  void (*trim)(void);
+  // Bytes of dead tensors that are worth keeping to spare a collection.
+  double (*garbage_allowance)(void);
+  // NaN for what the device cannot tell.
+  void (*capacity)(double *total, double *available);
+
+  // Both take dense tensors. Only a download waits.
+  void (*upload)(const vg_tensor *to, const void *from);
+  void (*download)(const vg_tensor *from, void *to);
+  void (*run)(const vg_node *node);
+  void (*synchronize)(void);
+
+  vg_perf_stats *(*perf_stats)(void);
+  void (*describe)(const vg_reporter *report);
+} vg_backend;
+
+extern const vg_backend vg_cpu_backend, vg_vulkan_backend;
+extern const vg_backend *const vg_backends[VG_DEVICE_COUNT];
+
+#endif

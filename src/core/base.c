@@ -1,0 +1,60 @@
+#include "core/base.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "core/storage.h"
+
+vg_host_hooks vg_host;
+const char *const vg_device_names[VG_DEVICE_COUNT] = {"cpu", "gpu"};
+const char *const vg_dtype_names[VG_DTYPE_COUNT] = {"f32", "f64", "i32"};
+
+void vg_fail(vg_error kind, const char *format, ...) {
+  char message[1024];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  vg_scope_release();
+  vg_host.raise(kind, message);
+  __builtin_unreachable();
+}
+
+static __attribute__((noreturn)) void fail_host_memory(size_t bytes) {
+  vg_fail(VG_MEMORY_ERROR, "The host is out of memory: %.0f bytes were needed.", (double)bytes);
+}
+
+void *vg_calloc(size_t count, size_t size) {
+  void *memory = calloc(count ? count : 1, size);
+  if (!memory) fail_host_memory(count * size);
+  return memory;
+}
+
+void *vg_grow(void *items, int *capacity, int needed, size_t item_size) {
+  if (needed <= *capacity) return items;
+  int wanted = (int)vg_min(INT32_MAX, vg_max(16, 2 * (int64_t)needed));
+  void *grown = realloc(items, wanted * item_size);
+  if (!grown) fail_host_memory(wanted * item_size);
+  *capacity = wanted;
+  return grown;
+}
+
+double vg_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static bool forked;
+
+#ifdef _WIN32
+void vg_watch_forks(void) {}
+#else
+static void note_fork(void) { forked = true; }
+void vg_watch_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
+#endif
+
+bool vg_in_forked_child(void) { return forked; }

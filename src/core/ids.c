@@ -1,0 +1,109 @@
+#include "core/ids.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "core/backend.h"
+
+#define LARGEST_EXACT_F32 16777216.0
+
+static double element(const void *data, vg_dtype dtype, int64_t i) {
+  switch (dtype) {
+  case VG_F32: return ((const float *)data)[i];
+  case VG_F64: return ((const double *)data)[i];
+  default: return ((const int32_t *)data)[i];
+  }
+}
+
+static bool is_whole(double value) { return fabs(value) <= INT32_MAX && value == (int32_t)value; }
+
+static bool within(double value, const vg_id_rule *rule) {
+  return value >= (double)rule->base && value < (double)(rule->base + rule->count);
+}
+
+void vg_check_id(double value, const vg_id_rule *rule) {
+  if (within(value, rule) && (is_whole(value) || rule->role == VG_TRUNCATED)) return;
+  if (value == rule->ignored) return;
+  char shown[32] = "NA";
+  if (isinf(value)) snprintf(shown, sizeof shown, "%sInf", value < 0 ? "-" : "");
+  if (isfinite(value)) snprintf(shown, sizeof shown, "%.10g", value);
+  double first = (double)rule->base, last = (double)(rule->base + rule->count - 1);
+  if (rule->role == VG_TRUNCATED) {
+    vg_fail(VG_VALUE_ERROR, "`%s` holds %s, which an i32 tensor cannot.", rule->name, shown);
+  }
+  if (rule->role == VG_POSITIONS) {
+    vg_fail(VG_INDEX_ERROR, "The index holds %s, but positions are whole numbers from 1 to %.0f.",
+            shown, last);
+  }
+  const char *hint = "";
+  if (rule->base == 0 && value == last + 1) hint = " If yours count from 1, pass `base = 1`.";
+  if (rule->base == 1 && value == 0) hint = " If yours count from 0, pass `base = 0`.";
+  vg_fail(VG_INDEX_ERROR,
+          "`%s` holds %s, but with `base = %.0f` ids are whole numbers from %.0f to %.0f.%s",
+          rule->name, shown, first, first, last, hint);
+}
+
+bool vg_ids_surely_valid(const vg_tensor *ids, const vg_id_rule *rule) {
+  if (vg_count(ids) == 0) return true;
+  const vg_id_range *range = &ids->storage->ids;
+  if (vg_device_of(ids) == VG_CPU || !range->known) return false;
+  double lowest = range->lowest == rule->ignored ? range->next_lowest : range->lowest;
+  double highest = range->highest == rule->ignored ? range->next_highest : range->highest;
+  return lowest > highest || (within(lowest, rule) && within(highest, rule));
+}
+
+void vg_enforce_ids(const vg_tensor *ids, const vg_id_rule *rule) {
+  if (vg_ids_surely_valid(ids, rule)) return;
+  vg_tensor host = *ids;
+  if (vg_device_of(ids) != VG_CPU) {
+    host = vg_tensor_new(VG_CPU, ids->dtype, &ids->shape);
+    vg_backends[vg_device_of(ids)]->download(ids, vg_host_data(&host));
+  }
+  const void *data = vg_host_data(&host);
+  for (int64_t i = 0, count = vg_count(ids); i < count; i++) {
+    vg_check_id(element(data, ids->dtype, i), rule);
+  }
+}
+
+vg_id_range vg_scan_ids(const vg_tensor *host) {
+  vg_id_range range = {true, INFINITY, INFINITY, -INFINITY, -INFINITY};
+  const void *data = vg_host_data(host);
+  for (int64_t i = 0, count = vg_count(host); i < count; i++) {
+    double value = element(data, host->dtype, i);
+    if (!is_whole(value)) return (vg_id_range){0};
+    if (value < range.next_lowest && value != range.lowest) {
+      range.next_lowest = fmax(value, range.lowest);
+      range.lowest = fmin(value, range.lowest);
+    }
+    if (value > range.next_highest && value != range.highest) {
+      range.next_highest = fmin(value, range.highest);
+      range.highest = fmax(value, range.highest);
+    }
+  }
+  return range;
+}
+
+static vg_id_range range_of_output(const vg_node *node) {
+  const vg_tensor *out = node->operand, *in = vg_inputs(node);
+  if (node->primitive == VG_TRANSFER) return vg_scan_ids(in);
+  if (node->primitive == VG_REDUCE && node->reduce.kind == VG_ARGMAX) {
+    double first = node->reduce.base, last = first + (double)node->split.length - 1;
+    return (vg_id_range){true, first, first + 1, last - 1, last};
+  }
+  if (node->primitive == VG_GATHER && vg_ids_surely_valid(&in[1], &node->ids)) {
+    return in->storage->ids;
+  }
+  // A copy into part of a buffer says nothing of the rest.
+  if (node->primitive == VG_MAP && vg_program_copies(&node->program) && !node->partial) {
+    vg_id_range range = in->storage->ids;
+    bool exact = fmax(-range.lowest, range.highest) <= LARGEST_EXACT_F32;
+    if (exact || out->dtype == in->dtype) return range;
+  }
+  return (vg_id_range){0};
+}
+
+void vg_track_ids(const vg_node *node) {
+  if (node->output_count == 0 || vg_device_of(node->operand) == VG_CPU) return;
+  vg_id_range range = range_of_output(node);
+  for (int i = 0; i < node->output_count; i++) node->operand[i].storage->ids = range;
+}

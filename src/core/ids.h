@@ -1,0 +1,18 @@
+// Checks ids against their range. On the GPU it does so without a read wherever it can, from the
+// range seen when the values were uploaded.
+#ifndef VG_IDS_H
+#define VG_IDS_H
+
+#include "core/node.h"
+
+void vg_check_id(double value, const vg_id_rule *rule);
+// Whether what is known of a GPU tensor shows that it obeys the rule.
+bool vg_ids_surely_valid(const vg_tensor *ids, const vg_id_rule *rule);
+// `ids` must be dense.
+void vg_enforce_ids(const vg_tensor *ids, const vg_id_rule *rule);
+
+vg_id_range vg_scan_ids(const vg_tensor *host);
+// Updates what is known of the node's outputs.
+void vg_track_ids(const vg_node *node);
+
+#endif

@@ -1,0 +1,37 @@
+#include "core/node.h"
+
+#include "core/backend.h"
+#include "core/ids.h"
+
+const vg_backend *const vg_backends[VG_DEVICE_COUNT] = {&vg_cpu_backend, &vg_vulkan_backend};
+
+static void transfer(const vg_tensor *to, const vg_tensor *from) {
+  if (vg_device_of(to) == VG_CPU) {
+    vg_backends[vg_device_of(from)]->download(from, vg_host_data(to));
+  } else {
+    vg_backends[vg_device_of(to)]->upload(to, vg_host_data(from));
+  }
+}
+
+static bool has_work(const vg_node *node) {
+  for (int i = 0; i < node->output_count; i++) {
+    if (vg_count(&node->operand[i]) > 0) return true;
+  }
+  return false;
+}
+
+void vg_execute(const vg_node *node) {
+  if (node->primitive == VG_CHECK_IDS) {
+    vg_enforce_ids(&node->operand[0], &node->ids);
+    return;
+  }
+  vg_track_ids(node);
+  if (!has_work(node)) return;
+  if (node->primitive == VG_TRANSFER) {
+    transfer(&node->operand[0], &node->operand[1]);
+  } else {
+    vg_backends[vg_device_of(&node->operand[0])]->run(node);
+  }
+}
+
+void vg_run(vg_node *node) { vg_execute(node); }

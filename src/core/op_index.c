@@ -1,0 +1,53 @@
+// Operations that move slices to and from the places that ids name.
+#include <math.h>
+
+#include "core/ops.h"
+
+vg_tensor vg_checked_ids(const vg_tensor *x, const vg_id_rule *rule) {
+  vg_tensor ids = vg_dense(x);
+  vg_run(&(vg_node){VG_CHECK_IDS, 0, 1, &ids, .ids = *rule});
+  return vg_convert(&ids, vg_device_of(&ids), VG_I32);
+}
+
+static vg_node indexing(vg_primitive primitive, vg_tensor *operand, int operand_count,
+                        const vg_shape *indexed, int axis, int base) {
+  return (vg_node){primitive,
+                   1,
+                   operand_count,
+                   operand,
+                   .split = vg_split_at(indexed, axis),
+                   .ids = {.base = base, .count = indexed->dim[axis], .ignored = NAN}};
+}
+
+vg_tensor vg_gather(const vg_tensor *x, int axis, const vg_tensor *ids, int base) {
+  vg_shape shape = x->shape;
+  shape.dim[axis] = vg_count(ids);
+  shape.rank = (int)vg_max(shape.rank, axis + 1);
+  vg_tensor operand[3] = {vg_tensor_new(vg_device_of(x), x->dtype, &shape)};
+  operand[1] = vg_dense(x);
+  operand[2] = vg_dense(ids);
+  vg_node node = indexing(VG_GATHER, operand, 3, &x->shape, axis, base);
+  vg_run(&node);
+  return operand[0];
+}
+
+vg_tensor vg_scatter_add(const vg_tensor *values, int axis, const vg_tensor *ids, int base,
+                         int64_t length) {
+  vg_shape shape = values->shape;
+  shape.dim[axis] = length;
+  vg_tensor operand[3] = {vg_tensor_new(vg_device_of(values), values->dtype, &shape)};
+  operand[1] = vg_dense(values);
+  operand[2] = vg_dense(ids);
+  vg_node node = indexing(VG_SCATTER_ADD, operand, 3, &shape, axis, base);
+  vg_run(&node);
+  return operand[0];
+}
+
+vg_tensor vg_last_position(const vg_tensor *ids, int64_t length) {
+  vg_shape shape = vg_matrix_shape(length, 1);
+  vg_tensor operand[2] = {vg_tensor_new(vg_device_of(ids), VG_I32, &shape)};
+  operand[1] = vg_dense(ids);
+  vg_node node = indexing(VG_LAST_POSITION, operand, 2, &shape, 0, 1);
+  vg_run(&node);
+  return operand[0];
+}

@@ -1,0 +1,43 @@
+// Reference-counted buffers, drawn from one caching pool per device.
+#ifndef VG_STORAGE_H
+#define VG_STORAGE_H
+
+#include "core/base.h"
+
+// What the host knows of a GPU buffer of whole numbers, so that ids are checked without a read.
+// The runners-up let a check pass over one ignored id at either end.
+typedef struct {
+  bool known;
+  double lowest, next_lowest, next_highest, highest;
+} vg_id_range;
+
+typedef struct vg_storage {
+  vg_device device;
+  char *host;       // CPU: the first byte
+  uint64_t address; // GPU: the first byte's device address
+  void *block;      // the backend's allocation that holds the bytes
+  size_t bytes;
+  int references;
+  vg_id_range ids;
+  struct vg_storage *next_cached;
+} vg_storage;
+
+typedef struct {
+  double used, cached, peak, allocations;
+} vg_memory_stats;
+
+// The current scope owns the one reference of the result.
+vg_storage *vg_storage_new(vg_device device, size_t bytes);
+void vg_storage_retain(vg_storage *storage);
+void vg_storage_release(vg_storage *storage);
+
+// A scope holds the temporaries of one call into the core, so that a failure leaks none of them.
+void vg_scope_release(void);
+// Host code that may call the core again runs between these two, which shield the current scope.
+int vg_scope_suspend(void);
+void vg_scope_resume(int suspended);
+
+vg_memory_stats vg_pool_stats(vg_device device);
+void vg_pool_empty_cache(vg_device device);
+
+#endif

@@ -1,0 +1,96 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifndef _WIN32
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+#include "cpu/cpu.h"
+
+#define ALIGNMENT 64
+#define HUGE_PAGE ((size_t)2 << 20)
+
+static vg_perf_stats stats;
+
+static void capacity(double *total, double *available) {
+  *total = *available = NAN;
+#if defined(_SC_PHYS_PAGES) && defined(_SC_PAGESIZE)
+  *total = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+#endif
+#if defined(_SC_AVPHYS_PAGES) && defined(_SC_PAGESIZE)
+  *available = (double)sysconf(_SC_AVPHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+#endif
+}
+
+static void admit(size_t bytes) { (void)bytes; }
+static void do_nothing(void) {}
+
+static bool allocate(vg_storage *storage) {
+  size_t alignment = storage->bytes >= 2 * HUGE_PAGE ? HUGE_PAGE : ALIGNMENT;
+  char *block = malloc(storage->bytes + alignment);
+  if (!block) return false;
+  storage->block = block;
+  storage->host = block + (alignment - (uintptr_t)block % alignment);
+#ifdef MADV_HUGEPAGE
+  if (alignment == HUGE_PAGE) madvise(storage->host, storage->bytes, MADV_HUGEPAGE);
+#endif
+  return true;
+}
+
+static void release(vg_storage *storage) { free(storage->block); }
+
+// About a last-level cache: memory that is reused any later has gone cold.
+static double garbage_allowance(void) { return 32.0 * 1024 * 1024; }
+
+static void upload(const vg_tensor *to, const void *from) {
+  memcpy(vg_host_data(to), from, vg_bytes(to));
+}
+static void download(const vg_tensor *from, void *to) {
+  memcpy(to, vg_host_data(from), vg_bytes(from));
+}
+
+static void run(const vg_node *node) {
+  static void (*const primitives[VG_PRIMITIVE_COUNT])(const vg_node *) = {
+      [VG_MAP] = vg_cpu_map,
+      [VG_GEMM] = vg_cpu_gemm,
+      [VG_REDUCE] = vg_cpu_reduce,
+      [VG_SOFTMAX] = vg_cpu_softmax,
+      [VG_CROSS_ENTROPY] = vg_cpu_softmax,
+      [VG_GATHER] = vg_cpu_gather,
+      [VG_SCATTER_ADD] = vg_cpu_scatter_add,
+      [VG_LAST_POSITION] = vg_cpu_last_position,
+      [VG_RANDOM] = vg_cpu_random,
+      [VG_UPDATE] = vg_cpu_update,
+      [VG_SUM_SQUARES] = vg_cpu_sum_squares,
+  };
+  double start = vg_seconds();
+  primitives[node->primitive](node);
+  stats.kernel_seconds += vg_seconds() - start;
+  stats.kernel_launches++;
+}
+
+static vg_perf_stats *perf_stats(void) { return &stats; }
+
+static void describe(const vg_reporter *report) {
+  report->text("name", "CPU");
+  report->text("backend", "cpu");
+  report->limit("threads", vg_thread_count());
+  vg_describe_kernels(report);
+}
+
+const vg_backend vg_cpu_backend = {
+    .admit = admit,
+    .allocate = allocate,
+    .release = release,
+    .trim = do_nothing,
+    .garbage_allowance = garbage_allowance,
+    .capacity = capacity,
+    .upload = upload,
+    .download = download,
+    .run = run,
+    .synchronize = do_nothing,
+    .perf_stats = perf_stats,
+    .describe = describe,
+};

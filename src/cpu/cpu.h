@@ -1,0 +1,27 @@
+// The CPU's primitives: each shares a node among threads and calls the kernels.
+#ifndef VG_CPU_H
+#define VG_CPU_H
+
+#include "core/backend.h"
+#include "cpu/kernels.h"
+#include "cpu/threads.h"
+
+// The elements of light work that pay for handing a part to another thread.
+#define VG_ELEMENTS_PER_PART 32768.0
+
+void vg_cpu_map(const vg_node *node);
+void vg_cpu_gemm(const vg_node *node);
+void vg_cpu_reduce(const vg_node *node);
+void vg_cpu_softmax(const vg_node *node);
+void vg_cpu_sum_squares(const vg_node *node);
+void vg_cpu_update(const vg_node *node);
+void vg_cpu_gather(const vg_node *node);
+void vg_cpu_scatter_add(const vg_node *node);
+void vg_cpu_last_position(const vg_node *node);
+void vg_cpu_random(const vg_node *node);
+
+// Chooses the widest instruction set that the processor has, up to `widest` if that names one.
+void vg_choose_kernels(const char *widest);
+void vg_describe_kernels(const vg_reporter *report);
+
+#endif

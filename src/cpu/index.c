@@ -1,0 +1,85 @@
+// Gather and scatter.
+#include <string.h>
+
+#include "cpu/cpu.h"
+
+// Counted from 0, or -1 if out of range.
+static int64_t position_of(const vg_node *node, int32_t id) {
+  int64_t position = id - node->ids.base;
+  return position >= 0 && position < node->split.length ? position : -1;
+}
+
+static void gather_part(const void *data, int part, int parts) {
+  const vg_node *node = data;
+  const int32_t *ids = vg_host_data(&node->operand[2]);
+  int64_t id_count = vg_count(&node->operand[2]), slices = id_count * node->split.outer;
+  size_t bytes = node->split.inner * vg_dtype_size(node->operand->dtype);
+  int64_t first = vg_part_start(slices, part, parts), end = vg_part_start(slices, part + 1, parts);
+  char *to = (char *)vg_host_data(&node->operand[0]) + first * bytes;
+  const char *from =
+      (char *)vg_host_data(&node->operand[1]) + first / id_count * node->split.length * bytes;
+  for (int64_t slice = first, i = first % id_count; slice < end; slice++, to += bytes) {
+    int64_t position = position_of(node, ids[i]);
+    if (position < 0) {
+      memset(to, 0, bytes);
+    } else if (bytes == 4) {
+      memcpy(to, from + position * 4, 4);
+    } else {
+      memcpy(to, from + position * bytes, bytes);
+    }
+    if (++i < id_count) continue;
+    i = 0;
+    from += node->split.length * bytes;
+  }
+}
+
+void vg_cpu_gather(const vg_node *node) {
+  vg_parallel(gather_part, node,
+              vg_parts_for((double)vg_count(node->operand), VG_ELEMENTS_PER_PART));
+}
+
+static void add_slice(const vg_node *node, int64_t to, int64_t from) {
+  int64_t count = node->split.inner;
+  if (node->operand->dtype == VG_F64) {
+    double *sums = (double *)vg_host_data(&node->operand[0]) + to * count;
+    const double *values = (double *)vg_host_data(&node->operand[1]) + from * count;
+    for (int64_t i = 0; i < count; i++) sums[i] += values[i];
+  } else {
+    float *sums = (float *)vg_host_data(&node->operand[0]) + to * count;
+    const float *values = (float *)vg_host_data(&node->operand[1]) + from * count;
+    for (int64_t i = 0; i < count; i++) sums[i] += values[i];
+  }
+}
+
+// Each thread owns a range of the output's slices, so sums keep the order of the ids.
+static void scatter_part(const void *data, int part, int parts) {
+  const vg_node *node = data;
+  const int32_t *ids = vg_host_data(&node->operand[2]);
+  int64_t id_count = vg_count(&node->operand[2]), length = node->split.length;
+  int64_t first = vg_part_start(length * node->split.outer, part, parts);
+  int64_t end = vg_part_start(length * node->split.outer, part + 1, parts);
+  size_t bytes = node->split.inner * vg_dtype_size(node->operand->dtype);
+  memset((char *)vg_host_data(node->operand) + first * bytes, 0, (end - first) * bytes);
+  for (int64_t outer = first / length; outer * length < end; outer++) {
+    for (int64_t i = 0; i < id_count; i++) {
+      int64_t position = position_of(node, ids[i]), slice = outer * length + position;
+      if (position >= 0 && slice >= first && slice < end)
+        add_slice(node, slice, outer * id_count + i);
+    }
+  }
+}
+
+void vg_cpu_scatter_add(const vg_node *node) {
+  double work = (double)(vg_count(&node->operand[0]) + vg_count(&node->operand[1]));
+  vg_parallel(scatter_part, node, vg_parts_for(work, VG_ELEMENTS_PER_PART));
+}
+
+void vg_cpu_last_position(const vg_node *node) {
+  int32_t *last = vg_host_data(&node->operand[0]);
+  const int32_t *ids = vg_host_data(&node->operand[1]);
+  memset(last, 0, vg_bytes(&node->operand[0]));
+  for (int64_t i = 0, count = vg_count(&node->operand[1]); i < count; i++) {
+    int64_t position = position_of(node, ids[i]);
+    if (position >= 0) last[position] = (int32_t)(i + 1);
+  }
+}

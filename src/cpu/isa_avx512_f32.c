@@ -1,0 +1,8 @@
+#include "cpu/kernels.h"
+
+#ifdef VG_HAS_X86_KERNELS
+#define KERNELS vg_avx512_f32
+#define VECTOR_BITS 512
+#define REAL_BITS 32
+#include "cpu/kernels/all.h"
+#endif

@@ -1,0 +1,9 @@
+// Defines the table KERNELS, for vectors of VECTOR_BITS that hold floats of REAL_BITS.
+#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/map.h"
+#include "cpu/kernels/reduce.h"
+#include "cpu/kernels/softmax.h"
+#include "cpu/kernels/update.h"
+
+const vg_kernels KERNELS = {TILE_ROWS,   map_block,       gemm_block,  reduce_block,
+                            sum_squares, softmax_columns, update_range};

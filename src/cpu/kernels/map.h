@@ -1,0 +1,159 @@
+// Runs a program one step at a time over pieces that stay in the first-level cache.
+#ifndef VG_KERNELS_MAP_H
+#define VG_KERNELS_MAP_H
+
+#include "cpu/kernels/math.h"
+
+#define PIECE ((int64_t)(4096 / sizeof(real)))
+
+typedef void (*op_loop)(real *out, const real *as, const real *bs, const real *cs, int64_t count);
+
+// The last, partial vector goes through the same code as the others, so that an element's result
+// does not depend on its position.
+#define OP(name, arity, formula)                                                                   \
+  FUNCTION vector formula_##name(vector a, vector b, vector c) {                                   \
+    (void)b, (void)c;                                                                              \
+    return formula;                                                                                \
+  }                                                                                                \
+  KERNEL void loop_##name(real *out, const real *as, const real *bs, const real *cs,               \
+                          int64_t count) {                                                         \
+    int64_t i = 0;                                                                                 \
+    for (; i + LANES <= count; i += LANES) {                                                       \
+      store(out + i, formula_##name(load(as + i), load(bs + i), load(cs + i)));                    \
+    }                                                                                              \
+    if (i < count) run_padded(loop_##name, out + i, as + i, bs + i, cs + i, count - i);            \
+  }
+
+KERNEL __attribute__((noinline)) void run_padded(op_loop loop, real *out, const real *as,
+                                                 const real *bs, const real *cs, int64_t count) {
+  real padded[3][LANES];
+  store(padded[0], load_some(as, count));
+  store(padded[1], load_some(bs, count));
+  store(padded[2], load_some(cs, count));
+  loop(padded[0], padded[0], padded[1], padded[2], LANES);
+  store_some(out, load(padded[0]), count);
+}
+
+#include "elementwise.def"
+#undef OP
+
+static const op_loop op_loops[VG_OP_COUNT] = {
+#define OP(name, arity, formula) loop_##name,
+#include "elementwise.def"
+#undef OP
+};
+
+// Buffers have a vector to spare, so whole vectors may be written past `count`.
+FUNCTION void fill_buffer(real *to, real value, int64_t count) {
+  for (int64_t i = 0; i < count; i += LANES) store(to + i, K(value));
+}
+
+FUNCTION bool is_direct(const vg_plane *plane, int64_t rows, int64_t columns) {
+  return plane->dtype == REAL_DTYPE && (plane->row_stride == 1 || rows == 1) &&
+         (columns == 1 || plane->column_stride == rows);
+}
+
+#define FOR_EACH_ROW(type, statement)                                                              \
+  for (int64_t i = 0; i < rows; i++) {                                                             \
+    type *cell = (type *)column + i * plane->row_stride;                                           \
+    statement;                                                                                     \
+  }
+
+KERNEL void read_plane(real *to, const vg_plane *plane, int64_t rows, int64_t columns) {
+  for (int64_t j = 0; j < columns; j++, to += rows) {
+    const char *column = vg_plane_at(*plane, 0, j).data;
+    if (plane->dtype == REAL_DTYPE && plane->row_stride == 0) {
+      fill_buffer(to, *(const real *)column, rows);
+    } else if (plane->dtype == REAL_DTYPE && plane->row_stride == 1) {
+      for (int64_t i = 0; i < rows; i += LANES)
+        store(to + i, load_some((const real *)column + i, rows - i));
+    } else if (plane->dtype == VG_F32) {
+      FOR_EACH_ROW(const float, to[i] = (real)*cell)
+    } else if (plane->dtype == VG_F64) {
+      FOR_EACH_ROW(const double, to[i] = (real)*cell)
+    } else {
+      FOR_EACH_ROW(const int32_t, to[i] = (real)*cell)
+    }
+  }
+}
+
+KERNEL void write_plane(const vg_plane *plane, const real *from, int64_t rows, int64_t columns) {
+  for (int64_t j = 0; j < columns; j++, from += rows) {
+    char *column = vg_plane_at(*plane, 0, j).data;
+    if (plane->dtype == REAL_DTYPE && plane->row_stride == 1) {
+      for (int64_t i = 0; i < rows; i += LANES) {
+        store_some((real *)column + i, load_some(from + i, rows - i), rows - i);
+      }
+    } else if (plane->dtype == VG_F32) {
+      FOR_EACH_ROW(float, *cell = (float)from[i])
+    } else if (plane->dtype == VG_F64) {
+      FOR_EACH_ROW(double, *cell = (double)from[i])
+    } else {
+      FOR_EACH_ROW(int32_t, *cell = (int32_t)from[i])
+    }
+  }
+}
+
+typedef struct {
+  _Alignas(64) real buffer[VG_REGISTERS][PIECE + 16];
+  const real *value[VG_REGISTERS];
+  // What each input's buffer holds, so that a repeated operand is read once.
+  struct {
+    const char *data;
+    int64_t rows, columns;
+  } held[VG_MAX_INPUTS];
+} map_registers;
+
+FUNCTION void map_piece(const vg_map_block *block, map_registers *r, int64_t row, int64_t column,
+                        int64_t rows, int64_t columns) {
+  for (int i = 0; i + 1 < block->plane_count; i++) {
+    vg_plane in = vg_plane_at(block->planes[1 + i], row, column);
+    bool direct = is_direct(&in, rows, columns);
+    r->value[i] = direct ? (const real *)in.data : r->buffer[i];
+    if (direct) continue;
+    if (r->held[i].data == in.data && r->held[i].rows == rows && r->held[i].columns >= columns)
+      continue;
+    read_plane(r->buffer[i], &in, rows, columns);
+    r->held[i].data = in.data;
+    r->held[i].rows = rows;
+    r->held[i].columns = columns;
+  }
+  const vg_program *program = block->program;
+  vg_plane out = vg_plane_at(block->planes[0], row, column);
+  int last = VG_FIRST_STEP + program->step_count - 1;
+  bool direct =
+      program->step_count > 0 && program->result == last && is_direct(&out, rows, columns);
+  for (int target = VG_FIRST_STEP; target <= last; target++) {
+    const vg_step *step = &program->step[target - VG_FIRST_STEP];
+    real *to = direct && target == last ? (real *)out.data : r->buffer[target];
+    op_loops[step->op](to, r->value[step->argument[0]], r->value[step->argument[1]],
+                       r->value[step->argument[2]], rows * columns);
+    r->value[target] = to;
+  }
+  if (!direct) write_plane(&out, r->value[program->result], rows, columns);
+}
+
+KERNEL void map_block(const vg_map_block *block) {
+  map_registers r;
+  memset(r.held, 0, sizeof r.held);
+  // A transposed operand is best read in squares.
+  int64_t piece_rows = PIECE;
+  for (int i = 0; i < block->plane_count && block->columns > 1; i++) {
+    if (block->planes[i].row_stride > 1) piece_rows = vg_max(32, PIECE / block->columns);
+  }
+  piece_rows = vg_min(piece_rows, block->rows);
+  int64_t piece_columns = vg_min(PIECE / piece_rows, block->columns);
+  for (int i = 0; i < block->program->constant_count; i++) {
+    real *constant = r.buffer[VG_FIRST_CONSTANT + i];
+    fill_buffer(constant, (real)block->program->constant[i], piece_rows * piece_columns);
+    r.value[VG_FIRST_CONSTANT + i] = constant;
+  }
+  for (int64_t column = 0; column < block->columns; column += piece_columns) {
+    for (int64_t row = 0; row < block->rows; row += piece_rows) {
+      map_piece(block, &r, row, column, vg_min(piece_rows, block->rows - row),
+                vg_min(piece_columns, block->columns - column));
+    }
+  }
+}
+
+#endif

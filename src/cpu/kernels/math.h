@@ -1,0 +1,83 @@
+// The words of elementwise.def, for this file's vectors. The common f32 functions are vector code;
+// the rest, and f64, go through the C library one lane at a time.
+#ifndef VG_KERNELS_MATH_H
+#define VG_KERNELS_MATH_H
+
+#include "cpu/kernels/vector.h"
+
+#define VECTOR vector
+#define LT(a, b) ((a) < (b))
+#define LE(a, b) ((a) <= (b))
+#define EQ(a, b) ((a) == (b))
+#define OR(p, q) ((p) | (q))
+#define IS_NAN(x) ((x) != (x))
+#define VERDICT(test, a, b) PICK(OR(IS_NAN(a), IS_NAN(b)), V_NAN, PICK(test, K(1), K(0)))
+#define V_INFINITY K(INFINITY)
+#define V_NAN K(NAN)
+
+#define BY_LANE(name, scalar)                                                                      \
+  FUNCTION vector name(vector x) {                                                                 \
+    for (int i = 0; i < LANES; i++) x[i] = (real)scalar(x[i]);                                     \
+    return x;                                                                                      \
+  }
+
+FUNCTION vector v_abs(vector x) { return (vector)((mask)x & ~(mask)K(-0.0)); }
+FUNCTION vector v_divide(vector a, vector b) { return a / b; }
+
+// R differs from C only in giving NaN for more negative bases.
+FUNCTION vector v_pow(vector a, vector b) {
+  for (int i = 0; i < LANES; i++) {
+    bool whole = b[i] - floor(b[i]) == 0;
+    a[i] = a[i] < 0 && !whole ? (real)NAN : BY_TYPE(powf, pow)(a[i] == 0 ? 0 : a[i], b[i]);
+  }
+  return a;
+}
+
+#ifndef v_sqrt
+BY_LANE(v_sqrt, sqrt)
+#endif
+BY_LANE(v_sin, BY_TYPE(sinf, sin))
+BY_LANE(v_cos, BY_TYPE(cosf, cos))
+BY_LANE(v_lgamma, lgamma)
+BY_LANE(v_digamma, vg_digamma)
+
+#if REAL_BITS == 64
+
+static inline double normal_cdf(double x) { return 0.5 * erfc(-x * 0.70710678118654752); }
+BY_LANE(v_exp, exp)
+BY_LANE(v_expm1, expm1)
+BY_LANE(v_log, log)
+BY_LANE(v_log1p, log1p)
+BY_LANE(v_tanh, tanh)
+BY_LANE(v_pnorm, normal_cdf)
+
+#else
+
+typedef uint32_t bits __attribute__((vector_size(VECTOR_BITS / 8)));
+
+FUNCTION vector small_expm1(vector x);
+
+// exp(x) = 2^n exp(r). Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
+// Results too small to be normal are zero, as on a GPU; subnormals are slow on many processors.
+FUNCTION vector v_exp(vector x) {
+  mask vanishes = (mask)LT(x, K(-87.33));
+  vector bounded = pick(vanishes, K(0), PICK(LT(K(89), x), K(89), x));
+  vector rounded = FMA(bounded, K(1.4426950408889634), K(12582912.0));
+  vector n = rounded - K(12582912.0);
+  vector r = FMA(n, K(2.1219444005469057e-4), FMA(n, K(-0.693359375), bounded));
+  bits half = (bits)rounded >> 1, rest = (bits)rounded - half;
+  vector result = (small_expm1(r) + K(1)) * (vector)((half + 127) << 23);
+  return pick(vanishes, K(0), result * (vector)((rest + 127) << 23));
+}
+
+// x is mantissa * 2^exponent, with the mantissa from sqrt(1/2) to sqrt(2).
+FUNCTION bits exponent_bits(vector x) { return ((bits)x - 0x3f3504f3U) & 0xff800000U; }
+FUNCTION vector v_nearest_mantissa(vector x) { return (vector)((bits)x - exponent_bits(x)); }
+FUNCTION vector v_nearest_exponent(vector x) {
+  return (vector)(((mask)exponent_bits(x) >> 23) + (mask)K(12582912.0)) - K(12582912.0);
+}
+
+#include "series.def"
+
+#endif
+#endif

@@ -1,0 +1,145 @@
+// The vector type and the few operations that differ between instruction sets. Functions carry
+// their own target, so the package needs no -m flag.
+#ifndef VG_KERNELS_VECTOR_H
+#define VG_KERNELS_VECTOR_H
+
+#include <math.h>
+#include <string.h>
+
+#include "cpu/kernels.h"
+
+#if REAL_BITS == 32
+typedef float real;
+typedef int32_t real_bits;
+#define REAL_DTYPE VG_F32
+#define BY_TYPE(f32, f64) f32
+#else
+typedef double real;
+typedef int64_t real_bits;
+#define REAL_DTYPE VG_F64
+#define BY_TYPE(f32, f64) f64
+#endif
+
+#define LANES (VECTOR_BITS / REAL_BITS + 0L)
+typedef real vector __attribute__((vector_size(VECTOR_BITS / 8)));
+typedef real_bits mask __attribute__((vector_size(VECTOR_BITS / 8)));
+
+#if VECTOR_BITS == 512
+#include <immintrin.h>
+#define TARGET __attribute__((target("avx512f,avx512dq,avx2,fma")))
+#define VECTOR_REGISTERS 32
+#define FMA BY_TYPE(_mm512_fmadd_ps, _mm512_fmadd_pd)
+#define v_sqrt BY_TYPE(_mm512_sqrt_ps, _mm512_sqrt_pd)
+#elif VECTOR_BITS == 256
+#include <immintrin.h>
+#define TARGET __attribute__((target("avx2,fma")))
+#define VECTOR_REGISTERS 16
+#define FMA BY_TYPE(_mm256_fmadd_ps, _mm256_fmadd_pd)
+#define v_sqrt BY_TYPE(_mm256_sqrt_ps, _mm256_sqrt_pd)
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define TARGET
+#define VECTOR_REGISTERS 32
+#define NEON(x) ((BY_TYPE(float32x4_t, float64x2_t))(x))
+#define FMA(a, b, c) ((vector)BY_TYPE(vfmaq_f32, vfmaq_f64)(NEON(c), NEON(a), NEON(b)))
+#define v_sqrt(x) ((vector)BY_TYPE(vsqrtq_f32, vsqrtq_f64)(NEON(x)))
+#else
+#define TARGET
+#define VECTOR_REGISTERS 16
+#define FMA(a, b, c) ((a) * (b) + (c))
+#ifdef __SSE2__
+#include <emmintrin.h>
+#define v_sqrt BY_TYPE(_mm_sqrt_ps, _mm_sqrt_pd)
+#endif
+#endif
+
+#define KERNEL static TARGET
+#define FUNCTION static inline TARGET __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+// Subtracting zero keeps a negative zero and compiles to a plain broadcast.
+#define K(x) ((real)(x) - (vector){0})
+#define PICK(condition, yes, no) pick((mask)(condition), yes, no)
+
+FUNCTION vector pick(mask condition, vector yes, vector no) {
+  return (vector)((condition & (mask)yes) | (~condition & (mask)no));
+}
+
+FUNCTION vector load(const real *from) {
+  vector value;
+  memcpy(&value, from, sizeof value);
+  return value;
+}
+
+FUNCTION void store(real *to, vector value) { memcpy(to, &value, sizeof value); }
+
+FUNCTION mask first_lanes(int64_t count) {
+  static const real_bits numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  mask lanes;
+  memcpy(&lanes, numbers, sizeof lanes);
+  return (mask)(lanes < (real_bits)vg_min(count, LANES));
+}
+
+// Both touch only the first `count` elements, or a whole vector if there are more. The lanes that
+// are not loaded are zero.
+FUNCTION vector load_some(const real *from, int64_t count) {
+  if (count >= LANES) return load(from);
+#if VECTOR_BITS == 512
+  return BY_TYPE(_mm512_maskz_loadu_ps, _mm512_maskz_loadu_pd)((1U << count) - 1, from);
+#elif VECTOR_BITS == 256
+  return BY_TYPE(_mm256_maskload_ps, _mm256_maskload_pd)(from, (__m256i)first_lanes(count));
+#else
+  vector value = {0};
+  for (int64_t i = 0; i < count; i++) value[i] = from[i];
+  return value;
+#endif
+}
+
+FUNCTION void store_some(real *to, vector value, int64_t count) {
+  if (count >= LANES) {
+    store(to, value);
+    return;
+  }
+#if VECTOR_BITS == 512
+  BY_TYPE(_mm512_mask_storeu_ps, _mm512_mask_storeu_pd)(to, (1U << count) - 1, value);
+#else
+  for (int64_t i = 0; i < count; i++) to[i] = value[i];
+#endif
+}
+
+FUNCTION vector load_padded(const real *from, int64_t count, real padding) {
+  if (count >= LANES) return load(from);
+  return pick(first_lanes(count), load_some(from, count), K(padding));
+}
+
+// The first or second halves of two vectors, lane by lane in turn.
+#define ZIP2(i) (i), LANES + (i)
+#define ZIP4(i) ZIP2(i), ZIP2((i) + 1)
+#define ZIP8(i) ZIP4(i), ZIP4((i) + 2)
+#if LANES == 2
+#define ZIP_LANES ZIP2
+#elif LANES == 4
+#define ZIP_LANES ZIP4
+#elif LANES == 8
+#define ZIP_LANES ZIP8
+#else
+#define ZIP_LANES(i) ZIP8(i), ZIP8((i) + 4)
+#endif
+#ifdef __clang__
+#define ZIP(a, b, from) __builtin_shufflevector(a, b, ZIP_LANES(from))
+#else
+#define ZIP(a, b, from) __builtin_shuffle(a, b, (mask){ZIP_LANES(from)})
+#endif
+
+FUNCTION void transpose(vector *rows) {
+  UNROLLED for (int64_t round = 1; round < LANES; round *= 2) {
+    vector zipped[LANES];
+    UNROLLED for (int64_t i = 0; i < LANES / 2; i++) {
+      zipped[2 * i] = ZIP(rows[i], rows[i + LANES / 2], 0);
+      zipped[2 * i + 1] = ZIP(rows[i], rows[i + LANES / 2], LANES / 2);
+    }
+    UNROLLED for (int64_t i = 0; i < LANES; i++) rows[i] = zipped[i];
+  }
+}
+
+#endif

@@ -1,0 +1,62 @@
+#include "cpu/cpu.h"
+
+typedef struct {
+  const vg_kernels *kernels;
+  const vg_program *program;
+  int count;
+  vg_tensor operand[1 + VG_MAX_INPUTS];
+} map_job;
+
+static void map_columns(const map_job *job, int64_t column, int64_t columns, int64_t row,
+                        int64_t rows) {
+  vg_map_block block = {job->program, job->count, rows, columns, {{0}}};
+  for (int i = 0; i < job->count; i++) {
+    vg_tensor x = job->operand[i];
+    int64_t rest = column;
+    for (int axis = 1; rest > 0; axis++) {
+      x.offset += rest % x.shape.dim[axis] * x.stride[axis];
+      rest /= x.shape.dim[axis];
+    }
+    block.planes[i] = vg_plane_at(vg_plane_of(&x), row, 0);
+  }
+  job->kernels->map(&block);
+}
+
+// Threads share the columns of all planes, or the rows if the columns are few.
+static void map_part(const void *data, int part, int parts) {
+  const map_job *job = data;
+  const vg_shape *shape = &job->operand[0].shape;
+  int64_t row = 0, row_end = shape->dim[0], column = 0, end = vg_split_at(shape, 0).outer;
+  if (end >= 8 * (int64_t)parts) {
+    column = vg_part_start(end, part, parts);
+    end = vg_part_start(end, part + 1, parts);
+  } else if (parts > 1) {
+    int64_t lines = vg_ceil_div(row_end, 16);
+    row = 16 * vg_part_start(lines, part, parts);
+    row_end = vg_min(row_end, 16 * vg_part_start(lines, part + 1, parts));
+  }
+  while (column < end && row < row_end) {
+    int64_t columns = vg_min(end - column, shape->dim[1] - column % shape->dim[1]);
+    map_columns(job, column, columns, row, row_end - row);
+    column += columns;
+  }
+}
+
+void vg_cpu_map(const vg_node *node) {
+  map_job job;
+  job.program = &node->program;
+  job.count = node->operand_count;
+  vg_dtype compute = VG_F32;
+  for (int i = 0; i < job.count; i++) {
+    job.operand[i] = node->operand[i];
+    if (job.operand[i].dtype == VG_F64) compute = VG_F64;
+  }
+  // Integers are copied as they are, since f32 would round them.
+  if (vg_program_copies(job.program) && job.operand[0].dtype == job.operand[1].dtype) {
+    job.operand[0].dtype = job.operand[1].dtype = compute;
+  }
+  job.kernels = vg_kernels_for(compute);
+  vg_collapse(job.operand, job.count, 0);
+  double work = (double)vg_count(job.operand) * (1 + 0.5 * job.program->step_count);
+  vg_parallel(map_part, &job, vg_parts_for(work, VG_ELEMENTS_PER_PART));
+}

@@ -1,0 +1,143 @@
+#include "cpu/threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <unistd.h>
+#endif
+
+// Long enough to bridge the R code between two ops of a training step.
+#define SPIN_SECONDS 300e-6
+
+typedef struct {
+  _Alignas(128) atomic_bool offered; // whoever clears it runs this worker's part
+  atomic_bool asleep;
+  pthread_cond_t wake;
+} worker;
+
+static worker workers[VG_MAX_THREADS];
+static pthread_mutex_t sleep_lock = PTHREAD_MUTEX_INITIALIZER;
+static int wanted = 1, started = 1; // the calling thread is number 0
+
+static struct {
+  _Alignas(128) vg_task task;
+  const void *job;
+  int parts;
+  atomic_int unfinished;
+} current;
+
+static void relax(void) {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("yield");
+#endif
+}
+
+static void run_if_offered(int part) {
+  if (!atomic_exchange(&workers[part].offered, false)) return;
+  current.task(current.job, part, current.parts);
+  atomic_fetch_sub(&current.unfinished, 1);
+}
+
+static void await_offer(worker *self) {
+  double deadline = vg_seconds() + SPIN_SECONDS;
+  for (int spins = 1; !atomic_load(&self->offered); spins++) {
+    relax();
+    if (spins % 256 != 0 || vg_seconds() < deadline) continue;
+    pthread_mutex_lock(&sleep_lock);
+    atomic_store(&self->asleep, true);
+    if (!atomic_load(&self->offered)) pthread_cond_wait(&self->wake, &sleep_lock);
+    atomic_store(&self->asleep, false);
+    pthread_mutex_unlock(&sleep_lock);
+    deadline = vg_seconds() + SPIN_SECONDS;
+  }
+}
+
+static void *work(void *argument) {
+  worker *self = argument;
+  for (;;) {
+    await_offer(self);
+    run_if_offered((int)(self - workers));
+  }
+  return NULL;
+}
+
+// Workers block every signal, so that the host's handlers run on the host's thread. A part whose
+// worker could not start is run by the caller.
+static void start_workers(int count) {
+#ifndef _WIN32
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+#endif
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_attr_setstacksize(&attributes, (size_t)2 << 20);
+  for (; started < count; started++) {
+    pthread_t thread;
+    pthread_cond_init(&workers[started].wake, NULL);
+    pthread_create(&thread, &attributes, work, &workers[started]);
+  }
+  pthread_attr_destroy(&attributes);
+#ifndef _WIN32
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+#endif
+}
+
+int vg_thread_count(void) { return vg_in_forked_child() ? 1 : wanted; }
+
+void vg_set_thread_count(int count) { wanted = (int)vg_max(1, vg_min(count, VG_MAX_THREADS)); }
+
+int vg_available_cores(void) {
+#if defined(_WIN32)
+  SYSTEM_INFO system;
+  GetSystemInfo(&system);
+  return (int)system.dwNumberOfProcessors;
+#else
+#ifdef CPU_COUNT
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return (int)vg_max(1, sysconf(_SC_NPROCESSORS_ONLN));
+#endif
+}
+
+int vg_parts_for(double work, double least) {
+  int threads = vg_thread_count();
+  return work >= least * threads ? threads : (int)vg_max(1, (int64_t)(work / least));
+}
+
+static void offer(worker *to) {
+  atomic_store(&to->offered, true);
+  if (!atomic_load(&to->asleep)) return;
+  pthread_mutex_lock(&sleep_lock);
+  pthread_cond_signal(&to->wake);
+  pthread_mutex_unlock(&sleep_lock);
+}
+
+void vg_parallel(vg_task task, const void *job, int parts) {
+  if (parts <= 1) {
+    task(job, 0, 1);
+    return;
+  }
+  if (started < parts) start_workers(parts);
+  current.task = task;
+  current.job = job;
+  current.parts = parts;
+  atomic_store(&current.unfinished, parts - 1);
+  for (int part = 1; part < parts; part++) offer(&workers[part]);
+  task(job, 0, parts);
+  // Parts that no worker has reached by now are quicker done here.
+  for (int part = 1; part < parts; part++) run_if_offered(part);
+  for (int spins = 1; atomic_load(&current.unfinished) > 0; spins++) {
+    if (spins % 4096 == 0) sched_yield();
+    relax();
+  }
+}

@@ -1,0 +1,26 @@
+// A pool of worker threads that spin briefly between jobs and then sleep.
+#ifndef VG_CPU_THREADS_H
+#define VG_CPU_THREADS_H
+
+#include "core/base.h"
+
+#define VG_MAX_THREADS 256
+
+// Runs on any thread, so it must not fail or touch the host.
+typedef void (*vg_task)(const void *job, int part, int parts);
+
+// 1 in a forked child, which has none of its parent's workers.
+int vg_thread_count(void);
+void vg_set_thread_count(int count);
+int vg_available_cores(void);
+
+// How many parts are worth making of `work`, if one needs `least` to pay for its thread.
+int vg_parts_for(double work, double least);
+// Runs every part and waits for them. `parts` is at most vg_thread_count().
+void vg_parallel(vg_task task, const void *job, int parts);
+
+static inline int64_t vg_part_start(int64_t total, int64_t part, int64_t parts) {
+  return total * part / parts;
+}
+
+#endif

@@ -1,0 +1,14 @@
+// Conversion between R's arrays and tensors. `name` is the user's argument, for messages.
+#ifndef VG_R_ARRAY_H
+#define VG_R_ARRAY_H
+
+#include "r/host.h"
+
+// Fails unless `x` is a numeric or logical array, or a factor.
+vg_shape r_array_shape(SEXP x, const char *name);
+// NA of any type is NaN.
+double r_array_element(SEXP x, R_xlen_t i);
+vg_tensor r_upload(SEXP x, vg_device device, vg_dtype dtype, const char *name);
+SEXP r_download(const vg_tensor *x);
+
+#endif

@@ -1,0 +1,141 @@
+// Entry points for devices, their memory and their counters.
+#include <math.h>
+
+#include "cpu/cpu.h"
+#include "r/entry_points.h"
+#include "r/operand.h"
+#include "vulkan/gpu.h"
+
+SEXP call_set_defaults(SEXP device, SEXP dtype, SEXP reference_mode) {
+  r_defaults = (r_placement){r_device(device), r_dtype(dtype)};
+  r_reference_mode = Rf_asLogical(reference_mode) == TRUE;
+  return R_NilValue;
+}
+
+static SEXP text_or_null(const char *text) { return text ? Rf_mkString(text) : R_NilValue; }
+
+// Why there is no list, or a list with a list for each device.
+SEXP call_list_gpus(SEXP validate) {
+  const vg_gpu_listing *listings;
+  int count;
+  const char *problem = vg_gpu_list(Rf_asLogical(validate) == TRUE, &listings, &count);
+  if (problem) return Rf_mkString(problem);
+  SEXP all = PROTECT(Rf_allocVector(VECSXP, count));
+  const char *fields[] = {"name", "type", "memory", "api_version", "driver", "unusable", ""};
+  for (int i = 0; i < count; i++) {
+    SEXP one = SET_VECTOR_ELT(all, i, Rf_mkNamed(VECSXP, fields));
+    SET_VECTOR_ELT(one, 0, Rf_mkString(listings[i].name));
+    SET_VECTOR_ELT(one, 1, Rf_mkString(listings[i].type));
+    SET_VECTOR_ELT(one, 2, Rf_ScalarReal(listings[i].memory));
+    SET_VECTOR_ELT(one, 3, Rf_mkString(listings[i].api_version));
+    SET_VECTOR_ELT(one, 4, Rf_mkString(listings[i].driver));
+    SET_VECTOR_ELT(one, 5, text_or_null(listings[i].unusable));
+  }
+  UNPROTECT(1);
+  return all;
+}
+
+SEXP call_open_gpu(SEXP index, SEXP cache_folder) {
+  return text_or_null(
+      vg_gpu_open(Rf_asInteger(index) - 1, Rf_translateChar(Rf_asChar(cache_folder))));
+}
+
+SEXP call_gpu_index(void) { return Rf_ScalarInteger(vg_gpu_index() + 1); }
+
+SEXP call_close_gpu(void) {
+  vg_gpu_close();
+  return R_NilValue;
+}
+
+SEXP call_validation_messages(void) {
+  const char *text;
+  return vg_gpu_validation_messages(&text) > 0 ? Rf_mkString(text) : Rf_allocVector(STRSXP, 0);
+}
+
+// Three pairlists under construction: texts, limits, and for each fast path why it is off, or NA.
+static SEXP report;
+
+static void add_fact(int section, const char *name, SEXP value) {
+  PROTECT(value);
+  SEXP fact = SET_VECTOR_ELT(report, section, Rf_cons(value, VECTOR_ELT(report, section)));
+  SET_TAG(fact, Rf_install(name));
+  UNPROTECT(1);
+}
+
+static void add_text(const char *name, const char *value) { add_fact(0, name, Rf_mkString(value)); }
+static void add_limit(const char *name, double value) { add_fact(1, name, Rf_ScalarReal(value)); }
+static void add_fast_path(const char *name, bool on, const char *why_not) {
+  add_fact(2, name, on ? Rf_ScalarString(NA_STRING) : Rf_mkString(why_not));
+}
+
+static const vg_backend *usable_backend(SEXP device) {
+  const vg_backend *backend = vg_backends[r_device(device)];
+  backend->admit(0);
+  return backend;
+}
+
+SEXP call_describe_device(SEXP device) {
+  report = PROTECT(Rf_allocVector(VECSXP, 3));
+  add_limit("max_rank", VG_MAX_RANK);
+  add_limit("max_elements", VG_MAX_ELEMENTS);
+  usable_backend(device)->describe(&(vg_reporter){add_text, add_limit, add_fast_path});
+  UNPROTECT(1);
+  return report;
+}
+
+static bool gpu_in_reach(void) { return vg_gpu_index() >= 0 && !vg_in_forked_child(); }
+
+SEXP call_synchronize(void) {
+  if (gpu_in_reach()) vg_backends[VG_GPU]->synchronize();
+  return R_NilValue;
+}
+
+static SEXP named_numbers(const char **names, const double *values) {
+  SEXP list = PROTECT(Rf_mkNamed(VECSXP, names));
+  for (int i = 0; i < LENGTH(list); i++)
+    SET_VECTOR_ELT(list, i, Rf_ScalarReal(isnan(values[i]) ? NA_REAL : values[i]));
+  UNPROTECT(1);
+  return list;
+}
+
+SEXP call_memory_stats(SEXP device) {
+  vg_memory_stats pool = vg_pool_stats(r_device(device));
+  double values[] = {0, 0, pool.used, pool.cached, pool.peak, pool.allocations};
+  usable_backend(device)->capacity(&values[0], &values[1]);
+  const char *names[] = {"total", "free", "used", "cached", "peak", "allocations", ""};
+  return named_numbers(names, values);
+}
+
+SEXP call_perf_stats(SEXP device, SEXP reset) {
+  vg_perf_stats *s = usable_backend(device)->perf_stats();
+  double values[] = {s->kernel_launches,   s->submissions,    s->bytes_to_device,
+                     s->bytes_from_device, s->kernel_seconds, s->transfer_seconds};
+  if (Rf_asLogical(reset) == TRUE) *s = (vg_perf_stats){0};
+  const char *names[] = {"kernel_launches",
+                         "submissions",
+                         "bytes_to_device",
+                         "bytes_from_device",
+                         "kernel_seconds",
+                         "transfer_seconds",
+                         ""};
+  return named_numbers(names, values);
+}
+
+SEXP call_empty_cache(void) {
+  vg_pool_empty_cache(VG_CPU);
+  if (gpu_in_reach()) vg_pool_empty_cache(VG_GPU);
+  return R_NilValue;
+}
+
+SEXP call_threads(SEXP count) {
+  int previous = vg_thread_count();
+  if (count != R_NilValue) vg_set_thread_count(Rf_asInteger(count));
+  return Rf_ScalarInteger(previous);
+}
+
+SEXP call_available_cores(void) { return Rf_ScalarInteger(vg_available_cores()); }
+
+SEXP call_choose_kernels(SEXP widest) {
+  vg_choose_kernels(CHAR(Rf_asChar(widest)));
+  return R_NilValue;
+}

@@ -1,0 +1,97 @@
+// Entry points for arithmetic.
+#include <math.h>
+
+#include "core/ops.h"
+#include "r/array.h"
+#include "r/entry_points.h"
+#include "r/formula.h"
+#include "r/operand.h"
+
+static void broadcast_inputs(vg_shape *shape, const r_formula *formula, const vg_tensor *inputs) {
+  for (int i = 0; i < formula->input_count; i++) {
+    if (vg_shape_broadcast(shape, &inputs[i].shape)) continue;
+    int other = 0;
+    for (vg_shape pair = inputs[0].shape; vg_shape_broadcast(&pair, &inputs[i].shape);)
+      pair = inputs[++other].shape;
+    vg_fail(VG_SHAPE_ERROR,
+            "`%s` is %s and `%s` is %s, which do not broadcast: each pair of extents must be "
+            "equal, or one of them 1.",
+            r_input_name(formula, other), vg_format_shape(&inputs[other].shape).text,
+            r_input_name(formula, i), vg_format_shape(&inputs[i].shape).text);
+  }
+}
+
+SEXP call_map(SEXP expression, SEXP operands) {
+  r_formula formula;
+  r_translate(&formula, expression, operands, false);
+  r_placement placement = r_promote(formula.input, formula.input_count);
+  vg_tensor inputs[VG_MAX_INPUTS];
+  for (int i = 0; i < formula.input_count; i++) {
+    inputs[i] = r_operand(formula.input[i], placement, r_input_name(&formula, i));
+  }
+  if (vg_program_copies(&formula.program)) return r_finish(inputs[0]);
+  vg_shape shape = vg_matrix_shape(1, 1);
+  shape.rank = formula.rank;
+  broadcast_inputs(&shape, &formula, inputs);
+  return r_finish(vg_map(&formula.program, inputs, formula.input_count, placement.device,
+                         placement.dtype, &shape));
+}
+
+// `form` has bits to transpose the first factor, to transpose the second, and to first join each
+// one's batch to its columns. `finish` is a formula in `product` and the `extras`.
+SEXP call_matmul(SEXP factors, SEXP form, SEXP names, SEXP finish, SEXP extras) {
+  enum { TRANSPOSE_FIRST = 1, JOIN_BATCH = 4 };
+  r_formula formula;
+  r_translate(&formula, finish, extras, true);
+  SEXP all[1 + VG_MAX_INPUTS] = {VECTOR_ELT(factors, 0), VECTOR_ELT(factors, 1)};
+  for (int i = 1; i < formula.input_count; i++) all[1 + i] = formula.input[i];
+  r_placement placement = r_promote(all, 1 + formula.input_count);
+  vg_tensor x[1 + VG_MAX_INPUTS];
+  int bits = Rf_asInteger(form);
+  for (int i = 0; i < 2; i++) {
+    x[i] = r_operand(all[i], placement, CHAR(STRING_ELT(names, i)));
+    if (bits & JOIN_BATCH) x[i] = vg_as_matrix(&x[i]);
+    if (bits & TRANSPOSE_FIRST << i) x[i] = vg_swapped(&x[i], 0, 1);
+  }
+  for (int i = 1; i < formula.input_count; i++)
+    x[1 + i] = r_operand(all[1 + i], placement, r_input_name(&formula, i));
+  return r_finish(vg_matmul(&x[0], &x[1], &formula.program, x + 2, formula.input_count - 1));
+}
+
+// `kind` counts from 0 in vg_reduction. Null axes reduce everything to 1 x 1.
+SEXP call_reduce(SEXP x, SEXP kind, SEXP axes, SEXP divisor) {
+  vg_tensor value = r_float_operand(x, "x");
+  unsigned bits = axes == R_NilValue ? ~0U : 0;
+  for (R_xlen_t i = 0; i < Rf_xlength(axes); i++) bits |= 1U << (INTEGER_ELT(axes, i) - 1);
+  vg_tensor out = vg_reduce(&value, Rf_asInteger(kind), bits, Rf_asReal(divisor));
+  if (axes == R_NilValue) out.shape.rank = 2;
+  return r_finish(out);
+}
+
+SEXP call_argmax(SEXP x, SEXP axis, SEXP base) {
+  vg_tensor value = r_float_operand(x, "x");
+  return r_finish(vg_argmax(&value, r_axis(axis), Rf_asInteger(base)));
+}
+
+SEXP call_softmax(SEXP x, SEXP axis, SEXP take_log) {
+  vg_tensor value = r_float_operand(x, "x");
+  return r_finish(vg_softmax(&value, r_axis(axis), Rf_asLogical(take_log) == TRUE));
+}
+
+// The loss at each position, and its derivative. With a `base` the target is checked ids;
+// without, it has the shape of the logits.
+SEXP call_cross_entropy(SEXP logits, SEXP target, SEXP base, SEXP ignored) {
+  r_placement placement = r_promote((SEXP[]){logits, target}, 2);
+  vg_tensor x = r_operand(logits, placement, "logits");
+  if (base != R_NilValue) placement.dtype = VG_I32;
+  vg_tensor wanted = r_operand(target, placement, "target"), out[2];
+  vg_id_rule rule = {.base = base == R_NilValue ? 0 : Rf_asInteger(base),
+                     .count = x.shape.dim[0],
+                     .ignored = Rf_asReal(ignored)};
+  vg_cross_entropy(&x, &wanted, &rule, &out[0], &out[1]);
+  SEXP both = PROTECT(Rf_allocVector(VECSXP, 2));
+  SET_VECTOR_ELT(both, 0, r_wrap(&out[0]));
+  SET_VECTOR_ELT(both, 1, r_finish(out[1]));
+  UNPROTECT(1);
+  return both;
+}

@@ -1,0 +1,87 @@
+// Entry points that work on all of a model's parameters or gradients at once.
+#include "core/ops.h"
+#include "r/entry_points.h"
+#include "r/operand.h"
+
+// A step's tensors: `state` has a list for each parameter, of it and its moments.
+typedef struct {
+  SEXP state, gradients, settings;
+  int width; // of each of those lists
+} step;
+
+static SEXP member(const step *s, int parameter, int i) {
+  return VECTOR_ELT(VECTOR_ELT(s->state, parameter), i);
+}
+
+static bool takes_part(const step *s, int parameter, r_placement placement) {
+  if (VECTOR_ELT(s->gradients, parameter) == R_NilValue) return false;
+  vg_tensor value = r_value(member(s, parameter, 0));
+  return vg_device_of(&value) == placement.device && value.dtype == placement.dtype;
+}
+
+static vg_tensor fitting(SEXP x, r_placement placement, const vg_shape *shape, const char *what,
+                         int parameter) {
+  vg_tensor value = r_operand(x, placement, "grads");
+  if (!vg_shape_equal(&value.shape, shape)) {
+    vg_fail(VG_SHAPE_ERROR, "Parameter %d is %s, but its %s is %s.", parameter + 1,
+            vg_format_shape(shape).text, what, vg_format_shape(&value.shape).text);
+  }
+  return vg_dense(&value);
+}
+
+// Storage that nothing else refers to is updated in place; values taken earlier never change.
+static void fill_entry(const step *s, int parameter, r_placement placement, vg_update_entry entry) {
+  vg_shape shape = r_value(member(s, parameter, 0)).shape;
+  *entry.gradient =
+      fitting(VECTOR_ELT(s->gradients, parameter), placement, &shape, "gradient", parameter);
+  for (int i = 0; i < s->width; i++) {
+    entry.now[i] =
+        fitting(member(s, parameter, i), placement, &shape, "optimizer state", parameter);
+    bool exclusive = entry.now[i].storage->references == 1;
+    entry.next[i] =
+        exclusive ? entry.now[i] : vg_tensor_new(placement.device, placement.dtype, &shape);
+  }
+}
+
+static vg_node prepare_group(const step *s, r_placement placement) {
+  int count = 0, total = LENGTH(s->state);
+  for (int p = 0; p < total; p++) count += takes_part(s, p, placement);
+  vg_node node = {VG_UPDATE, count * s->width, count * (2 * s->width + 1) + 1,
+                  .update = {s->width - 1, false}};
+  if (count == 0) return node;
+  node.operand = r_scratch(node.operand_count, sizeof *node.operand);
+  for (int p = 0, i = 0; p < total; p++) {
+    if (takes_part(s, p, placement)) fill_entry(s, p, placement, vg_update_entry_at(&node, i++));
+  }
+  *vg_update_settings(&node) = r_operand(s->settings, placement, "settings");
+  return node;
+}
+
+// A null gradient skips its parameter. Every group is checked before any is changed.
+SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP moments) {
+  static const r_placement groups[] = {{VG_CPU, VG_F32}, {VG_CPU, VG_F64}, {VG_GPU, VG_F32}};
+  enum { GROUP_COUNT = sizeof groups / sizeof *groups };
+  step s = {state, gradients, settings, 1 + Rf_asInteger(moments)};
+  vg_node nodes[GROUP_COUNT];
+  for (int g = 0; g < GROUP_COUNT; g++) nodes[g] = prepare_group(&s, groups[g]);
+  for (int g = 0; g < GROUP_COUNT; g++) {
+    if (nodes[g].output_count == 0) continue;
+    vg_run(&nodes[g]);
+    const vg_tensor *next = nodes[g].operand;
+    for (int p = 0; p < LENGTH(state); p++) {
+      if (!takes_part(&s, p, groups[g])) continue;
+      for (int i = 0; i < s.width; i++) r_assign(member(&s, p, i), next++);
+    }
+  }
+  vg_scope_release();
+  return R_NilValue;
+}
+
+SEXP call_sum_squares(SEXP tensors) {
+  int count = LENGTH(tensors);
+  const SEXP *given = r_elements(tensors);
+  r_placement placement = r_promote(given, count);
+  vg_tensor *values = r_scratch(2 * (size_t)count + 1, sizeof *values);
+  for (int i = 0; i < count; i++) values[i] = r_operand(given[i], placement, "grads");
+  return r_finish(vg_sum_squares(values, count, values + count));
+}

@@ -1,0 +1,111 @@
+// Entry points that rearrange or select elements. They keep the dtype, i32 too.
+#include <stdio.h>
+
+#include "core/ids.h"
+#include "core/ops.h"
+#include "r/array.h"
+#include "r/entry_points.h"
+#include "r/operand.h"
+
+SEXP call_reshape(SEXP x, SEXP extents) {
+  vg_shape shape = r_shape(extents);
+  vg_tensor value = r_any_operand(x, "x");
+  if (vg_shape_count(&shape) != vg_count(&value)) {
+    vg_fail(VG_SHAPE_ERROR, "Cannot reshape %s (%.0f elements) to %s (%.0f elements).",
+            vg_format_shape(&value.shape).text, (double)vg_count(&value),
+            vg_format_shape(&shape).text, (double)vg_shape_count(&shape));
+  }
+  value = vg_dense(&value);
+  return r_finish(vg_reshaped(&value, &shape));
+}
+
+SEXP call_expand(SEXP x, SEXP extents) {
+  vg_shape shape = r_shape(extents);
+  vg_tensor value = r_value(x);
+  return r_finish(vg_expanded(&value, &shape));
+}
+
+SEXP call_permute(SEXP x, SEXP permutation) {
+  vg_tensor value = r_any_operand(x, "x");
+  int order[VG_MAX_RANK], rank = (int)vg_min(XLENGTH(permutation), VG_MAX_RANK);
+  for (int i = 0; i < rank; i++) order[i] = INTEGER_ELT(permutation, i) - 1;
+  return r_finish(vg_permuted(&value, rank, order));
+}
+
+static void require_within(int64_t first, int64_t length, int64_t extent) {
+  if (first < 0 || length < 0 || first + length > extent) {
+    vg_fail(VG_INDEX_ERROR, "Positions %.0f to %.0f do not lie within an extent of %.0f.",
+            (double)first + 1, (double)(first + length), (double)extent);
+  }
+}
+
+SEXP call_slice(SEXP x, SEXP axis, SEXP first, SEXP length) {
+  vg_tensor value = r_any_operand(x, "x");
+  int64_t start = (int64_t)Rf_asInteger(first) - 1, count = Rf_asInteger(length);
+  require_within(start, count, value.shape.dim[r_axis(axis)]);
+  return r_finish(vg_sliced(&value, r_axis(axis), start, count));
+}
+
+SEXP call_pad(SEXP x, SEXP axis, SEXP first, SEXP extent) {
+  vg_tensor value = r_any_operand(x, "x");
+  int64_t start = (int64_t)Rf_asInteger(first) - 1;
+  require_within(start, value.shape.dim[r_axis(axis)], Rf_asInteger(extent));
+  return r_finish(vg_pad(&value, r_axis(axis), start, Rf_asInteger(extent)));
+}
+
+SEXP call_concatenate(SEXP tensors, SEXP axis) {
+  int count = LENGTH(tensors);
+  const SEXP *given = r_elements(tensors);
+  r_placement placement = r_promote(given, count);
+  int integers = 0;
+  for (int i = 0; i < count; i++)
+    integers += r_is_tensor(given[i]) && r_value(given[i]).dtype == VG_I32;
+  if (integers == count) placement.dtype = VG_I32;
+  vg_tensor *parts = r_scratch(count, sizeof *parts);
+  for (int i = 0; i < count; i++) parts[i] = r_operand(given[i], placement, "tensors");
+  return r_finish(vg_concatenate(parts, count, r_axis(axis)));
+}
+
+// `range` is the base and the number of ids; with no `name` they are an index's positions. The
+// result is i32, on the device where an op on `x` and `partner` would run.
+SEXP call_checked_ids(SEXP x, SEXP partner, SEXP range, SEXP ignored, SEXP name) {
+  vg_id_rule rule = {(int64_t)r_array_element(range, 0), (int64_t)r_array_element(range, 1),
+                     Rf_asReal(ignored), name == R_NilValue ? VG_POSITIONS : VG_IDS, "index"};
+  if (name != R_NilValue) snprintf(rule.name, sizeof rule.name, "%s", CHAR(Rf_asChar(name)));
+  vg_device device = r_promote((SEXP[]){x, partner}, 2).device;
+  if (r_is_tensor(x)) {
+    vg_tensor ids = r_value(x);
+    ids = vg_checked_ids(&ids, &rule);
+    return r_finish(vg_convert(&ids, device, VG_I32));
+  }
+  r_array_shape(x, rule.name);
+  for (R_xlen_t i = 0, count = XLENGTH(x); i < count; i++)
+    vg_check_id(r_array_element(x, i), &rule);
+  return r_finish(r_upload(x, device, VG_I32, rule.name));
+}
+
+// Puts the values and the ids on one device.
+static void place_with_ids(SEXP x, SEXP ids, vg_tensor *values, vg_tensor *id_values) {
+  r_placement placement = r_promote((SEXP[]){x, ids}, 2);
+  if (r_is_tensor(x) && r_value(x).dtype == VG_I32) placement.dtype = VG_I32;
+  *values = r_operand(x, placement, "x");
+  *id_values = r_operand(ids, (r_placement){placement.device, VG_I32}, "ids");
+}
+
+SEXP call_gather(SEXP x, SEXP axis, SEXP ids, SEXP base) {
+  vg_tensor values, id_values;
+  place_with_ids(x, ids, &values, &id_values);
+  return r_finish(vg_gather(&values, r_axis(axis), &id_values, Rf_asInteger(base)));
+}
+
+SEXP call_scatter_add(SEXP x, SEXP axis, SEXP ids, SEXP base, SEXP extent) {
+  vg_tensor values, id_values;
+  place_with_ids(x, ids, &values, &id_values);
+  return r_finish(
+      vg_scatter_add(&values, r_axis(axis), &id_values, Rf_asInteger(base), Rf_asInteger(extent)));
+}
+
+SEXP call_last_position(SEXP ids, SEXP extent) {
+  vg_tensor values = r_value(ids);
+  return r_finish(vg_last_position(&values, Rf_asInteger(extent)));
+}

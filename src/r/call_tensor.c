@@ -1,0 +1,105 @@
+// Entry points that make, inspect and change tensors.
+#include <limits.h>
+#include <math.h>
+
+#include "core/ops.h"
+#include "r/array.h"
+#include "r/entry_points.h"
+#include "r/operand.h"
+
+// A new tensor with the value of a tensor or an array. A null device or dtype is kept as it is.
+SEXP call_convert(SEXP x, SEXP device, SEXP dtype, SEXP name) {
+  r_placement to = r_promote(&x, 1);
+  bool is_tensor = r_is_tensor(x);
+  vg_tensor value = is_tensor ? r_value(x) : (vg_tensor){0};
+  if (is_tensor && (!r_reference_mode || value.dtype == VG_I32)) to.dtype = value.dtype;
+  if (device != R_NilValue && !r_reference_mode) to.device = r_device(device);
+  if (dtype != R_NilValue) to.dtype = r_dtype(dtype);
+  if (r_reference_mode && to.dtype != VG_I32) to.dtype = VG_F64;
+  if (is_tensor && to.dtype == VG_I32 && value.dtype != VG_I32) {
+    const vg_id_rule fits = {-INT32_MAX, 2 * (int64_t)INT32_MAX + 1, NAN, VG_TRUNCATED, "x"};
+    value = vg_checked_ids(&value, &fits);
+    return r_finish(vg_convert(&value, to.device, VG_I32));
+  }
+  return r_finish(r_operand(x, to, CHAR(Rf_asChar(name))));
+}
+
+SEXP call_read(SEXP tensor) {
+  vg_tensor value = r_value(tensor);
+  SEXP array = r_download(&value);
+  vg_scope_release();
+  return array;
+}
+
+// Of a tensor or an array; a vector is one column.
+SEXP call_dim(SEXP x, SEXP name) {
+  vg_shape shape = r_is_tensor(x) ? r_value(x).shape : r_array_shape(x, CHAR(Rf_asChar(name)));
+  return r_extents(&shape);
+}
+
+// The device and the dtype.
+SEXP call_placement(SEXP tensor) {
+  vg_tensor value = r_value(tensor);
+  SEXP names = PROTECT(Rf_allocVector(STRSXP, 2));
+  SET_STRING_ELT(names, 0, Rf_mkChar(vg_device_names[vg_device_of(&value)]));
+  SET_STRING_ELT(names, 1, Rf_mkChar(vg_dtype_names[value.dtype]));
+  UNPROTECT(1);
+  return names;
+}
+
+// For a list of tensors. Ids belong to a process, so a restored tensor gets a new one.
+SEXP call_id_of(SEXP tensors) {
+  static int last_id;
+  SEXP ids = PROTECT(Rf_allocVector(INTSXP, XLENGTH(tensors)));
+  for (R_xlen_t i = 0; i < XLENGTH(tensors); i++) {
+    r_cell *cell = r_cell_of(VECTOR_ELT(tensors, i));
+    if (!cell->id && last_id == INT_MAX)
+      vg_fail(VG_VALUE_ERROR, "This process has used up its tensor ids.");
+    if (!cell->id) cell->id = ++last_id;
+    INTEGER(ids)[i] = cell->id;
+  }
+  UNPROTECT(1);
+  return ids;
+}
+
+SEXP call_requires_grad(SEXP tensor) { return Rf_ScalarLogical(r_cell_of(tensor)->requires_grad); }
+
+// Either way the tensor becomes a leaf.
+SEXP call_set_requires_grad(SEXP tensor, SEXP flag) {
+  r_cell *cell = r_cell_of(tensor);
+  cell->requires_grad = Rf_asLogical(flag) == TRUE;
+  cell->entry = 0;
+  R_SetExternalPtrProtected(r_pointer_of(tensor), R_NilValue);
+  return R_NilValue;
+}
+
+SEXP call_is_empty(SEXP tensor) { return Rf_ScalarLogical(!r_peek(tensor)); }
+
+SEXP call_assign(SEXP tensor, SEXP source) {
+  vg_tensor value = r_value(source);
+  r_assign(tensor, &value);
+  vg_scope_release();
+  return R_NilValue;
+}
+
+SEXP call_empty(void) { return r_wrap(NULL); }
+
+static r_placement placement_of(SEXP device, SEXP dtype) {
+  r_placement placement = {r_device(device), r_dtype(dtype)};
+  if (r_reference_mode)
+    placement = (r_placement){VG_CPU, placement.dtype == VG_I32 ? VG_I32 : VG_F64};
+  return placement;
+}
+
+SEXP call_fill(SEXP extents, SEXP device, SEXP dtype, SEXP value) {
+  vg_shape shape = r_shape(extents);
+  r_placement to = placement_of(device, dtype);
+  return r_finish(vg_filled(to.device, to.dtype, &shape, Rf_asReal(value)));
+}
+
+SEXP call_uniform(SEXP extents, SEXP device, SEXP dtype, SEXP key) {
+  vg_shape shape = r_shape(extents);
+  r_placement to = placement_of(device, dtype);
+  vg_tensor key_words = r_operand(key, (r_placement){to.device, VG_I32}, "key");
+  return r_finish(vg_uniform(&key_words, to.dtype, &shape));
+}

@@ -1,0 +1,38 @@
+// Every .Call entry point, with its number of arguments. R knows each as C_<name>.
+#ifndef VG_R_ENTRY_POINTS_H
+#define VG_R_ENTRY_POINTS_H
+
+#include <Rinternals.h>
+
+// clang-format off
+#define R_ENTRY_POINTS(X) \
+  /* call_device.c */ \
+  X(set_defaults, 3) X(list_gpus, 1) X(open_gpu, 2) X(gpu_index, 0) X(close_gpu, 0) \
+  X(validation_messages, 0) X(describe_device, 1) X(synchronize, 0) X(memory_stats, 1) \
+  X(perf_stats, 2) X(empty_cache, 0) X(threads, 1) X(available_cores, 0) X(choose_kernels, 1) \
+  /* call_tensor.c */ \
+  X(convert, 4) X(read, 1) X(dim, 2) X(placement, 1) X(id_of, 1) X(requires_grad, 1) \
+  X(set_requires_grad, 2) X(is_empty, 1) X(assign, 2) X(empty, 0) X(fill, 4) X(uniform, 4) \
+  /* call_tape.c */ \
+  X(link, 4) X(origin, 1) X(snapshot, 1) X(release, 1) X(accumulate, 3) \
+  /* call_math.c */ \
+  X(map, 2) X(matmul, 5) X(reduce, 4) X(argmax, 3) X(softmax, 3) X(cross_entropy, 4) \
+  /* call_shape.c */ \
+  X(reshape, 2) X(permute, 2) X(slice, 4) X(pad, 4) X(concatenate, 2) X(checked_ids, 5) \
+  X(expand, 2) X(gather, 4) X(scatter_add, 5) X(last_position, 2) \
+  /* call_optimizer.c */ \
+  X(update, 4) X(sum_squares, 1)
+// clang-format on
+
+#define R_ARGUMENTS_0 void
+#define R_ARGUMENTS_1 SEXP
+#define R_ARGUMENTS_2 SEXP, SEXP
+#define R_ARGUMENTS_3 SEXP, SEXP, SEXP
+#define R_ARGUMENTS_4 SEXP, SEXP, SEXP, SEXP
+#define R_ARGUMENTS_5 SEXP, SEXP, SEXP, SEXP, SEXP
+
+#define X(name, count) SEXP call_##name(R_ARGUMENTS_##count);
+R_ENTRY_POINTS(X)
+#undef X
+
+#endif

@@ -1,0 +1,24 @@
+// Translates an R expression over elementwise ops, such as `relu(product + bias)`, to a program.
+#ifndef VG_R_FORMULA_H
+#define VG_R_FORMULA_H
+
+#include "core/program.h"
+#include "r/host.h"
+
+typedef struct {
+  vg_program program;
+  int input_count;
+  SEXP symbol[VG_MAX_INPUTS], input[VG_MAX_INPUTS];
+  int rank; // the highest among the single numbers, which became constants
+} r_formula;
+
+void r_register_formula_symbols(void);
+// The expression's variables are the elements of the named list `operands`. With `after_product`,
+// the first input is the variable `product`, which the list does not hold.
+void r_translate(r_formula *formula, SEXP expression, SEXP operands, bool after_product);
+
+static inline const char *r_input_name(const r_formula *formula, int i) {
+  return CHAR(PRINTNAME(formula->symbol[i]));
+}
+
+#endif

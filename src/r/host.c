@@ -1,0 +1,121 @@
+#include "r/host.h"
+
+#include <R_ext/Utils.h>
+#include <Rversion.h>
+#include <string.h>
+
+static SEXP package_namespace(void) {
+  SEXP name = PROTECT(Rf_mkString("vulkgrad"));
+  SEXP environment = R_FindNamespace(name);
+  UNPROTECT(1);
+  return environment;
+}
+
+typedef struct {
+  SEXP call, environment;
+} evaluation;
+
+static SEXP evaluate(void *data) {
+  const evaluation *e = data;
+  return Rf_eval(e->call, e->environment);
+}
+
+static void resume_scope(void *suspended) { vg_scope_resume(*(int *)suspended); }
+
+SEXP r_evaluate(SEXP call, SEXP environment) {
+  int suspended = vg_scope_suspend();
+  return R_ExecWithCleanup(evaluate, &(evaluation){call, environment}, resume_scope, &suspended);
+}
+
+SEXP r_call(const char *function, SEXP argument) {
+  PROTECT(argument);
+  SEXP environment = PROTECT(package_namespace());
+  SEXP call = PROTECT(Rf_lang2(Rf_install(function), argument));
+  SEXP result = r_evaluate(call, environment);
+  UNPROTECT(3);
+  return result;
+}
+
+static void raise_condition(vg_error kind, const char *message) {
+  static const char *const kinds[] = {"shape",  "type",   "index", "value",
+                                      "device", "memory", "file",  "compile"};
+  SEXP parts = PROTECT(Rf_allocVector(STRSXP, 2));
+  SET_STRING_ELT(parts, 0, Rf_mkChar(kinds[kind]));
+  SET_STRING_ELT(parts, 1, Rf_mkChar(message));
+  r_call("abort_from_c", parts);
+  Rf_error("%s", message);
+}
+
+static void collect_garbage(bool full) { r_call("collect_garbage", Rf_ScalarLogical(full)); }
+
+static SEXP check_interrupt(void *unused) {
+  (void)unused;
+  R_CheckUserInterrupt();
+  return R_NilValue;
+}
+
+static void poll_interrupt(void) {
+  int suspended = vg_scope_suspend();
+  R_ExecWithCleanup(check_interrupt, NULL, resume_scope, &suspended);
+}
+
+void r_install_hooks(void) {
+  vg_host = (vg_host_hooks){raise_condition, collect_garbage, poll_interrupt};
+}
+
+SEXP r_field(SEXP environment, SEXP symbol) {
+#if R_VERSION >= R_Version(4, 5, 0)
+  return R_getVarEx(symbol, environment, FALSE, R_NilValue);
+#else
+  SEXP value = Rf_findVarInFrame(environment, symbol);
+  if (TYPEOF(value) == PROMSXP) return Rf_eval(value, environment);
+  return value == R_UnboundValue ? R_NilValue : value;
+#endif
+}
+
+static int position_of(SEXP name, const char *const *names, int count, const char *what) {
+  for (int i = 0; i < count && TYPEOF(name) == STRSXP && XLENGTH(name) == 1; i++) {
+    if (strcmp(CHAR(STRING_ELT(name, 0)), names[i]) == 0) return i;
+  }
+  vg_fail(VG_VALUE_ERROR, "This is not a %s that vulkgrad knows.", what);
+}
+
+vg_device r_device(SEXP name) {
+  return position_of(name, vg_device_names, VG_DEVICE_COUNT, "device");
+}
+vg_dtype r_dtype(SEXP name) { return position_of(name, vg_dtype_names, VG_DTYPE_COUNT, "dtype"); }
+
+vg_shape r_shape(SEXP extents) {
+  R_xlen_t rank = Rf_xlength(extents);
+  if (rank > VG_MAX_RANK) {
+    vg_fail(VG_SHAPE_ERROR, "A tensor has at most %d dimensions, not %.0f.", VG_MAX_RANK,
+            (double)rank);
+  }
+  vg_shape shape = vg_matrix_shape(1, 1);
+  shape.rank = (int)vg_max(rank, 2);
+  for (R_xlen_t i = 0; i < rank; i++) {
+    double extent = TYPEOF(extents) == INTSXP ? INTEGER_ELT(extents, i) : REAL_ELT(extents, i);
+    if (!(extent >= 0)) vg_fail(VG_SHAPE_ERROR, "An extent must be 0 or more.");
+    if (extent > VG_MAX_ELEMENTS) {
+      vg_fail(VG_MEMORY_ERROR, "An extent of %g is past the limit of %d elements.", extent,
+              VG_MAX_ELEMENTS);
+    }
+    shape.dim[i] = (int64_t)extent;
+  }
+  vg_shape_admit(&shape);
+  return shape;
+}
+
+SEXP r_extents(const vg_shape *shape) {
+  SEXP extents = Rf_allocVector(INTSXP, shape->rank);
+  for (int i = 0; i < shape->rank; i++) INTEGER(extents)[i] = (int)shape->dim[i];
+  return extents;
+}
+
+int r_axis(SEXP axis) {
+  int number = Rf_asInteger(axis);
+  if (number < 1 || number > VG_MAX_RANK) {
+    vg_fail(VG_INDEX_ERROR, "A dimension must be from 1 to %d.", VG_MAX_RANK);
+  }
+  return number - 1;
+}

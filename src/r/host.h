@@ -1,0 +1,25 @@
+// R as the core's host: conditions, garbage collection and interrupts, and reading R's arguments.
+#ifndef VG_R_HOST_H
+#define VG_R_HOST_H
+
+#include <Rinternals.h>
+
+#include "core/tensor.h"
+
+void r_install_hooks(void);
+// Calls one of the package's R functions with one argument. The current scope survives it.
+SEXP r_call(const char *function, SEXP argument);
+// Evaluates a call. The current scope survives it.
+SEXP r_evaluate(SEXP call, SEXP environment);
+// The value bound in this environment itself, or NULL.
+SEXP r_field(SEXP environment, SEXP symbol);
+
+vg_device r_device(SEXP name);
+vg_dtype r_dtype(SEXP name);
+// From extents that R code has checked to be whole and not negative.
+vg_shape r_shape(SEXP extents);
+SEXP r_extents(const vg_shape *shape);
+// From an axis that counts from 1.
+int r_axis(SEXP axis);
+
+#endif

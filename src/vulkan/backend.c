@@ -1,0 +1,74 @@
+#include <math.h>
+
+#include "vulkan/hazards.h"
+#include "vulkan/memory.h"
+#include "vulkan/stream.h"
+#include "vulkan/work.h"
+
+#define MEBIBYTE 1048576.0
+
+static void admit(size_t bytes) {
+  vk_require_device();
+  if (bytes > gpu.buffer_limit) {
+    vg_fail(VG_MEMORY_ERROR,
+            "A tensor of %.1f MiB is past this GPU's limit of %.1f MiB for one tensor.",
+            (double)bytes / MEBIBYTE, (double)gpu.buffer_limit / MEBIBYTE);
+  }
+}
+
+static void trim(void) {
+  if (!gpu.handle || gpu.lost || vg_in_forked_child() || !vk_has_empty_blocks()) return;
+  vk_stream_finish();
+  vk_free_empty_blocks();
+}
+
+static double garbage_allowance(void) {
+  double heap = (double)gpu.adapter->memory.memoryHeaps[gpu.adapter->heap].size;
+  return fmin(512 * MEBIBYTE, fmax(32 * MEBIBYTE, heap / 32));
+}
+
+static bool must_wait(const vg_node *node, const vk_work *work) {
+  for (int i = 0; i < node->operand_count; i++) {
+    if (vk_conflicts(&node->operand[i], i < node->output_count)) return true;
+  }
+  for (int i = 0; i < work->scratch_count; i++) {
+    if (vk_conflicts(&work->scratch[i], true)) return true;
+  }
+  return false;
+}
+
+static void run(const vg_node *node) {
+  vk_require_device();
+  vk_work work;
+  vk_lower(&work, node);
+  VkCommandBuffer commands = vk_stream_commands();
+  for (int i = 0; i < work.launch_count; i++) {
+    if (i > 0 || must_wait(node, &work)) vk_order_all(commands);
+    vk_record_launch(commands, &work.launch[i]);
+  }
+  for (int i = 0; i < node->operand_count; i++)
+    vk_note_access(&node->operand[i], i < node->output_count);
+  for (int i = 0; i < work.scratch_count; i++) vk_note_access(&work.scratch[i], true);
+  vk_stream_account(work.launch_count, work.cost);
+}
+
+// A batch's times arrive when it has finished.
+static vg_perf_stats *perf_stats(void) {
+  vk_stream_finish();
+  return &vk_stats;
+}
+
+const vg_backend vg_vulkan_backend = {
+    .admit = admit,
+    .allocate = vk_allocate,
+    .release = vk_release,
+    .trim = trim,
+    .garbage_allowance = garbage_allowance,
+    .capacity = vk_capacity,
+    .upload = vk_upload,
+    .download = vk_download,
+    .run = run,
+    .synchronize = vk_stream_finish,
+    .perf_stats = perf_stats,
+    .describe = vk_describe_device,
+};

@@ -1,0 +1,30 @@
+// The open device.
+#ifndef VG_VULKAN_DEVICE_H
+#define VG_VULKAN_DEVICE_H
+
+#include "core/backend.h"
+#include "vulkan/instance.h"
+
+typedef struct {
+  VkDevice handle;
+  VkQueue queue;
+  const vk_adapter *adapter;
+  uint32_t group_size;   // threads in a workgroup: 256, or 128 where that is the limit
+  uint32_t shared_bytes; // per workgroup
+  size_t buffer_limit;
+  bool has_memory_budget, lost;
+} vk_device;
+
+extern vk_device gpu;
+
+// Fails unless this process may use the device now.
+void vk_require_device(void);
+void vk_describe_device(const vg_reporter *report);
+// `doing` completes "The GPU failed while ...".
+__attribute__((noreturn)) void vk_fail(VkResult result, const char *doing);
+
+static inline void vk_check(VkResult result, const char *doing) {
+  if (result < VK_SUCCESS) vk_fail(result, doing);
+}
+
+#endif

@@ -1,0 +1,19 @@
+// Places barriers in the stream: only where a command touches bytes that an earlier one, since the
+// last barrier, wrote, or writes bytes that it read.
+#ifndef VG_VULKAN_HAZARDS_H
+#define VG_VULKAN_HAZARDS_H
+
+#include "vulkan/device.h"
+
+bool vk_conflicts(const vg_tensor *x, bool writes);
+void vk_note_access(const vg_tensor *x, bool writes);
+// Records a barrier and forgets the accesses before it.
+void vk_order_all(VkCommandBuffer commands);
+// Prepares for a copy to or from these bytes.
+void vk_order_copy(VkCommandBuffer commands, uint64_t address, size_t bytes, bool writes);
+
+void vk_record_barrier(VkCommandBuffer commands);
+// Makes what was copied to the staging buffer visible to the host.
+void vk_record_host_barrier(VkCommandBuffer commands);
+
+#endif

@@ -1,0 +1,203 @@
+#include "vulkan/instance.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "vulkan/gpu.h"
+
+static VkInstance instance;
+static VkDebugUtilsMessengerEXT messenger;
+static bool closed;
+static int adapter_count;
+static vk_adapter adapters[VG_MAX_GPUS];
+static vg_gpu_listing listed[VG_MAX_GPUS];
+
+static struct {
+  int count;
+  char text[8192];
+} messages;
+
+static VKAPI_ATTR VkBool32 VKAPI_CALL note_message(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
+                                                   VkDebugUtilsMessageTypeFlagsEXT type,
+                                                   const VkDebugUtilsMessengerCallbackDataEXT *data,
+                                                   void *user) {
+  (void)severity, (void)type, (void)user;
+  size_t used = strlen(messages.text);
+  snprintf(messages.text + used, sizeof messages.text - used, "%s\n", data->pMessage);
+  messages.count++;
+  return VK_FALSE;
+}
+
+int vg_gpu_validation_messages(const char **text) {
+  *text = messages.text;
+  return messages.count;
+}
+
+bool vk_is_validating(void) { return messenger != VK_NULL_HANDLE; }
+
+// A null device means the instance.
+static bool has_extension(VkPhysicalDevice device, const char *name) {
+  uint32_t count = 1024;
+  VkExtensionProperties *all = calloc(count, sizeof *all);
+  if (!all) return false;
+  VkResult result = device ? vk.EnumerateDeviceExtensionProperties(device, NULL, &count, all)
+                           : vk.EnumerateInstanceExtensionProperties(NULL, &count, all);
+  bool found = false;
+  for (uint32_t i = 0; result >= 0 && i < count; i++)
+    found |= strcmp(all[i].extensionName, name) == 0;
+  free(all);
+  return found;
+}
+
+bool vk_adapter_has_extension(const vk_adapter *adapter, const char *name) {
+  return has_extension(adapter->handle, name);
+}
+
+static VkResult create_instance(bool validate) {
+  const char *extensions[3], *layer = "VK_LAYER_KHRONOS_validation";
+  VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "vulkgrad",
+                                   .apiVersion = VK_API_VERSION_1_2};
+  VkInstanceCreateInfo info = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                               .pApplicationInfo = &application,
+                               .ppEnabledExtensionNames = extensions};
+#ifdef VK_KHR_portability_enumeration
+  if (has_extension(VK_NULL_HANDLE, VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME)) {
+    extensions[info.enabledExtensionCount++] = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+    info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+  }
+#endif
+  VkValidationFeatureEnableEXT synchronization =
+      VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
+  VkValidationFeaturesEXT checks = {VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT,
+                                    .enabledValidationFeatureCount = 1,
+                                    .pEnabledValidationFeatures = &synchronization};
+  if (validate) {
+    extensions[info.enabledExtensionCount++] = VK_EXT_DEBUG_UTILS_EXTENSION_NAME;
+    extensions[info.enabledExtensionCount++] = VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME;
+    info.enabledLayerCount = 1;
+    info.ppEnabledLayerNames = &layer;
+    info.pNext = &checks;
+  }
+  VkInstance created;
+  VkResult result = vk.CreateInstance(&info, NULL, &created);
+  if (result != VK_SUCCESS) return result;
+  instance = created;
+  vk_load_instance_functions(instance);
+  if (!validate) return VK_SUCCESS;
+  VkDebugUtilsMessengerCreateInfoEXT listener = {
+      VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
+      .messageSeverity = VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT |
+                         VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT,
+      .messageType = VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT |
+                     VK_DEBUG_UTILS_MESSAGE_TYPE_PERFORMANCE_BIT_EXT,
+      .pfnUserCallback = note_message};
+  return vk.CreateDebugUtilsMessengerEXT(instance, &listener, NULL, &messenger);
+}
+
+static void find_heap(vk_adapter *adapter) {
+  vk.GetPhysicalDeviceMemoryProperties(adapter->handle, &adapter->memory);
+  VkDeviceSize largest = 0;
+  for (uint32_t i = 0; i < adapter->memory.memoryHeapCount; i++) {
+    VkMemoryHeap heap = adapter->memory.memoryHeaps[i];
+    if (!(heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) || heap.size <= largest) continue;
+    largest = heap.size;
+    adapter->heap = i;
+  }
+}
+
+static bool find_queue(vk_adapter *adapter) {
+  VkQueueFamilyProperties families[32];
+  uint32_t count = 32;
+  vk.GetPhysicalDeviceQueueFamilyProperties(adapter->handle, &count, families);
+  for (uint32_t i = 0; i < count; i++) {
+    if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT)) continue;
+    adapter->queue_family = i;
+    adapter->timestamp_bits = families[i].timestampValidBits;
+    return true;
+  }
+  return false;
+}
+
+// Returns why the device is unusable, or NULL.
+static const char *inspect(vk_adapter *adapter) {
+  vk.GetPhysicalDeviceProperties(adapter->handle, &adapter->core);
+  find_heap(adapter);
+  if (adapter->core.apiVersion < VK_API_VERSION_1_2) return "its driver is older than Vulkan 1.2";
+  adapter->v12.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES;
+  adapter->v11.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES;
+  adapter->v11.pNext = &adapter->v12;
+  VkPhysicalDeviceProperties2 properties = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                            .pNext = &adapter->v11};
+  vk.GetPhysicalDeviceProperties2(adapter->handle, &properties);
+  VkPhysicalDeviceVulkan12Features v12 = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+  VkPhysicalDeviceFeatures2 features = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                        .pNext = &v12};
+  vk.GetPhysicalDeviceFeatures2(adapter->handle, &features);
+  if (!v12.bufferDeviceAddress) return "it lacks buffer device addresses";
+  return find_queue(adapter) ? NULL : "it has no compute queue";
+}
+
+static void list_adapters(void) {
+  static const char *const types[] = {"other", "integrated", "discrete", "virtual", "software"};
+  VkPhysicalDevice handles[VG_MAX_GPUS];
+  uint32_t count = VG_MAX_GPUS;
+  if (vk.EnumeratePhysicalDevices(instance, &count, handles) < 0) count = 0;
+  adapter_count = (int)count;
+  for (int i = 0; i < adapter_count; i++) {
+    vk_adapter *adapter = &adapters[i];
+    vg_gpu_listing *listing = &listed[i];
+    adapter->handle = handles[i];
+    listing->unusable = inspect(adapter);
+    uint32_t type = adapter->core.deviceType, version = adapter->core.apiVersion;
+    listing->type = types[type <= VK_PHYSICAL_DEVICE_TYPE_CPU ? type : 0];
+    listing->memory = (double)adapter->memory.memoryHeaps[adapter->heap].size;
+    snprintf(listing->name, sizeof listing->name, "%.255s", adapter->core.deviceName);
+    snprintf(listing->driver, sizeof listing->driver, "%.255s %.255s", adapter->v12.driverName,
+             adapter->v12.driverInfo);
+    snprintf(listing->api_version, sizeof listing->api_version, "%u.%u.%u", version >> 22 & 127,
+             version >> 12 & 1023, version & 4095);
+  }
+}
+
+static const char *const no_driver =
+    "no Vulkan driver was found. Install your GPU's driver (Debian, Ubuntu: `mesa-vulkan-drivers` "
+    "or `nvidia-driver`; macOS: MoltenVK)";
+
+static const char *open_instance(bool validate) {
+  if (!vk_load_global_functions()) {
+    return "the Vulkan loader was not found. Install it (Debian, Ubuntu: `apt install libvulkan1`; "
+           "elsewhere it comes with the GPU's driver or the Vulkan SDK)";
+  }
+  if (!vk.EnumerateInstanceVersion) return "the Vulkan loader is too old. Update it";
+  VkResult result = create_instance(validate);
+  if (result == VK_ERROR_LAYER_NOT_PRESENT) {
+    return "VULKGRAD_VALIDATE is set, but the Khronos validation layer is not installed";
+  }
+  if (result != VK_SUCCESS) return no_driver;
+  list_adapters();
+  return NULL;
+}
+
+const char *vg_gpu_list(bool validate, const vg_gpu_listing **listings, int *count) {
+  *listings = listed;
+  *count = 0;
+  if (closed) return "R is shutting down";
+  if (vg_in_forked_child()) {
+    return "a forked process cannot use the GPU. Use the CPU there, or separate R processes";
+  }
+  const char *problem = instance ? NULL : open_instance(validate);
+  *count = adapter_count;
+  return problem || adapter_count > 0 ? problem : no_driver;
+}
+
+const vk_adapter *vk_adapter_at(int index) { return &adapters[index]; }
+
+void vk_instance_close(void) {
+  if (messenger) vk.DestroyDebugUtilsMessengerEXT(instance, messenger, NULL);
+  if (instance) vk.DestroyInstance(instance, NULL);
+  messenger = VK_NULL_HANDLE;
+  instance = VK_NULL_HANDLE;
+  closed = true;
+}

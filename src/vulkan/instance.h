@@ -1,0 +1,23 @@
+// The Vulkan instance and the devices that it lists.
+#ifndef VG_VULKAN_INSTANCE_H
+#define VG_VULKAN_INSTANCE_H
+
+#include "vulkan/api.h"
+
+typedef struct {
+  VkPhysicalDevice handle;
+  VkPhysicalDeviceProperties core;
+  VkPhysicalDeviceVulkan11Properties v11;
+  VkPhysicalDeviceVulkan12Properties v12;
+  VkPhysicalDeviceMemoryProperties memory;
+  uint32_t queue_family, timestamp_bits;
+  uint32_t heap; // the largest that is local to the device
+} vk_adapter;
+
+// `index` is a position in vg_gpu_list().
+const vk_adapter *vk_adapter_at(int index);
+bool vk_adapter_has_extension(const vk_adapter *adapter, const char *name);
+bool vk_is_validating(void);
+void vk_instance_close(void);
+
+#endif

@@ -1,0 +1,66 @@
+// The primitives that cover many tensors in one dispatch; tensor_list.glsl has the table's layout.
+#include "vulkan/work.h"
+
+enum { ROW_PAIRS = 1, PER_THREAD, MOMENTS, SCALED };
+
+typedef struct {
+  uint64_t table, extra[2];
+  uint32_t rows, group_count;
+} list_arguments;
+
+typedef struct {
+  vk_variant variant;
+  list_arguments arguments;
+  uint64_t *first, *next;
+} list;
+
+static list start_list(uint32_t shader, int rows, int addresses, uint32_t per_thread) {
+  vg_storage *room = vg_storage_new(VG_CPU, sizeof(uint64_t) * rows * (1 + addresses));
+  list l = {vk_variant_of(shader), {0}, (uint64_t *)room->host, (uint64_t *)room->host};
+  l.variant.constant[ROW_PAIRS] = 1 + addresses;
+  l.variant.constant[PER_THREAD] = per_thread;
+  return l;
+}
+
+static void start_row(list *l, int64_t elements) {
+  *l->next++ = (uint64_t)elements << 32 | l->arguments.group_count;
+  l->arguments.group_count += vk_groups_for(vg_ceil_div(elements, l->variant.constant[PER_THREAD]));
+  l->arguments.rows++;
+}
+
+static void launch_list(vk_work *work, list *l) {
+  l->arguments.table = vk_table(work, l->first, 2 * (l->next - l->first));
+  vk_add_launch(work, &l->variant, l->arguments.group_count, &l->arguments, sizeof l->arguments);
+}
+
+void vk_lower_update(vk_work *work, const vg_node *node) {
+  int width = 1 + node->update.moments;
+  list l = start_list(VK_SHADER_update, vg_update_count(node), 2 * width + 1, 4);
+  for (int i = 0; i < vg_update_count(node); i++) {
+    vg_update_entry entry = vg_update_entry_at(node, i);
+    start_row(&l, vg_count(entry.now));
+    for (int j = 0; j < width; j++) *l.next++ = vg_address(&entry.next[j]);
+    for (int j = 0; j < width; j++) *l.next++ = vg_address(&entry.now[j]);
+    *l.next++ = vg_address(entry.gradient);
+  }
+  for (int i = 0; i <= node->update.scaled; i++)
+    l.arguments.extra[i] = vg_address(vg_update_settings(node) + i);
+  l.variant.constant[MOMENTS] = node->update.moments;
+  l.variant.constant[SCALED] = node->update.scaled;
+  launch_list(work, &l);
+}
+
+void vk_lower_sum_squares(vk_work *work, const vg_node *node) {
+  list l = start_list(VK_SHADER_sum_squares, vg_input_count(node), 1, 16);
+  for (int i = 1; i < node->operand_count; i++) {
+    start_row(&l, vg_count(&node->operand[i]));
+    *l.next++ = vg_address(&node->operand[i]);
+  }
+  vg_tensor operand[2] = {node->operand[0],
+                          vk_scratch(work, vg_matrix_shape(l.arguments.group_count, 1))};
+  l.arguments.extra[0] = vg_address(&operand[1]);
+  launch_list(work, &l);
+  vk_lower_reduce(work,
+                  &(vg_node){VG_REDUCE, 1, 2, operand, .split = vg_split_at(&operand[1].shape, 0),
+                             .reduce = {VG_SUM, 1, 0}});
+}

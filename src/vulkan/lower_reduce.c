@@ -1,0 +1,86 @@
+// Reductions, softmax and cross-entropy.
+#include "vulkan/work.h"
+
+enum { KIND = 1, ALIGNED };
+
+// About the number of threads that fill a large GPU.
+#define THREADS_TO_FILL ((int64_t)1 << 19)
+
+// The power of two, up to `most`, at which each lane has about `share` elements.
+static uint32_t lanes_for(int64_t length, int64_t share, int64_t most) {
+  uint32_t lanes = 1;
+  while (lanes < most && lanes * share < length) lanes *= 2;
+  return lanes;
+}
+
+static uint32_t reduction_lanes(vg_axis_split split) {
+  if (split.inner == 1) return lanes_for(split.length, 8, gpu.group_size);
+  int64_t useful = vg_ceil_div(THREADS_TO_FILL, split.inner * split.outer);
+  // Neighbouring threads take neighbouring outputs, so that their reads merge.
+  return lanes_for(split.length, 4,
+                   vg_min(useful, gpu.group_size / (split.length > 1024 ? 32 : 8)));
+}
+
+static void add_pass(vk_work *work, const vg_node *node, const vg_tensor *out, const vg_tensor *x,
+                     vg_axis_split split, int64_t part_length, double divisor) {
+  int64_t parts = vg_max(1, vg_ceil_div(split.length, part_length));
+  struct {
+    uint64_t out, x;
+    uint32_t inner, extent, parts, part_length, output_count, lanes;
+    float divisor;
+    int32_t base;
+  } p = {vg_address(out), vg_address(x),         (uint32_t)split.inner,   (uint32_t)split.length,
+         (uint32_t)parts, (uint32_t)part_length, (uint32_t)vg_count(out), reduction_lanes(split),
+         (float)divisor,  node->reduce.base};
+  vk_variant variant = vk_variant_of(VK_SHADER_reduce);
+  variant.constant[KIND] = node->reduce.kind;
+  variant.constant[ALIGNED] =
+      node->reduce.kind != VG_ARGMAX && split.inner == 1 && split.length % 4 == 0 && p.x % 16 == 0;
+  vk_add_launch(work, &variant, vg_ceil_div(p.output_count, gpu.group_size / p.lanes), &p,
+                sizeof p);
+}
+
+void vk_lower_reduce(vk_work *work, const vg_node *node) {
+  vg_axis_split split = node->split;
+  vg_tensor x = node->operand[1];
+  int64_t outputs = split.inner * split.outer, lanes = reduction_lanes(split);
+  // A long axis with few outputs takes two passes, the first to spread it over the device.
+  int64_t parts = vg_min(split.length / (64 * lanes), THREADS_TO_FILL / (outputs * lanes));
+  if (parts > 1 && node->reduce.kind != VG_ARGMAX) {
+    int64_t part_length = vg_round_up(vg_ceil_div(split.length, parts), 4 * lanes);
+    parts = vg_ceil_div(split.length, part_length);
+    vg_tensor partial = vk_scratch(work, vg_matrix_shape(outputs, parts));
+    add_pass(work, node, &partial, &x, split, part_length, 1);
+    x = partial;
+    split.length = parts;
+  }
+  add_pass(work, node, &node->operand[0], &x, split, vg_max(1, split.length), node->reduce.divisor);
+}
+
+void vk_lower_softmax(vk_work *work, const vg_node *node) {
+  enum { SOFTMAX, LOG_SOFTMAX, ENTROPY_OF_IDS, ENTROPY_OF_WEIGHTS };
+  const vg_tensor *in = vg_inputs(node);
+  struct {
+    uint64_t result, x, loss, target;
+    uint32_t extent, columns, lanes;
+    int32_t base;
+    uint32_t ignored;
+  } p = {vg_address(in - 1),
+         vg_address(in),
+         .extent = (uint32_t)node->split.length,
+         .columns = (uint32_t)node->split.outer,
+         .lanes = lanes_for(node->split.length, 4, gpu.group_size),
+         .ignored = UINT32_MAX};
+  vk_variant variant = vk_variant_of(VK_SHADER_softmax);
+  if (node->primitive == VG_SOFTMAX) {
+    variant.constant[KIND] = node->take_log ? LOG_SOFTMAX : SOFTMAX;
+  } else {
+    variant.constant[KIND] = in[1].dtype == VG_I32 ? ENTROPY_OF_IDS : ENTROPY_OF_WEIGHTS;
+    p.loss = vg_address(node->operand);
+    p.target = vg_address(&in[1]);
+    p.base = (int32_t)node->ids.base;
+    double ignored = node->ids.ignored - p.base;
+    if (ignored >= 0 && ignored < p.extent) p.ignored = (uint32_t)ignored;
+  }
+  vk_add_launch(work, &variant, vg_ceil_div(p.columns, gpu.group_size / p.lanes), &p, sizeof p);
+}

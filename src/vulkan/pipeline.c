@@ -1,0 +1,130 @@
+#include "vulkan/pipeline.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "vulkan/cache_file.h"
+#include "vulkan/spirv.h"
+
+typedef struct {
+  const uint32_t *words;
+  size_t bytes;
+} shader_code;
+
+// Defines `shaders`, in the order of the names.
+#include "vulkan/generated/code.h"
+
+#define BUCKETS 1024
+
+typedef struct entry {
+  vk_variant variant;
+  VkPipeline pipeline;
+  struct entry *next;
+} entry;
+
+VkPipelineLayout vk_layout;
+static entry *buckets[BUCKETS];
+static VkPipelineCache cache;
+static char cache_path[4096];
+static uint64_t loaded_checksum;
+
+bool vk_pipelines_are_saved(void) { return cache_path[0] != '\0'; }
+
+VkResult vk_pipelines_open(const char *cache_folder) {
+  VkPushConstantRange arguments = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                   VK_ARGUMENT_WORDS * sizeof(uint32_t)};
+  VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                       .pushConstantRangeCount = 1,
+                                       .pPushConstantRanges = &arguments};
+  VkResult result = vk.CreatePipelineLayout(gpu.handle, &layout, NULL, &vk_layout);
+  if (result != VK_SUCCESS) return result;
+  vk_cache_file_path(cache_path, sizeof cache_path, cache_folder, gpu.adapter->core.vendorID,
+                     gpu.adapter->core.deviceID);
+  VkPipelineCacheCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
+  void *saved = vk_cache_file_read(cache_path, &info.initialDataSize);
+  info.pInitialData = saved;
+  loaded_checksum = vk_checksum(saved, info.initialDataSize);
+  result = vk.CreatePipelineCache(gpu.handle, &info, NULL, &cache);
+  free(saved);
+  return result;
+}
+
+static void save_cache(void) {
+  size_t bytes = 0;
+  if (!cache || gpu.lost || !vk_pipelines_are_saved()) return;
+  if (vk.GetPipelineCacheData(gpu.handle, cache, &bytes, NULL) != VK_SUCCESS || bytes == 0) return;
+  void *data = malloc(bytes);
+  if (data && vk.GetPipelineCacheData(gpu.handle, cache, &bytes, data) == VK_SUCCESS &&
+      vk_checksum(data, bytes) != loaded_checksum) {
+    vk_cache_file_write(cache_path, data, bytes);
+  }
+  free(data);
+}
+
+void vk_pipelines_close(void) {
+  save_cache();
+  for (int i = 0; i < BUCKETS; i++) {
+    while (buckets[i]) {
+      entry *e = buckets[i];
+      buckets[i] = e->next;
+      vk.DestroyPipeline(gpu.handle, e->pipeline, NULL);
+      free(e);
+    }
+  }
+  vk.DestroyPipelineCache(gpu.handle, cache, NULL);
+  vk.DestroyPipelineLayout(gpu.handle, vk_layout, NULL);
+  cache = VK_NULL_HANDLE;
+  vk_layout = VK_NULL_HANDLE;
+}
+
+static VkShaderModule create_module(const vk_variant *variant) {
+  const shader_code *code = &shaders[variant->shader];
+  uint32_t *words = vg_calloc(code->bytes, 1);
+  size_t count = code->bytes / sizeof *words;
+  memcpy(words, code->words, code->bytes);
+  vk_bind_steps(words, count, variant->constant + VK_FIRST_STEP_CONSTANT);
+  if (!gpu.adapter->v12.shaderSignedZeroInfNanPreserveFloat32)
+    count = vk_strip_nan_preservation(words, count);
+  VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                   .codeSize = count * sizeof *words, .pCode = words};
+  VkShaderModule module;
+  VkResult result = vk.CreateShaderModule(gpu.handle, &info, NULL, &module);
+  free(words);
+  vk_check(result, "loading a shader");
+  return module;
+}
+
+static VkResult compile(entry *e, VkShaderModule module) {
+  VkSpecializationMapEntry places[VK_CONSTANT_COUNT];
+  for (uint32_t i = 0; i < VK_CONSTANT_COUNT; i++)
+    places[i] = (VkSpecializationMapEntry){i, 4 * i, 4};
+  VkSpecializationInfo constants = {VK_CONSTANT_COUNT, places, sizeof e->variant.constant,
+                                    e->variant.constant};
+  VkComputePipelineCreateInfo info = {VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+                                      .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                                                NULL, 0, VK_SHADER_STAGE_COMPUTE_BIT, module,
+                                                "main", &constants},
+                                      .layout = vk_layout};
+  return vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, &e->pipeline);
+}
+
+VkPipeline vk_pipeline_for(const vk_variant *variant) {
+  entry **bucket = &buckets[vk_checksum(variant, sizeof *variant) % BUCKETS];
+  for (entry *e = *bucket; e; e = e->next) {
+    if (memcmp(&e->variant, variant, sizeof *variant) == 0) return e->pipeline;
+  }
+  VkShaderModule module = create_module(variant);
+  entry *e = calloc(1, sizeof *e);
+  VkResult result = VK_ERROR_OUT_OF_HOST_MEMORY;
+  if (e) {
+    *e = (entry){*variant, VK_NULL_HANDLE, *bucket};
+    result = compile(e, module);
+  }
+  vk.DestroyShaderModule(gpu.handle, module, NULL);
+  if (result < VK_SUCCESS) {
+    free(e);
+    vk_fail(result, "compiling a kernel");
+  }
+  *bucket = e;
+  return e->pipeline;
+}

@@ -1,0 +1,28 @@
+// Pipelines: a shader and its specialization constants, compiled on first use.
+#ifndef VG_VULKAN_PIPELINE_H
+#define VG_VULKAN_PIPELINE_H
+
+#include "vulkan/device.h"
+
+// configure writes this list of VK_SHADER_ names from the files in inst/shaders.
+#include "vulkan/generated/names.h"
+
+// program.glsl's constants: three counts, then the steps.
+#define VK_FIRST_PROGRAM_CONSTANT 16
+#define VK_FIRST_STEP_CONSTANT (VK_FIRST_PROGRAM_CONSTANT + 3)
+#define VK_CONSTANT_COUNT (VK_FIRST_STEP_CONSTANT + VG_MAX_STEPS)
+#define VK_ARGUMENT_WORDS 32 // the push constants that every device has
+
+typedef struct {
+  uint32_t shader;
+  uint32_t constant[VK_CONSTANT_COUNT]; // by constant_id; 0 is the workgroup's size
+} vk_variant;
+
+extern VkPipelineLayout vk_layout;
+
+VkResult vk_pipelines_open(const char *cache_folder);
+void vk_pipelines_close(void);
+VkPipeline vk_pipeline_for(const vk_variant *variant);
+bool vk_pipelines_are_saved(void);
+
+#endif

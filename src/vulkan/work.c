@@ -1,0 +1,68 @@
+#include "vulkan/work.h"
+
+#include <string.h>
+
+#include "vulkan/stream.h"
+
+#define GROUPS_PER_AXIS 65535
+// Moving an element takes about as long as this many multiply-adds.
+#define COST_PER_ELEMENT 32
+
+void vk_lower(vk_work *work, const vg_node *node) {
+  static void (*const lowerings[VG_PRIMITIVE_COUNT])(vk_work *, const vg_node *) = {
+      [VG_MAP] = vk_lower_map,
+      [VG_GEMM] = vk_lower_gemm,
+      [VG_REDUCE] = vk_lower_reduce,
+      [VG_SOFTMAX] = vk_lower_softmax,
+      [VG_CROSS_ENTROPY] = vk_lower_softmax,
+      [VG_GATHER] = vk_lower_gather,
+      [VG_SCATTER_ADD] = vk_lower_scatter,
+      [VG_LAST_POSITION] = vk_lower_scatter,
+      [VG_RANDOM] = vk_lower_random,
+      [VG_UPDATE] = vk_lower_update,
+      [VG_SUM_SQUARES] = vk_lower_sum_squares,
+  };
+  work->launch_count = work->scratch_count = 0;
+  work->cost = 0;
+  for (int i = 0; i < node->operand_count; i++)
+    work->cost += COST_PER_ELEMENT * (double)vg_count(&node->operand[i]);
+  lowerings[node->primitive](work, node);
+}
+
+void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch) {
+  int64_t rows = vg_ceil_div(launch->groups, GROUPS_PER_AXIS);
+  vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, launch->pipeline);
+  vk.CmdPushConstants(commands, vk_layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof launch->words,
+                      launch->words);
+  vk.CmdDispatch(commands, (uint32_t)vg_ceil_div(launch->groups, rows), (uint32_t)rows, 1);
+}
+
+vk_variant vk_variant_of(uint32_t shader) { return (vk_variant){shader, {gpu.group_size}}; }
+
+void vk_set_program(vk_variant *variant, const vg_program *program) {
+  uint32_t *constant = variant->constant + VK_FIRST_PROGRAM_CONSTANT;
+  *constant++ = program->step_count;
+  *constant++ = program->constant_count;
+  *constant++ = program->result;
+  for (const vg_step *step = program->step; step < program->step + program->step_count; step++) {
+    *constant++ =
+        step->op | step->argument[0] << 8 | step->argument[1] << 16 | step->argument[2] << 24;
+  }
+}
+
+void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, const void *arguments,
+                   size_t bytes) {
+  vk_launch *launch = &work->launch[work->launch_count++];
+  *launch = (vk_launch){vk_pipeline_for(variant), vg_max(groups, 1), {0}};
+  memcpy(launch->words, arguments, bytes);
+}
+
+vg_tensor vk_scratch(vk_work *work, vg_shape shape) {
+  return work->scratch[work->scratch_count++] = vg_tensor_new(VG_GPU, VG_F32, &shape);
+}
+
+uint64_t vk_table(vk_work *work, const void *words, int64_t count) {
+  vg_tensor table = vk_scratch(work, vg_matrix_shape(count, 1));
+  vk_upload(&table, words);
+  return vg_address(&table);
+}

@@ -1,0 +1,51 @@
+// A node lowered to dispatches, ready to be recorded.
+#ifndef VG_VULKAN_WORK_H
+#define VG_VULKAN_WORK_H
+
+#include "vulkan/pipeline.h"
+
+#define VK_MAX_LAUNCHES 8
+#define VK_MAX_SCRATCH 4
+
+typedef struct {
+  VkPipeline pipeline;
+  int64_t groups;
+  uint32_t words[VK_ARGUMENT_WORDS];
+} vk_launch;
+
+// Each launch depends on the one before it.
+typedef struct {
+  int launch_count, scratch_count;
+  double cost;
+  vk_launch launch[VK_MAX_LAUNCHES];
+  vg_tensor scratch[VK_MAX_SCRATCH]; // the current scope owns them
+} vk_work;
+
+void vk_lower(vk_work *work, const vg_node *node);
+void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch);
+
+// For the lowering of each primitive.
+vk_variant vk_variant_of(uint32_t shader);
+void vk_set_program(vk_variant *variant, const vg_program *program);
+// Copies `bytes` of arguments, which must match the shader's push constants.
+void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, const void *arguments,
+                   size_t bytes);
+vg_tensor vk_scratch(vk_work *work, vg_shape shape);
+// The address of a device copy of these words.
+uint64_t vk_table(vk_work *work, const void *words, int64_t count);
+
+void vk_lower_map(vk_work *work, const vg_node *node);
+void vk_lower_gemm(vk_work *work, const vg_node *node);
+void vk_lower_reduce(vk_work *work, const vg_node *node);
+void vk_lower_softmax(vk_work *work, const vg_node *node);
+void vk_lower_gather(vk_work *work, const vg_node *node);
+void vk_lower_scatter(vk_work *work, const vg_node *node);
+void vk_lower_random(vk_work *work, const vg_node *node);
+void vk_lower_update(vk_work *work, const vg_node *node);
+void vk_lower_sum_squares(vk_work *work, const vg_node *node);
+
+static inline int64_t vk_groups_for(int64_t threads) {
+  return vg_ceil_div(threads, gpu.group_size);
+}
+
+#endif
