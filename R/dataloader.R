@@ -1,0 +1,143 @@
+#' Serve data in batches
+#'
+#' The data goes to the default device once, if it fits in half of that device's free memory, and
+#' batches are then picked there. Otherwise it stays in main memory and each batch is sent.
+#'
+#' A loader is an environment with:
+#' * `$has_next()` and `$next_batch()`, which gives a list of the tensors `x` and `y`.
+#' * `$reset()`, which starts again, in a new order if `shuffle` is set.
+#' * `$epoch()`, which resets and returns a list of all the batches.
+#' * `$n_batches()`, and `$order`, the samples' present order.
+#'
+#' @param x,y Arrays or tensors of any rank; a vector or factor has one value for each sample.
+#'   Factors and integers without `NA` become i32, so that ids stay exact, as do whole numbers too
+#'   large for the default dtype. `y` may be `NULL`.
+#' @param batch_size The number of samples in a batch.
+#' @param shuffle Whether to draw an order with [sample()], now and at each reset.
+#' @param col_major Whether samples lie along the last dimension. If `FALSE` they lie along the
+#'   first, as in a data frame of numbers. In batches they always lie along the last.
+#' @param drop_last Whether to leave out a last batch that is short.
+#' @return A loader.
+#' @examples
+#' loader <- ag_dataloader(iris[1:4], iris$Species, batch_size = 50, col_major = FALSE)
+#' loader
+#' while (loader$has_next()) print(dim(loader$next_batch()$x))
+#' @export
+ag_dataloader <- function(x, y = NULL, batch_size = 32, shuffle = TRUE, col_major = TRUE, drop_last = TRUE) {
+  fields <- list(
+    batch_size = check_whole(batch_size, "batch_size"), shuffle = check_flag(shuffle, "shuffle"),
+    drop_last = check_flag(drop_last, "drop_last")
+  )
+  check_flag(col_major, "col_major")
+  data <- list(x = samples_last(x, col_major, "x"), y = if (!is.null(y)) samples_last(y, col_major, "y"))
+  data <- Filter(Negate(is.null), data)
+  counts <- vapply(data, function(part) utils::tail(dim_of(part), 1L), 0L)
+  if (any(counts != counts[[1]])) {
+    abort(
+      "shape", "`x` has %d samples (it is %s) but `y` has %d (it is %s). Samples lie along the %s dimension.",
+      counts[[1]], format_dim(dim_of(data$x)), counts[[2]], format_dim(dim_of(data$y)), if (col_major) "last" else "first"
+    )
+  }
+  self <- new_object("ag_dataloader", c(fields, list(
+    n = counts[[1]], device = state$device, .data = resident(data, state$device)
+  )))
+  loader_reset(add_loader_methods(self))
+  self
+}
+
+add_loader_methods <- function(self) {
+  self$reset <- function() loader_reset(self)
+  self$has_next <- function() loader_has_next(self)
+  self$next_batch <- function() loader_next_batch(self)
+  self$epoch <- function() loader_epoch(self)
+  self$n_batches <- function() loader_n_batches(self)
+  self
+}
+
+samples_last <- function(data, col_major, name) {
+  if (is.data.frame(data)) {
+    if (col_major) abort("value", "`%s` is a data frame, whose samples are rows. Pass `col_major = FALSE`.", name)
+    data <- as.matrix(data)
+  }
+  rank <- length(dim_of(data, name))
+  tensor <- if (is_ag_tensor(data)) ag_detach(data) else .Call(C_convert, data, "cpu", exact_dtype(data), name)
+  perm <- if (is_plain_vector(data) || !col_major) c(seq_len(rank)[-1L], 1L) else seq_len(rank)
+  turned <- .Call(C_permute, tensor, perm)
+  with_levels_of(.Call(C_reshape, turned, dim_of(turned)), data)
+}
+
+exact_dtype <- function(data) {
+  if (is.factor(data) || (is.integer(data) && !anyNA(data))) return("i32")
+  if (!is.double(data) || length(data) == 0L || state$dtype == "f64") return(state$dtype)
+  largest <- max(-min(data), max(data))
+  needs_integers <- isTRUE(largest > 2^24 && largest <= .Machine$integer.max) && is_whole(data)
+  if (needs_integers) "i32" else state$dtype
+}
+
+resident <- function(data, device) {
+  if (device == "gpu" && !fits_on_gpu(4 * vapply(data, length, 0))) return(data)
+  lapply(data, ag_to_device, device)
+}
+
+fits_on_gpu <- function(bytes) {
+  memory <- ag_memory_stats()
+  free <- if (is.na(memory$free)) memory$total - memory$used else memory$free + memory$cached
+  sum(bytes) <= free / 2 && all(bytes <= ag_device_info()$limits$max_tensor_bytes)
+}
+
+loader_reset <- function(self) {
+  self$order <- if (self$shuffle) sample.int(self$n) else seq_len(self$n)
+  self$served <- 0L
+  invisible(self)
+}
+
+loader_n_batches <- function(self) {
+  batches <- field(self, "n") / field(self, "batch_size")
+  as.integer(if (field(self, "drop_last")) floor(batches) else ceiling(batches))
+}
+
+loader_has_next <- function(self) field(self, "served") < loader_n_batches(self)
+
+# The order as an i32 tensor beside the data, sent once for each order.
+device_order <- function(self) {
+  sent <- field(self, ".sent")
+  if (!identical(sent$order, field(self, "order"))) {
+    if (length(self$order) != self$n) abort("shape", "`$order` has %d positions for %d samples.", length(self$order), self$n)
+    sent <- list(order = self$order, tensor = checked_ids(self$order, self$.data$x, 1L, self$n, NULL))
+    self$.sent <- sent
+  }
+  sent$tensor
+}
+
+loader_next_batch <- function(self) {
+  if (!loader_has_next(self)) abort("index", "The loader has no more batches. Call `$reset()` to start again.")
+  served <- field(self, "served")
+  size <- field(self, "batch_size")
+  positions <- .Call(C_slice, device_order(self), 1L, served * size + 1L, min(size, field(self, "n") - served * size))
+  batch <- list(x = NULL, y = NULL)
+  data <- field(self, ".data")
+  for (name in names(data)) {
+    part <- data[[name]]
+    picked <- .Call(C_gather, part, length(dim_of(part)), positions, 1L)
+    if (device_of(picked) != field(self, "device")) {
+      picked <- .Call(C_convert, picked, device_for_restored(field(self, "device")), NULL, name)
+    }
+    batch[[name]] <- with_levels_of(picked, part)
+  }
+  assign("served", served + 1L, self)
+  batch
+}
+
+loader_epoch <- function(self) {
+  loader_reset(self)
+  lapply(seq_len(loader_n_batches(self)), function(unused) loader_next_batch(self))
+}
+
+#' @export
+print.ag_dataloader <- function(x, ...) {
+  cat(sprintf(
+    "<ag_dataloader: n=%d, batch_size=%d, %d batches, shuffle=%s, data on the %s>\n",
+    x$n, x$batch_size, x$n_batches(), x$shuffle, toupper(device_of(x$.data$x))
+  ))
+  invisible(x)
+}

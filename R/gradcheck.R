@@ -1,0 +1,81 @@
+#' Check gradients against finite differences
+#'
+#' Computes the gradients as training would, on the inputs' device and in their dtype, and compares
+#' them with central differences, which it takes in f64 on the CPU. Every evaluation sees the same
+#' random numbers. The inputs, their `$grad` and any running statistics are left as they were.
+#'
+#' @param fn A function of the list `inputs` that returns a 1 x 1 tensor.
+#' @param inputs A named list. Its parameters are checked; they may be a layer's own.
+#' @param eps The step of the differences.
+#' @param atol The largest difference that passes. For an f32 input, `1e-5` of its largest gradient
+#'   is allowed on top, since f32 cannot hold a large gradient to within `atol`.
+#' @param verbose Whether to show the worst element of each input.
+#' @param quiet Whether to show nothing.
+#' @return `TRUE` if all the gradients match, else `FALSE`.
+#' @examples
+#' w <- ag_param(matrix(rnorm(6), 2))
+#' ag_gradcheck(function(inputs) sum(tanh(inputs$w)^2), list(w = w))
+#' @export
+ag_gradcheck <- function(fn, inputs, eps = 1e-5, atol = 1e-4, verbose = FALSE, quiet = FALSE) {
+  check_function(fn, "fn")
+  check_positive(eps, "eps")
+  check_nonnegative(atol, "atol")
+  check_flag(verbose, "verbose")
+  check_flag(quiet, "quiet")
+  if (!is.list(inputs)) refuse(inputs, "inputs", "a list of tensors", FALSE)
+  checked <- which(vapply(inputs, function(x) is_ag_tensor(x) && x$requires_grad, NA))
+  if (length(checked) == 0L) abort("value", "`inputs` has no parameter to check. Make one with ag_param().")
+
+  evaluate <- repeatable(function() fn(inputs))
+  on.exit(state$statistics_frozen <- NULL)
+  state$statistics_frozen <- TRUE
+  loss <- with_grad_tape(evaluate())
+  unrecorded <- is_ag_tensor(loss) && length(loss) == 1L && is.null(.Call(C_origin, loss))
+  found <- if (!unrecorded) differentiate(loss, retain = FALSE)
+  passed <- TRUE
+  for (i in checked) {
+    x <- inputs[[i]]
+    exact <- read_gradient(found[[gradient_key(list(x))]]$gradient, x) %||% array(0, dim(x))
+    approximate <- central_differences(evaluate, x, eps)
+    allowed <- atol + if (dtype_of(x) == "f32") 1e-5 * max(abs(approximate), 0) else 0
+    matches <- isTRUE(all(abs(exact - approximate) <= allowed))
+    if (!quiet) report_check(names(inputs)[i] %||% i, matches, exact, approximate, verbose)
+    passed <- passed && matches
+  }
+  passed
+}
+
+# Makes `fn` draw the same random numbers at every call.
+repeatable <- function(fn) {
+  if (is.null(globalenv()$.Random.seed)) stats::runif(1L)
+  seed <- globalenv()$.Random.seed
+  function() {
+    list2env(list(.Random.seed = seed), globalenv())
+    fn()
+  }
+}
+
+# The tensor itself is perturbed, as `evaluate` may reach it through a layer.
+central_differences <- function(evaluate, x, eps) {
+  original <- ag_detach(x)
+  on.exit({
+    set_defaults(reference_mode = FALSE)
+    .Call(C_assign, x, original)
+  })
+  set_defaults(reference_mode = TRUE)
+  center <- .Call(C_read, x)
+  value_at <- function(i, shift) {
+    center[[i]] <- center[[i]] + shift
+    .Call(C_assign, x, .Call(C_convert, center, "cpu", "f64", "inputs"))
+    as.double(ag_no_grad(evaluate()))
+  }
+  vapply(seq_along(center), function(i) (value_at(i, eps) - value_at(i, -eps)) / (2 * eps), 0)
+}
+
+report_check <- function(name, matches, exact, approximate, verbose) {
+  errors <- abs(exact - approximate)
+  cat(sprintf("%s %s: largest difference %.2g\n", if (matches) "PASS" else "FAIL", name, max(errors, 0)))
+  if (!verbose || length(errors) == 0L) return()
+  worst <- order(errors, decreasing = TRUE, na.last = FALSE)[[1]]
+  cat(sprintf("  element %d: gradient %.7g, differences %.7g\n", worst, exact[[worst]], approximate[[worst]]))
+}

@@ -1,0 +1,76 @@
+#' Batch normalization
+#'
+#' Standardises each feature, then scales it by `$gamma` and shifts it by `$beta`. In training mode
+#' it uses the batch's mean and biased variance, and moves `$running_mean` and `$running_var`
+#' towards them; in evaluation mode it uses those. They read and assign as `[features, 1]` matrices.
+#'
+#' The features of a table or a sequence are its dimension 1. Those of images,
+#' `[width, height, channels, batch]`, are the channels.
+#'
+#' @param num_features The number of features.
+#' @param eps Added to the variance.
+#' @param momentum The weight of each new batch in the running statistics.
+#' @return A layer.
+#' @examples
+#' norm <- ag_batch_norm(2)
+#' norm$forward(matrix(c(1, 10, 2, 20, 3, 30), 2))
+#' norm$running_mean
+#' @export
+ag_batch_norm <- function(num_features, eps = 1e-5, momentum = 0.1) {
+  num_features <- check_whole(num_features, "num_features")
+  buffers <- list(running_mean = ag_zeros(num_features), running_var = ag_ones(num_features))
+  self <- new_layer("ag_batch_norm",
+    gamma = ag_param(ag_ones(num_features)), beta = ag_param(ag_zeros(num_features)),
+    num_features = num_features, eps = check_positive(eps, "eps"),
+    momentum = check_number(momentum, "momentum", 0, 1),
+    .members = c("gamma", "beta"), .buffers = buffers, .shown = "num_features"
+  )
+  for (name in names(buffers)) makeActiveBinding(name, buffer_binding(buffers[[name]], name), self)
+  self
+}
+
+buffer_binding <- function(buffer, name) {
+  force(buffer)
+  force(name)
+  function(value) buffer_access(buffer, name, value)
+}
+
+buffer_access <- function(buffer, name, value) {
+  if (missing(value)) return(read_data(buffer))
+  if (!same_extents(dim_of(value, name), dim_of(buffer))) {
+    abort("shape", "`%s` must be %s, not %s.", name, format_dim(dim_of(buffer)), format_dim(dim_of(value)))
+  }
+  write_data(buffer, value)
+}
+
+#' @export
+layer_forward.ag_batch_norm <- function(self, x, ...) {
+  extents <- dim_of(x)
+  features <- field(self, "num_features")
+  axis <- if (length(extents) >= 4L) length(extents) - 1L else 1L
+  if (extents[[axis]] != features) {
+    abort("shape", "`x` is %s, but this layer needs %d features along dimension %d.", format_dim(extents), features, axis)
+  }
+  per_feature <- function(values) if (axis == 1L) values else in_shape(values, c(rep(1L, axis - 1L), features))
+  gamma <- field(self, "gamma")
+  running <- field(self, ".buffers")
+  x <- as_operand(x, gamma, "x")
+  if (field(self, "training") && prod(extents) > 0) {
+    center <- ag_mean(x, dim = axis)
+    deviation <- ag_sub(x, center)
+    variance <- ag_mean(ag_pow(deviation, 2), dim = axis)
+    track(running$running_mean, center, field(self, "momentum"))
+    track(running$running_var, variance, field(self, "momentum"))
+  } else {
+    deviation <- ag_sub(x, per_feature(running$running_mean))
+    variance <- per_feature(running$running_var)
+  }
+  scale <- ag_div(per_feature(gamma), ag_sqrt(ag_add(variance, field(self, "eps"))))
+  ag_add(ag_mul(deviation, scale), per_feature(field(self, "beta")))
+}
+
+track <- function(running, batch, momentum) {
+  if (isTRUE(state$statistics_frozen)) return()
+  operands <- list(running = running, batch = .Call(C_reshape, batch, dim_of(running)), momentum = momentum)
+  write_data(running, .Call(C_map, quote((1 - momentum) * running + momentum * batch), operands))
+}

@@ -1,0 +1,76 @@
+#' A chain of layers
+#'
+#' @param ... Layers or functions of one tensor, or one list of them. A list or environment with
+#'   `$forward` and `$parameters` counts as a layer.
+#' @return A layer with the field `$layers`. Its parameters are named `layer1_W`, `layer1_b` and so
+#'   on.
+#' @examples
+#' model <- ag_sequential(ag_linear(4, 8), ag_relu, ag_linear(8, 1))
+#' model
+#' model$forward(matrix(rnorm(8), 4))
+#' @export
+ag_sequential <- function(...) {
+  layers <- list(...)
+  if (length(layers) == 1L && is.list(layers[[1]]) && !is_layer(layers[[1]])) layers <- layers[[1]]
+  for (i in seq_along(layers)) {
+    if (!is_layer(layers[[i]]) && !is.function(layers[[i]])) {
+      abort("type", "Layer %d must be a layer or a function, not %s.", i, describe(layers[[i]]))
+    }
+  }
+  new_layer("ag_sequential", layers = layers)
+}
+
+#' @export
+layer_forward.ag_sequential <- function(self, x, ...) {
+  for (layer in field(self, "layers")) x <- if (is.function(layer)) layer(x) else field(layer, "forward")(x)
+  x
+}
+
+#' @export
+layer_members.ag_sequential <- function(self) {
+  layers <- field(self, "layers")
+  structure(layers, names = sprintf("layer%d", seq_along(layers)))
+}
+
+#' @export
+format.ag_sequential <- function(x, ...) {
+  count <- length(x$layers)
+  sprintf("ag_sequential(%d %s)", count, if (count == 1L) "layer" else "layers")
+}
+
+#' A layer of your own
+#'
+#' @param forward A `function(self, x, ...)`, where `self` is the layer.
+#' @param ... Named layers, parameters, lists of those, and any settings. They become the layer's
+#'   fields.
+#' @return A layer. A sublayer's parameters are named after it: `hidden_W`, or `blocks_1_W` in a
+#'   list.
+#' @examples
+#' residual <- ag_module(
+#'   function(self, x) x + self$gain * self$inner$forward(x),
+#'   inner = ag_linear(3, 3, "tanh"), gain = ag_param(0.1)
+#' )
+#' residual$forward(c(1, 2, 3))
+#' names(residual$parameters())
+#' @export
+ag_module <- function(forward, ...) {
+  check_function(forward, "forward")
+  members <- list(...)
+  labels <- names(members) %||% character(length(members))
+  if (!all(nzchar(labels)) || anyDuplicated(labels)) {
+    abort("value", "Every member of a module needs a name of its own.")
+  }
+  taken <- labels[labels %in% c("training", "parameters", "params") | startsWith(labels, ".")]
+  if (length(taken) > 0L) abort("value", "A module's member cannot be named `%s`.", taken[[1]])
+  list2env(members, new_layer("ag_module", .forward = forward, .members = labels))
+}
+
+#' @export
+layer_forward.ag_module <- function(self, x, ...) field(self, ".forward")(self, x, ...)
+
+# Layers and parameters that were assigned later count too.
+#' @export
+layer_members.ag_module <- function(self) {
+  present <- setdiff(ls(self), c("training", "forward", "parameters", "params"))
+  mget(union(intersect(field(self, ".members"), present), present), self)
+}

@@ -1,0 +1,29 @@
+#' Dropout
+#'
+#' In training mode, sets each element to zero with probability `rate` and divides the others by
+#' `1 - rate`. In evaluation mode it does nothing. The mask is drawn on the device, and is the same
+#' on both for one seed.
+#'
+#' @param rate A probability, from 0 up to but not including 1.
+#' @return A layer.
+#' @seealso [ag_eval()]
+#' @examples
+#' ag_dropout(0.5)$forward(ag_ones(c(2, 6)))
+#' @export
+ag_dropout <- function(rate) new_layer("ag_dropout", rate = check_rate(rate), .shown = "rate")
+
+check_rate <- function(rate) check_number(rate, "rate", 0, 1, open = "max")
+
+#' @export
+layer_forward.ag_dropout <- function(self, x, ...) {
+  x <- as_tensor(x)
+  rate <- check_rate(field(self, "rate"))
+  if (!field(self, "training") || rate == 0) return(x)
+  if (dtype_of(x) == "i32") x <- ag_cast(x, state$dtype)
+  draw <- uniform(dim_of(x), device_of(x), dtype_of(x))
+  # The draws are odd multiples of 2^-24, so they never tie with this threshold in any dtype.
+  threshold <- round(rate * 2^23) / 2^23
+  out <- apply_op(ops$dropout, list(x = x, draw = draw, rate = threshold, scale = 1 / (1 - rate)))
+  .Call(C_release, draw)
+  out
+}

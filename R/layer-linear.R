@@ -1,0 +1,48 @@
+#' A dense layer
+#'
+#' Computes `activation(W %*% x + b)` along dimension 1 of an input of any rank.
+#'
+#' A layer is an environment with `$forward(x)`, `$parameters()` (a named list) and `$training`.
+#' Its parameters are fields, which can be replaced. This one has `$W`, `[out, in]` and at first
+#' uniform within `sqrt(6 / (in + out))` of zero, and `$b`, `[out, 1]` and at first zero.
+#'
+#' @param in_features,out_features The first extent of the input and of the output.
+#' @param activation `NULL`, `"linear"` or `"none"`, or one of `"relu"`, `"sigmoid"`, `"tanh"`,
+#'   `"leaky_relu"`, `"gelu"`, `"silu"`, `"softplus"`, `"softmax"` and `"log_softmax"`.
+#' @return A layer.
+#' @examples
+#' layer <- ag_linear(3, 2, "relu")
+#' layer$forward(matrix(rnorm(12), 3))
+#' names(layer$parameters())
+#' @export
+ag_linear <- function(in_features, out_features, activation = NULL) {
+  in_features <- check_whole(in_features, "in_features")
+  out_features <- check_whole(out_features, "out_features")
+  if (!is.null(activation)) check_choice(activation, "activation", names(activations))
+  new_layer("ag_linear",
+    W = uniform_parameter(out_features, in_features, sqrt(6 / (as.double(in_features) + out_features))),
+    b = ag_param(ag_zeros(out_features)),
+    in_features = in_features, out_features = out_features, activation = activation,
+    .members = c("W", "b"), .shown = c("in_features", "out_features", "activation")
+  )
+}
+
+uniform_parameter <- function(rows, columns, limit) {
+  count <- as.double(rows) * columns
+  if (count > .Machine$integer.max) {
+    abort("memory", "A %s tensor is past the limit of %d elements.", format_dim(c(rows, columns)), .Machine$integer.max)
+  }
+  ag_param(matrix(stats::runif(count, -limit, limit), rows, columns))
+}
+
+#' @export
+layer_forward.ag_linear <- function(self, x, ...) {
+  W <- field(self, "W")
+  if (dim_of(x)[[1L]] != dim_of(W, "W")[[2L]]) {
+    abort(
+      "shape", "`x` is %s, but this layer's `W` is %s and needs %d rows. Samples are columns.",
+      format_dim(dim_of(x)), format_dim(dim_of(W)), dim_of(W)[[2L]]
+    )
+  }
+  affine(W, x, field(self, "b"), field(self, "activation") %||% "none")
+}

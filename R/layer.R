@@ -1,0 +1,118 @@
+# Layers, optimizers, schedulers and loaders are environments whose methods are one-line closures
+# over `self`. saveRDS() stores those closures, so the functions that they call are part of the
+# saved format: keep their names and arguments.
+new_object <- function(class, fields) {
+  self <- list2env(fields, new.env(parent = emptyenv()))
+  self$.format <- 1L
+  class(self) <- class
+  self
+}
+
+new_layer <- function(class, ...) {
+  self <- new_object(c(class, "ag_layer"), list(training = TRUE, ...))
+  add_layer_methods(self)
+}
+
+add_layer_methods <- function(self) {
+  self$forward <- function(x, ...) layer_forward(self, x, ...)
+  self$parameters <- function() layer_parameters(self)
+  self$params <- self$parameters
+  self
+}
+
+layer_forward <- function(self, x, ...) UseMethod("layer_forward")
+
+# The fields that hold a layer's parameters and sublayers, by name.
+layer_members <- function(self) UseMethod("layer_members")
+
+#' @export
+layer_members.ag_layer <- function(self) mget(field(self, ".members") %||% character(), self)
+
+# A user's own layer may keep others in any field.
+#' @export
+layer_members.default <- function(self) {
+  fields <- if (is.environment(self)) as.list.environment(self, sorted = TRUE) else unclass(self)
+  Filter(function(x) is.list(x) || is_layer(x), fields)
+}
+
+layer_parameters <- function(self) named_parameters(layer_members(self))
+
+is_layer <- function(x) {
+  if (inherits(x, "ag_layer")) return(TRUE)
+  (is.list(x) || is.environment(x)) && !is_ag_tensor(x) && is.function(field(x, "forward")) &&
+    !is.null(field(x, "parameters") %||% field(x, "params"))
+}
+
+parameters_of <- function(layer) {
+  parameters <- field(layer, "parameters") %||% field(layer, "params")
+  if (is.function(parameters)) parameters() else parameters
+}
+
+# Running statistics: tensors that belong to a model but are not trained.
+buffers_of <- function(model) {
+  found <- list()
+  visit_layers(model, function(layer) found <<- c(found, field(layer, ".buffers")))
+  found
+}
+
+# Flattens members into one list, joining the names on the way down with underscores.
+named_parameters <- function(members) {
+  found <- structure(list(), names = character())
+  labels <- names_or_positions(members)
+  for (i in seq_along(members)) {
+    member <- members[[i]]
+    if (is_ag_tensor(member)) {
+      if (!is.null(gradient_cell(member))) found <- c(found, structure(list(member), names = labels[[i]]))
+      next
+    }
+    inner <- if (is_layer(member)) parameters_of(member) else if (is.list(member)) named_parameters(member)
+    if (length(inner) > 0L) found <- c(found, structure(inner, names = paste0(labels[[i]], "_", names_or_positions(inner))))
+  }
+  found
+}
+
+names_or_positions <- function(x) {
+  labels <- names(x) %||% character(length(x))
+  ifelse(nzchar(labels), labels, as.character(seq_along(x)))
+}
+
+# Calls `visit` once on each layer within `x`, even if layers refer to each other.
+visit_layers <- function(x, visit) {
+  seen <- list()
+  walk <- function(x) {
+    if (is.environment(x)) {
+      if (!is_layer(x) || any(vapply(seen, identical, NA, x))) return()
+      seen <<- c(seen, x)
+    }
+    if (is_layer(x)) visit(x)
+    if (is.list(x) || is.environment(x)) for (member in layer_members(x)) walk(member)
+  }
+  walk(x)
+}
+
+count_parameters <- function(model) {
+  parameters <- parameters_of(model)
+  sum(vapply(parameters[!duplicated(gradient_key(parameters))], length, 0))
+}
+
+#' @export
+format.ag_layer <- function(x, ...) {
+  settings <- mget(field(x, ".shown") %||% character(), x)
+  settings <- vapply(Filter(Negate(is.null), settings), format, "")
+  sprintf("%s(%s)", class(x)[[1]], paste(names(settings), settings, sep = " = ", collapse = ", "))
+}
+
+#' @export
+print.ag_layer <- function(x, ...) {
+  cat(sprintf(
+    "<%s: %s parameters, %s mode>\n", format(x), format(count_parameters(x), big.mark = ",", scientific = FALSE),
+    if (isTRUE(x$training)) "training" else "evaluation"
+  ))
+  members <- layer_members(x)
+  for (name in names(members)) cat(sprintf("  %s: %s\n", name, member_summary(members[[name]])))
+  invisible(x)
+}
+
+member_summary <- function(x) {
+  if (inherits(x, "ag_layer")) format(x) else if (is_layer(x)) "a user's layer" else describe(x)
+}

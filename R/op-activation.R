@@ -1,0 +1,77 @@
+#' Activation functions
+#'
+#' @param x A tensor or an array.
+#' @param alpha The slope below zero.
+#' @param approximate Whether to use the tanh approximation in place of `x * pnorm(x)`.
+#' @return A tensor of the same shape.
+#' @examples
+#' x <- ag_tensor(t(-2:2))
+#' ag_relu(x)
+#' ag_gelu(x)
+#' @export
+ag_relu <- function(x) apply_op(ops$relu, list(x = x))
+
+#' @rdname ag_relu
+#' @export
+ag_sigmoid <- function(x) apply_op(ops$sigmoid, list(x = x))
+
+#' @rdname ag_relu
+#' @export
+ag_tanh <- function(x) apply_op(ops$tanh, list(x = x))
+
+#' @rdname ag_relu
+#' @export
+ag_leaky_relu <- function(x, alpha = 0.01) {
+  apply_op(ops$leaky_relu, list(x = x, alpha = check_number(alpha, "alpha", open = "both")))
+}
+
+#' @rdname ag_relu
+#' @export
+ag_gelu <- function(x, approximate = FALSE) {
+  apply_op(if (check_flag(approximate, "approximate")) ops$gelu_tanh else ops$gelu, list(x = x))
+}
+
+#' @rdname ag_relu
+#' @export
+ag_silu <- function(x) apply_op(ops$silu, list(x = x))
+
+#' @rdname ag_relu
+#' @export
+ag_softplus <- function(x) apply_op(ops$softplus, list(x = x))
+
+#' Softmax
+#'
+#' @param x A tensor or an array.
+#' @param along The dimension over which the probabilities sum to 1.
+#' @return A tensor of the same shape: the probabilities, or their logarithms.
+#' @examples
+#' ag_softmax(matrix(c(1, 2, 3, 1000, 0, 0), 3))
+#' ag_log_softmax(matrix(1:4, 2), along = 2)
+#' @export
+ag_softmax <- function(x, along = 1) softmax(x, along, FALSE, softmax_rule)
+
+#' @rdname ag_softmax
+#' @export
+ag_log_softmax <- function(x, along = 1) softmax(x, along, TRUE, log_softmax_rule)
+
+softmax <- function(x, along, take_log, rule) {
+  along <- check_axis(along, "along", length(dim_of(x)))
+  out <- .Call(C_softmax, x, along, take_log)
+  record(out, rule, list(x), list(y = out, along = along))
+}
+
+softmax_rule <- function(g, saved, needs) {
+  overlap <- sum_along(ag_mul(g, saved$y), saved$along)
+  list(.Call(C_map, quote(y * (g - overlap)), list(y = saved$y, g = g, overlap = overlap)))
+}
+
+log_softmax_rule <- function(g, saved, needs) {
+  total <- sum_along(g, saved$along)
+  list(.Call(C_map, quote(g - exp(y) * total), list(y = saved$y, g = g, total = total)))
+}
+
+activations <- list(
+  linear = identity, none = identity, relu = ag_relu, sigmoid = ag_sigmoid, tanh = ag_tanh,
+  leaky_relu = ag_leaky_relu, gelu = ag_gelu, silu = ag_silu, softplus = ag_softplus,
+  softmax = ag_softmax, log_softmax = ag_log_softmax
+)

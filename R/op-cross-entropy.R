@@ -1,0 +1,104 @@
+#' Cross-entropy losses
+#'
+#' Classes lie along dimension 1, and every other position is a sample.
+#' `ag_softmax_cross_entropy_loss()` takes raw scores, and is the one to prefer: it is exact for
+#' scores of any size. `ag_cross_entropy_loss()` takes probabilities, and clamps them to between
+#' `1e-7` and `1 - 1e-7`.
+#'
+#' @param logits,pred Scores or probabilities, `[classes, ...]`.
+#' @param target One-hot or soft targets of that shape. With `logits` it may also be a factor, or
+#'   one id for each position.
+#' @param base The id of the first class: 0 or 1. A factor is right with either.
+#' @param weights A weight for each class. With ids, the mean divides by the total weight of the
+#'   samples; with soft targets, by their number.
+#' @param ignore An id, counted from `base`, or a factor's level. Its positions add nothing, and the
+#'   mean leaves them out.
+#' @param reduction The mean over the samples, their sum, or each one's own loss.
+#' @return A 1 x 1 tensor, or with `reduction = "none"` a `[1, ...]` one.
+#' @examples
+#' logits <- ag_tensor(matrix(c(2, 0, -1, 0, 3, 1), 3))
+#' ag_softmax_cross_entropy_loss(logits, c(0, 1))
+#' ag_softmax_cross_entropy_loss(logits, factor(c("a", "b"), levels = c("a", "b", "c")))
+#' ag_cross_entropy_loss(ag_softmax(logits), diag(3)[, 1:2])
+#' @export
+ag_softmax_cross_entropy_loss <- function(logits, target, base = 0, weights = NULL, ignore = NULL,
+                                          reduction = c("mean", "sum", "none")) {
+  extents <- dim_of(logits, "logits")
+  given <- dim_of(target, "target")
+  if (extents[[1]] == 0L) abort("shape", "`logits` is %s, so it has no classes.", format_dim(extents))
+  if (!is.null(weights)) weights <- class_weights(weights, extents[[1]])
+  if (same_extents(given, extents) && is.null(levels_of(target))) {
+    if (!is.null(ignore)) abort("value", "`ignore` needs `target` to be ids or a factor, not one-hot.")
+    if (!is.null(weights)) target <- ag_mul(as_operand(target, logits, "target"), weights)
+    return(reduce_loss(entropy_of_weights(logits, target), reduction))
+  }
+  check_id_shape(given, extents)
+  first <- id_base(target, check_base(base))
+  ignore <- ignored_id(ignore, target, first - base)
+  ids <- checked_ids(target, logits, first, extents[[1]], "target", ignore)
+  both <- .Call(C_cross_entropy, logits, ids, first, ignore)
+  losses <- record(both[[1L]], entropy_rule, list(logits), list(slope = both[[2L]]))
+  .Call(C_release, both[[2L]])
+  if (is.null(weights) && is.na(ignore)) return(reduce_loss(losses, reduction))
+
+  shares <- position_weights(losses, ids, first, weights, ignore)
+  losses <- ag_mul(losses, shares)
+  if (check_reduction(reduction) == "mean") ag_div(ag_sum(losses), ag_sum(shares)) else reduce_loss(losses, reduction)
+}
+
+#' @rdname ag_softmax_cross_entropy_loss
+#' @export
+ag_cross_entropy_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
+  surprises <- apply_op(ops$surprise, list(pred = pred, target = matching(target, pred)))
+  reduce_loss(ag_sum(surprises, along = 1L), reduction)
+}
+
+class_weights <- function(weights, classes) {
+  if (prod(dim_of(weights, "weights")) != classes) {
+    abort("shape", "`weights` is %s, but there are %d classes.", format_dim(dim_of(weights)), classes)
+  }
+  in_shape(weights, c(classes, 1L))
+}
+
+check_id_shape <- function(given, extents) {
+  positions <- extents[-1L]
+  is_flat <- sum(given != 1L) <= 1L && prod(given) == prod(positions)
+  if (is_flat || identical(given[given != 1L], positions[positions != 1L])) return()
+  abort(
+    "shape", "`logits` is %s and `target` is %s, but it must have that shape, or one id for each of the %s positions.",
+    format_dim(extents), format_dim(given), format_dim(positions)
+  )
+}
+
+ignored_id <- function(ignore, target, shift) {
+  if (is.null(ignore)) return(NA)
+  if (is.character(ignore) && !is.null(levels_of(target))) {
+    return(match(check_choice(ignore, "ignore", levels_of(target)), levels_of(target)))
+  }
+  check_whole(ignore, "ignore", min = -2^24, max = 2^24) + shift
+}
+
+position_weights <- function(losses, ids, base, weights, ignore) {
+  ids <- reshape(ids, dim_of(losses))
+  shares <- if (is.null(weights)) {
+    filled_like(losses, 1)
+  } else {
+    reshape(gather(as_operand(weights, losses, "weights"), 1L, ids, base), dim_of(losses))
+  }
+  if (is.na(ignore)) return(shares)
+  ag_where(ag_sub(placed_like(ids, losses, "target"), ignore), shares, 0)
+}
+
+entropy_of_weights <- function(logits, target) {
+  both <- .Call(C_cross_entropy, logits, target, NULL, NA)
+  record(both[[1L]], entropy_rule, list(logits, target), list(slope = both[[2L]], logits = logits))
+  .Call(C_release, both[[2L]])
+  both[[1L]]
+}
+
+entropy_rule <- function(g, saved, needs) {
+  list(
+    if (needs[[1L]]) ag_mul(saved$slope, g),
+    if (isTRUE(needs[2L])) -ag_mul(ag_log_softmax(saved$logits), g)
+  )
+}

@@ -1,0 +1,88 @@
+#' Elementwise operations on two tensors
+#'
+#' Operands [broadcast][vulkgrad-package]. Where `ag_maximum()` or `ag_minimum()` meets a tie, each
+#' operand gets half of the gradient. `NaN` in any operand that is used gives `NaN`.
+#'
+#' @param A,B Tensors, arrays or numbers.
+#' @param cond Chooses `A` where it is not zero, and `B` where it is.
+#' @return A tensor.
+#' @examples
+#' x <- ag_tensor(matrix(1:6, 2))
+#' ag_add(x, c(10, 20))
+#' ag_where(x > 3, x, 0)
+#' @export
+ag_add <- function(A, B) apply_op(operators[["+"]], list(A = A, B = B))
+
+#' @rdname ag_add
+#' @export
+ag_sub <- function(A, B) apply_op(operators[["-"]], list(A = A, B = B))
+
+#' @rdname ag_add
+#' @export
+ag_mul <- function(A, B) apply_op(operators[["*"]], list(A = A, B = B))
+
+#' @rdname ag_add
+#' @export
+ag_div <- function(A, B) apply_op(operators[["/"]], list(A = A, B = B))
+
+#' @rdname ag_add
+#' @export
+ag_maximum <- function(A, B) apply_op(ops$maximum, list(A = A, B = B))
+
+#' @rdname ag_add
+#' @export
+ag_minimum <- function(A, B) apply_op(ops$minimum, list(A = A, B = B))
+
+#' @rdname ag_add
+#' @export
+ag_where <- function(cond, A, B) apply_op(ops$where, list(cond = cond, A = A, B = B))
+
+#' Elementwise functions
+#'
+#' Results at the edges are R's: `(-2)^3` is -8, `0^0` is 1, `log(0)` is `-Inf`, and the root of a
+#' negative number is `NaN`.
+#'
+#' @param x A tensor or an array.
+#' @param scalar,p A factor and a power: numbers, or anything that broadcasts against `x`.
+#' @param lo,hi The bounds, likewise. The gradient passes where `x` lies between or on them.
+#' @return A tensor.
+#' @examples
+#' x <- ag_tensor(c(-2, 0.5, 3))
+#' ag_pow(x, 3)
+#' ag_log(ag_clamp(x, lo = 0.1))
+#' @export
+ag_exp <- function(x) apply_op(ops$exp, list(x = x))
+
+#' @rdname ag_exp
+#' @export
+ag_log <- function(x) apply_op(ops$log, list(x = x))
+
+#' @rdname ag_exp
+#' @export
+ag_sqrt <- function(x) apply_op(ops$sqrt, list(x = x))
+
+#' @rdname ag_exp
+#' @export
+ag_abs <- function(x) apply_op(ops$abs, list(x = x))
+
+#' @rdname ag_exp
+#' @export
+ag_scale <- function(x, scalar) apply_op(ops$scale, list(x = x, scalar = scalar))
+
+#' @rdname ag_exp
+#' @export
+ag_pow <- function(x, p) {
+  if (identical(p, 2) || identical(p, 2L)) return(apply_op(ops$square, list(x = x)))
+  dim_of(x)
+  dim_of(p, "p")
+  apply_op(operators[["^"]], list(A = x, B = p))
+}
+
+#' @rdname ag_exp
+#' @export
+ag_clamp <- function(x, lo = -Inf, hi = Inf) {
+  if (is.numeric(lo) && is.numeric(hi) && isTRUE(lo[1] > hi[1])) {
+    abort("value", "`lo` (%s) must not exceed `hi` (%s).", lo[1], hi[1])
+  }
+  apply_op(ops$clamp, list(x = x, lo = lo, hi = hi))
+}

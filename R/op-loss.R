@@ -1,0 +1,64 @@
+#' Losses that compare element by element
+#'
+#' The shapes must agree: nothing is broadcast. A plain vector fits a `pred` of one row.
+#'
+#' @param pred,logits The model's output.
+#' @param target What it should have been. For `ag_bce_with_logits_loss()`, probabilities.
+#' @param delta The error at which the Huber loss turns from quadratic to linear.
+#' @param reduction The mean over all elements, their sum, or each element's own loss.
+#' @return A 1 x 1 tensor, or with `reduction = "none"` one of the shape of `pred`.
+#' @examples
+#' pred <- ag_tensor(t(c(0.5, 2, -1)))
+#' ag_mse_loss(pred, c(1, 2, 3))
+#' ag_huber_loss(pred, c(1, 2, 3), reduction = "none")
+#' ag_bce_with_logits_loss(pred, c(1, 1, 0))
+#' @export
+ag_mse_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
+  reduce_loss(apply_op(ops$squared_error, list(pred = pred, target = matching(target, pred))), reduction)
+}
+
+#' @rdname ag_mse_loss
+#' @export
+ag_l1_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
+  reduce_loss(apply_op(ops$absolute_error, list(pred = pred, target = matching(target, pred))), reduction)
+}
+
+#' @rdname ag_mse_loss
+#' @export
+ag_huber_loss <- function(pred, target, delta = 1, reduction = c("mean", "sum", "none")) {
+  operands <- list(pred = pred, target = matching(target, pred), delta = check_positive(delta, "delta"))
+  reduce_loss(apply_op(ops$huber, operands), reduction)
+}
+
+#' @rdname ag_mse_loss
+#' @export
+ag_bce_with_logits_loss <- function(logits, target, reduction = c("mean", "sum", "none")) {
+  operands <- list(logits = logits, target = matching(target, logits, "logits"))
+  reduce_loss(apply_op(ops$binary_entropy, operands), reduction)
+}
+
+check_reduction <- function(reduction) check_choice(reduction, "reduction", c("mean", "sum", "none"))
+
+reduce_loss <- function(losses, reduction) {
+  switch(check_reduction(reduction),
+    mean = divided_sum(losses, NULL, prod(dim_of(losses))),
+    sum = ag_sum(losses),
+    none = losses
+  )
+}
+
+matching <- function(target, pred, name = "pred") {
+  extents <- dim_of(pred, name)
+  given <- dim_of(target, "target")
+  if (!is.null(levels_of(target))) {
+    abort("type", "`target` is a factor, but this loss compares numbers. Convert it, or use ag_softmax_cross_entropy_loss().")
+  }
+  if (same_extents(given, extents)) return(target)
+  if (is_plain_vector(target) && extents[[1]] == 1L && given[[1]] == prod(extents)) {
+    return(in_shape(target, extents))
+  }
+  abort("shape", "`%s` is %s and `target` is %s, but they must have the same shape.", name, format_dim(extents), format_dim(given))
+}
+
+# An array stays one, so that it takes the dtype of the tensor that it meets.
+in_shape <- function(x, extents) if (is_ag_tensor(x)) reshape(x, extents) else array(x, extents)

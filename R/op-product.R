@@ -1,0 +1,66 @@
+#' Matrix products
+#'
+#' Multiplies over the first two dimensions. `ag_matmul()` broadcasts any others; `ag_bmm()` insists
+#' that they are equal. Sums are taken in the operands' own precision, never in a lower one.
+#'
+#' @param A,B Tensors or arrays, `[m, k, ...]` and `[k, n, ...]`.
+#' @return A `[m, n, ...]` tensor.
+#' @examples
+#' ag_matmul(matrix(1:6, 2), c(1, 0, -1))
+#' dim(ag_bmm(ag_ones(c(2, 3, 5)), ag_ones(c(3, 4, 5))))
+#' @export
+ag_matmul <- function(A, B) {
+  record(multiply(A, B), matmul_rule, list(A, B), list(A = A, B = B))
+}
+
+#' @rdname ag_matmul
+#' @export
+ag_bmm <- function(A, B) {
+  if (!same_extents(dim_of(A, "A")[-(1:2)], dim_of(B, "B")[-(1:2)])) {
+    abort(
+      "shape", "`A` is %s and `B` is %s, but their extents past the first two must be equal. %s",
+      format_dim(dim_of(A)), format_dim(dim_of(B)), "ag_matmul() broadcasts them."
+    )
+  }
+  ag_matmul(A, B)
+}
+
+# The bits of a product's form.
+transpose_first <- 1L
+transpose_second <- 2L
+join_batch <- 4L
+
+multiply <- function(A, B, form = 0L) {
+  .Call(C_matmul, list(A, B), form, c("A", "B"), quote(product), NULL)
+}
+
+matmul_rule <- function(g, saved, needs) {
+  # One matrix that met a whole batch gets its gradient from one long product.
+  form <- transpose_second + if (length(dim_of(saved$A)) == 2L) join_batch else 0L
+  list(
+    if (needs[[1L]]) multiply(g, saved$B, form),
+    if (needs[[2L]]) multiply(saved$A, g, transpose_first)
+  )
+}
+
+# An activation whose gradient needs only its result runs inside the product's kernel.
+affine_op <- function(activation) {
+  list(
+    value = do.call(substitute, list(activation$value, list(x = quote(product + b)))),
+    rule = function(g, saved, needs) {
+      saved$g <- g
+      inner <- .Call(C_map, activation$gradients$x, saved)
+      c(matmul_rule(inner, saved, needs), inner)
+    }
+  )
+}
+
+affine_ops <- lapply(c(list(none = formula_op(x, x = g)), ops[c("relu", "sigmoid", "tanh")]), affine_op)
+
+# activation(W %*% x + b)
+affine <- function(W, x, b, activation) {
+  op <- affine_ops[[activation]]
+  if (is.null(op)) return(activations[[activation]](affine(W, x, b, "none")))
+  out <- .Call(C_matmul, list(W, x), 0L, c("W", "x"), op$value, list(b = b))
+  record(out, op$rule, list(W, x, b), list(A = W, B = x, y = out))
+}

@@ -1,0 +1,99 @@
+#' Reductions
+#'
+#' Name either the dimensions to keep, with `dim`, or those to reduce, with `along`. Reduced extents
+#' stay as 1. With neither, the result is 1 x 1. `NaN` is never skipped, and tied extremes share
+#' the gradient equally.
+#'
+#' @param x A tensor or an array.
+#' @param dim The dimensions kept, as in [apply()]: 1 gives row sums `[n, 1]`, and 2 gives column
+#'   sums `[1, m]`.
+#' @param keepdim Accepted, and changes nothing.
+#' @param along The dimensions reduced; for `ag_argmax()`, just one.
+#' @param base The number of the first position: 0 or 1.
+#' @return A tensor. `ag_argmax()` gives an i32 one with the position of the first `NaN`, or else
+#'   of the first largest element.
+#' @examples
+#' x <- ag_tensor(matrix(c(1, 5, 4, 2, 3, 6), 2))
+#' ag_sum(x, dim = 1)
+#' ag_mean(x, along = 1)
+#' ag_logsumexp(x)
+#' ag_argmax(x)
+#' @export
+ag_sum <- function(x, dim = NULL, keepdim = FALSE, along = NULL) {
+  record(sum_along(x, reduced_axes(x, dim, keepdim, along)), pass_rule, list(x))
+}
+
+#' @rdname ag_sum
+#' @export
+ag_mean <- function(x, dim = NULL, keepdim = FALSE, along = NULL) {
+  axes <- reduced_axes(x, dim, keepdim, along)
+  divided_sum(x, axes, prod(if (is.null(axes)) dim_of(x) else dim_of(x)[axes]))
+}
+
+#' @rdname ag_sum
+#' @export
+ag_max <- function(x, dim = NULL, keepdim = FALSE, along = NULL) {
+  extreme(x, reductions$max, reduced_axes(x, dim, keepdim, along))
+}
+
+#' @rdname ag_sum
+#' @export
+ag_min <- function(x, dim = NULL, keepdim = FALSE, along = NULL) {
+  extreme(x, reductions$min, reduced_axes(x, dim, keepdim, along))
+}
+
+#' @rdname ag_sum
+#' @export
+ag_logsumexp <- function(x, dim = NULL, keepdim = FALSE, along = NULL) {
+  axes <- reduced_axes(x, dim, keepdim, along)
+  peak <- .Call(C_reduce, x, reductions$max, axes, 1)
+  # An infinite peak cannot be subtracted.
+  shift <- .Call(C_map, quote(where(abs(peak) == Inf, 0, peak)), list(peak = peak))
+  total <- sum_along(.Call(C_map, quote(exp(x - shift)), list(x = x, shift = shift)), axes)
+  out <- .Call(C_map, quote(log(total) + shift), list(total = total, shift = shift))
+  record(out, logsumexp_rule, list(x), list(x = x, shift = shift, total = total))
+}
+
+#' @rdname ag_sum
+#' @export
+ag_argmax <- function(x, along = 1, base = 1) {
+  .Call(C_argmax, x, check_axis(along, "along", length(dim_of(x))), check_base(base))
+}
+
+reductions <- list(sum = 0L, max = 1L, min = 2L)
+
+# NULL stands for all of them.
+reduced_axes <- function(x, dim, keepdim, along) {
+  check_flag(keepdim, "keepdim")
+  if (is.null(dim) && is.null(along)) return(NULL)
+  if (!is.null(dim) && !is.null(along)) {
+    abort("value", "Give `dim` (the dimensions kept) or `along` (those reduced), not both.")
+  }
+  rank <- length(dim_of(x))
+  if (is.null(dim)) check_axes(along, "along", rank) else setdiff(seq_len(rank), check_axes(dim, "dim", rank))
+}
+
+sum_along <- function(x, axes) .Call(C_reduce, x, reductions$sum, axes, 1)
+
+divided_sum <- function(x, axes, count) {
+  record(.Call(C_reduce, x, reductions$sum, axes, count), divided_sum_rule, list(x), list(count = count))
+}
+
+divided_sum_rule <- function(g, saved, needs) {
+  list(.Call(C_map, quote(g / count), list(g = g, count = saved$count)))
+}
+
+extreme <- function(x, kind, axes) {
+  out <- .Call(C_reduce, x, kind, axes, 1)
+  record(out, extreme_rule, list(x), list(x = x, y = out, axes = axes))
+}
+
+extreme_rule <- function(g, saved, needs) {
+  hits <- .Call(C_map, quote(x == y), saved)
+  list(.Call(C_map, quote(hits * (g / ties)), list(hits = hits, g = g, ties = sum_along(hits, saved$axes))))
+}
+
+logsumexp_rule <- function(g, saved, needs) {
+  saved$g <- g
+  list(.Call(C_map, quote(g * exp(x - shift) / total), saved))
+}

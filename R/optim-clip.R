@@ -1,0 +1,36 @@
+#' Clip gradients by their norm
+#'
+#' If the Euclidean norm of all the gradients together exceeds `max_norm`, scales them in place so
+#' that it does not.
+#'
+#' @inheritParams optimizer_adam
+#' @param grads The result of [backward()], for `$step(grads)`. `NULL` clips the parameters' own
+#'   `$grad`, for `$step()`.
+#' @param max_norm The largest norm allowed.
+#' @return The norm before clipping, invisibly.
+#' @examples
+#' w <- ag_param(c(3, 4))
+#' grads <- backward(with_grad_tape(sum(w^2)))
+#' print(clip_grad_norm(list(w), grads, max_norm = 1))
+#' get0(as.character(w$id), envir = grads)
+#' @export
+clip_grad_norm <- function(params, grads, max_norm) {
+  max_norm <- check_number(max_norm, "max_norm", min = 0)
+  if (!is.null(grads) && !is.environment(grads)) refuse(grads, "grads", "the result of backward()", FALSE)
+  parameters <- parameter_list(params)
+  gradients <- gradients_in(grads, parameters)
+  present <- which(!vapply(gradients, is.null, NA))
+  if (length(present) == 0L) return(invisible(0))
+
+  norm <- .Call(C_map, quote(sqrt(total)), list(total = .Call(C_sum_squares, gradients[present])))
+  factor <- .Call(C_map, quote(where(norm > max_norm, max_norm / norm, 1)), list(norm = norm, max_norm = max_norm))
+  for (i in present) {
+    gradient <- gradients[[i]]
+    if (is_ag_tensor(gradient)) {
+      write_data(gradient, .Call(C_map, quote(gradient * factor), list(gradient = gradient, factor = factor)))
+    } else {
+      assign(gradient_key(parameters[i]), gradient * as.double(factor), grads)
+    }
+  }
+  invisible(as.double(norm))
+}

@@ -1,0 +1,57 @@
+#' Move, cast and detach tensors
+#'
+#' Under a tape, a gradient flows back through a move or a cast. Outside one, moving or casting a
+#' parameter makes a new parameter.
+#'
+#' @param tensor A tensor, or a model, which is moved in place.
+#' @param x A tensor or an array.
+#' @inheritParams ag_tensor
+#' @param dtype `"f32"`, `"f64"` or `"i32"`. A cast to `"i32"` drops fractions, as
+#'   [as.integer()] does, and refuses `NaN` and what is too large.
+#' @return A tensor: the same one if it is already on that device or of that dtype. For a model,
+#'   the model, invisibly. `ag_detach()` gives the same value without a gradient.
+#' @examples
+#' w <- ag_param(c(1.5, -2.5))
+#' ag_cast(w, "f64")
+#' ag_cast(w, "i32")
+#' ag_detach(w)$requires_grad
+#' identical(ag_to_device(w, "cpu"), w)
+#' @export
+ag_to_device <- function(tensor, device) {
+  device <- usable_device(device)
+  if (is_layer(tensor)) return(invisible(move_model(tensor, device)))
+  if (!is_ag_tensor(tensor)) refuse(tensor, "tensor", "a tensor or a model", FALSE)
+  if (device_of(tensor) == device) tensor else converted(tensor, device, NULL)
+}
+
+#' @rdname ag_to_device
+#' @export
+ag_cast <- function(x, dtype) {
+  dtype <- check_choice(dtype, "dtype", all_dtypes)
+  if (!is_ag_tensor(x)) {
+    if (dtype == "i32" && is.double(x)) x <- trunc(x)
+    return(with_labels_of(.Call(C_convert, x, NULL, dtype, "x"), x))
+  }
+  if (dtype_of(x) == dtype) x else converted(x, NULL, dtype)
+}
+
+#' @rdname ag_to_device
+#' @export
+ag_detach <- function(x) with_labels_of(.Call(C_convert, x, NULL, NULL, "x"), x)
+
+converted <- function(x, device, dtype) {
+  out <- with_labels_of(.Call(C_convert, x, device, dtype, "x"), x)
+  if (dtype_of(out) == "i32") return(out)
+  if (!is.null(state$tape)) return(record(out, pass_rule, list(x)))
+  set_requires_grad(out, .Call(C_requires_grad, x))
+}
+
+# Everything is copied before anything changes, so a failure leaves the model where it was.
+move_model <- function(model, device) {
+  tensors <- c(parameters_of(model), buffers_of(model))
+  tensors <- c(tensors, Filter(Negate(is.null), lapply(tensors, held_gradient)))
+  moved <- lapply(tensors, function(x) .Call(C_convert, x, device, NULL, "tensor"))
+  for (i in seq_along(tensors)) .Call(C_assign, tensors[[i]], moved[[i]])
+  .Call(C_release, moved)
+  model
+}

@@ -1,0 +1,50 @@
+#' Make constant and random tensors on the device
+#'
+#' A random tensor takes its key from R's generator, so [set.seed()] decides it. The uniform
+#' numbers are the same on both devices and in both float dtypes; they have 23 random bits.
+#'
+#' @param dim The extents. One number makes a column.
+#' @inheritParams ag_tensor
+#' @param dtype `"f32"`, `"f64"` or, for zeros and ones, `"i32"`.
+#' @return A tensor of zeros, of ones, of numbers uniform between 0 and 1, or of standard normal
+#'   numbers.
+#' @examples
+#' ag_zeros(c(2, 3))
+#' ag_ones(2)
+#' set.seed(1)
+#' ag_rand(c(2, 3))
+#' ag_randn(c(2, 3))
+#' @export
+ag_zeros <- function(dim, device = ag_default_device(), dtype = ag_default_dtype()) {
+  filled(dim, device, dtype, 0)
+}
+
+#' @rdname ag_zeros
+#' @export
+ag_ones <- function(dim, device = ag_default_device(), dtype = ag_default_dtype()) {
+  filled(dim, device, dtype, 1)
+}
+
+#' @rdname ag_zeros
+#' @export
+ag_rand <- function(dim, device = ag_default_device(), dtype = ag_default_dtype()) {
+  uniform(check_extents(dim, "dim"), usable_device(device), check_choice(dtype, "dtype", float_dtypes))
+}
+
+#' @rdname ag_zeros
+#' @export
+ag_randn <- function(dim, device = ag_default_device(), dtype = ag_default_dtype()) {
+  radius <- ag_rand(dim, device, dtype)
+  draws <- list(radius = radius, turn = uniform(dim, device_of(radius), dtype), full_turn = 2 * pi)
+  out <- .Call(C_map, quote(sqrt(log(radius) / -0.5) * cos(full_turn * turn)), draws)
+  .Call(C_release, draws)
+  out
+}
+
+filled <- function(dim, device, dtype, value) {
+  .Call(C_fill, check_extents(dim, "dim"), usable_device(device), check_choice(dtype, "dtype", all_dtypes), value)
+}
+
+uniform <- function(dim, device, dtype) .Call(C_uniform, dim, device, dtype, draw_key())
+
+draw_key <- function() as.integer(stats::runif(2L) * .Machine$integer.max)

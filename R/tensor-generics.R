@@ -1,0 +1,142 @@
+#' Base R's generics on tensors
+#'
+#' These work on tensors, and all that return a tensor are differentiable:
+#'
+#' * `+ - * / ^`, and `%*%` from R 4.3 on.
+#' * `== != < <= > >=`, `& | !` and `is.na()`, which give 1 and 0 in a float tensor. A comparison
+#'   with `NaN` gives `NaN`.
+#' * `exp()`, `expm1()`, `log()`, `log2()`, `log10()`, `log1p()`, `sqrt()`, `abs()`, `sign()`,
+#'   `tanh()`, `sin()`, `cos()` and `lgamma()`.
+#' * `sum()`, `mean()`, `max()` and `min()`, which give a 1 x 1 tensor and accept `na.rm`.
+#' * `t()`, `aperm()`, `rbind()` and `cbind()`, and [indexing][tensor-indexing].
+#' * `dim()`, `dimnames()`, `length()`, `levels()`, `as.array()`, `as.matrix()`, `as.numeric()`,
+#'   `as.integer()`, `as.logical()`, `as.vector()`, `all.equal()`, `str()` and `print()`.
+#'
+#' @name tensor-generics
+#' @examples
+#' x <- ag_tensor(matrix(1:6, 2))
+#' log(x + 1) / max(x)
+#' as.matrix(t(x))
+#' mean(x > 2)
+NULL
+
+unsupported <- function(generic) {
+  abort("type", "`%s` does not work on tensors. Use it on `$data`, which has no gradient.", generic)
+}
+
+#' @export
+Ops.ag_tensor <- function(e1, e2) {
+  generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
+  if (generic == "^") return(ag_pow(e1, e2))
+  if (nargs() == 2L) return(apply_op(operators[[generic]] %||% unsupported(generic), list(A = e1, B = e2)))
+  switch(generic,
+    "+" = e1,
+    "-" = apply_op(ops$negate, list(x = e1)),
+    "!" = apply_op(operators[["=="]], list(A = e1, B = 0)),
+    unsupported(generic)
+  )
+}
+
+#' @export
+Math.ag_tensor <- function(x, ...) {
+  generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
+  switch(generic,
+    log = if (...length() == 0L) ag_log(x) else ag_div(ag_log(x), log(..1)),
+    log2 = ag_div(ag_log(x), log(2)),
+    log10 = ag_div(ag_log(x), log(10)),
+    apply_op(ops[[generic]] %||% unsupported(generic), list(x = x))
+  )
+}
+
+#' @export
+Summary.ag_tensor <- function(..., na.rm = FALSE) {
+  generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
+  way <- switch(generic,
+    sum = list(reduce = ag_sum, join = ag_add, neutral = 0),
+    max = list(reduce = ag_max, join = ag_maximum, neutral = -Inf),
+    min = list(reduce = ag_min, join = ag_minimum, neutral = Inf),
+    unsupported(generic)
+  )
+  parts <- list(...)
+  if (check_flag(na.rm, "na.rm")) parts <- lapply(parts, function(x) ag_where(is.na(x), way$neutral, x))
+  Reduce(way$join, lapply(parts, function(x) if (is.environment(x) || length(x) != 1L) way$reduce(x) else x))
+}
+
+#' @export
+mean.ag_tensor <- function(x, trim = 0, na.rm = FALSE, ...) {
+  check_number(trim, "trim", 0, 0)
+  if (check_flag(na.rm, "na.rm")) sum(x, na.rm = TRUE) / sum(!is.na(x)) else ag_mean(x)
+}
+
+#' @export
+is.na.ag_tensor <- function(x) apply_op(ops$is_nan, list(x = x))
+
+#' @rawNamespace if (getRversion() >= "4.3.0") S3method("%*%", ag_tensor)
+`%*%.ag_tensor` <- function(x, y) ag_matmul(x, y)
+
+#' @export
+t.ag_tensor <- function(x) ag_transpose(x)
+
+#' @export
+aperm.ag_tensor <- function(a, perm = NULL, ...) ag_permute(a, perm %||% rev(seq_along(dim_of(a))))
+
+#' @export
+rbind.ag_tensor <- function(..., deparse.level = 1) bind(list(...), 1L)
+
+#' @export
+cbind.ag_tensor <- function(..., deparse.level = 1) bind(list(...), 2L)
+
+# As in base R, a vector is one row or column, and a single number fills one.
+bind <- function(parts, along) {
+  parts <- Filter(Negate(is.null), parts)
+  across <- dim_of(Find(Negate(is_plain_vector), parts) %||% parts[[1]])[[3L - along]]
+  ag_cat(lapply(parts, function(x) {
+    if (!is_plain_vector(x)) return(x)
+    if (length(x) == 1L) x <- rep(x, across)
+    if (along == 1L) t(x) else x
+  }), along)
+}
+
+is_plain_vector <- function(x) is.atomic(x) && length(dim(x)) < 2L
+
+#' @export
+dim.ag_tensor <- function(x) .Call(C_dim, x, "x")
+
+#' @export
+dimnames.ag_tensor <- function(x) field(x, "dimnames")
+
+# Setting the attribute on the tensor's environment would corrupt it for all who hold it.
+#' @export
+`dim<-.ag_tensor` <- function(x, value) ag_reshape(x, value %||% length(x))
+
+#' @export
+length.ag_tensor <- function(x) if (.Call(C_is_empty, x)) 0L else as.integer(prod(dim_of(x)))
+
+#' @export
+levels.ag_tensor <- function(x) levels_of(x)
+
+#' @export
+as.array.ag_tensor <- function(x, ...) read_data(x)
+
+#' @export
+as.matrix.ag_tensor <- function(x, ...) as.matrix(read_data(x))
+
+#' @export
+as.double.ag_tensor <- function(x, ...) as.double(read_data(x))
+
+#' @export
+as.integer.ag_tensor <- function(x, ...) as.integer(read_data(x))
+
+#' @export
+as.logical.ag_tensor <- function(x, ...) as.logical(read_data(x))
+
+#' @export
+as.vector.ag_tensor <- function(x, mode = "any") as.vector(read_data(x), mode)
+
+#' @export
+all.equal.ag_tensor <- function(target, current, tolerance = NULL, ...) {
+  is_f32 <- function(x) is_ag_tensor(x) && dtype_of(x) == "f32"
+  precision <- if (is_f32(target) || is_f32(current)) 1e-5 else sqrt(.Machine$double.eps)
+  plain <- function(x) if (!is_ag_tensor(x)) x else if (!.Call(C_is_empty, x)) read_data(x)
+  all.equal(plain(target), plain(current), tolerance = tolerance %||% precision, ...)
+}

@@ -1,0 +1,55 @@
+#' vulkgrad: tensors, gradients and small neural nets on any GPU
+#'
+#' @section Topics:
+#' * Devices and precision: [ag_device()], [ag_dtype()], [ag_devices()], [ag_memory_stats()].
+#' * Tensors: [ag_tensor()], [ag_zeros()], [ag_cast()], [tensor-generics], [tensor-indexing].
+#' * Gradients: [with_grad_tape()], [backward()], [ag_gradcheck()].
+#' * Operations: [ag_add()], [ag_exp()], [ag_relu()], [ag_softmax()], [ag_matmul()], [ag_sum()],
+#'   [ag_reshape()].
+#' * Losses: [ag_mse_loss()], [ag_softmax_cross_entropy_loss()].
+#' * Layers: [ag_linear()], [ag_sequential()], [ag_module()], [ag_dropout()], [ag_batch_norm()],
+#'   [ag_embedding()], [ag_train()].
+#' * Training: [optimizer_adam()], [lr_scheduler_step()], [clip_grad_norm()], [ag_dataloader()].
+#'
+#' @section Conventions:
+#' **Layout** is R's: column-major, with samples along the last dimension. A tensor has 2 to 6
+#' dimensions and at most `2^31 - 1` elements; on a GPU it also has at most 4 GiB, or the device's
+#' own limit. A plain vector becomes one column. Extents of zero are legal.
+#'
+#' **Broadcasting** aligns from the first dimension. An extent of 1, or a missing trailing one,
+#' stretches; nothing is recycled.
+#'
+#' **Operands** may be tensors, arrays or numbers. An op runs on the GPU if one operand is there,
+#' and in the widest float dtype among its tensors. Arithmetic and comparisons on `"i32"` tensors
+#' are done in that float dtype, which for `"f32"` is exact up to `2^24`.
+#'
+#' **Randomness** follows [set.seed()]. A seed gives the same weights and masks on both devices.
+#'
+#' @section Errors:
+#' Every error has the class `vulkgrad_error` and one of `vulkgrad_shape_error`,
+#' `vulkgrad_type_error`, `vulkgrad_index_error`, `vulkgrad_value_error`, `vulkgrad_device_error`,
+#' `vulkgrad_memory_error`, `vulkgrad_file_error` and `vulkgrad_compile_error`. Warnings have the
+#' class `vulkgrad_warning`.
+#'
+#' @section Environment variables:
+#' * `VULKGRAD_GPU`: the GPU to open, by index or by part of its name.
+#' * `VULKGRAD_THREADS`: the initial number of CPU threads.
+#' * `VULKGRAD_CPU_ISA`: the widest instruction set to use: `portable`, `avx2` or `avx512`.
+#' * `VULKGRAD_VALIDATE`: if set, runs under the Khronos validation layer.
+#' * `R_USER_CACHE_DIR`: where compiled GPU pipelines are kept, at most 32 MB for each device; see
+#'   [tools::R_user_dir()].
+#'
+#' @useDynLib vulkgrad, .registration = TRUE, .fixes = "C_"
+#' @keywords internal
+"_PACKAGE"
+
+# The defaults, and whatever is being recorded.
+state <- new.env(parent = emptyenv())
+
+.onLoad <- function(libname, pkgname) {
+  state$tape <- NULL
+  state$gradients_as_tensors <- FALSE
+  set_defaults("cpu", "f32", reference_mode = FALSE)
+  .Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA"))
+  .Call(C_threads, initial_threads())
+}
