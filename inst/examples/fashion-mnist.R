@@ -1,0 +1,59 @@
+# Trains a 784-256-128-10 net on Fashion-MNIST (Zalando Research), on a GPU if there is one.
+# usage: Rscript fashion-mnist.R [FOLDER]   The default is where Debian's dataset-fashion-mnist is.
+library(vulkgrad)
+
+folder <- c(commandArgs(trailingOnly = TRUE), "/usr/share/datasets/fashion-mnist")[[1]]
+
+# An IDX file has a rank, its extents, then bytes. Gives one column for each sample.
+read_idx <- function(name) {
+  path <- file.path(folder, name)
+  if (!file.exists(path)) stop(path, " is missing. Name the folder that holds Fashion-MNIST.", call. = FALSE)
+  file <- gzfile(path, "rb")
+  on.exit(close(file))
+  rank <- as.integer(readBin(file, "raw", 4)[[4]])
+  extents <- readBin(file, "integer", rank, endian = "big")
+  matrix(as.integer(readBin(file, "raw", prod(extents))), ncol = extents[[1]])
+}
+
+read_set <- function(prefix) {
+  list(
+    x = read_idx(paste0(prefix, "-images-idx3-ubyte.gz")) / 255,
+    y = read_idx(paste0(prefix, "-labels-idx1-ubyte.gz"))
+  )
+}
+
+if (ag_gpu_available()) ag_device("gpu")
+cat("Device:", ag_device_info()$name, "\n")
+train <- read_set("train")
+test <- read_set("t10k")
+
+set.seed(1)
+epochs <- 5
+model <- ag_sequential(ag_linear(784, 256, "relu"), ag_linear(256, 128, "relu"), ag_linear(128, 10))
+optimizer <- optimizer_adam(model$parameters(), lr = 1e-3)
+loader <- ag_dataloader(train$x, train$y, batch_size = 128)
+test_images <- ag_tensor(test$x)
+
+train_step <- function(x, y) {
+  loss <- with_grad_tape(ag_softmax_cross_entropy_loss(model$forward(x), y))
+  optimizer$step(backward(loss))
+  optimizer$zero_grad()
+  loss
+}
+
+began <- Sys.time()
+seconds <- function() as.numeric(Sys.time() - began, units = "secs")
+for (epoch in seq_len(epochs)) {
+  loader$reset()
+  total <- 0
+  while (loader$has_next()) {
+    batch <- loader$next_batch()
+    total <- total + train_step(batch$x, batch$y)
+  }
+  accuracy <- mean(ag_argmax(model$forward(test_images), base = 0)$data == test$y)
+  cat(sprintf(
+    "Epoch %d of %d: loss %.4f, test accuracy %.2f%%, %.2f s\n",
+    epoch, epochs, as.numeric(total) / loader$n_batches(), 100 * accuracy, seconds()
+  ))
+}
+cat(sprintf("Test accuracy %.2f%% after %.2f s.\n", 100 * accuracy, seconds()))

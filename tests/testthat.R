@@ -1,0 +1,4 @@
+library(testthat)
+library(vulkgrad)
+
+test_check("vulkgrad")

@@ -1,0 +1,52 @@
+# Tests keep their compiled pipelines out of the user's cache.
+Sys.setenv(R_USER_CACHE_DIR = file.path(tempdir(), "cache"))
+
+has_gpu <- ag_gpu_available()
+if (!has_gpu && nzchar(Sys.getenv("VULKGRAD_TEST_NEEDS_GPU"))) {
+  stop("The tests need a Vulkan device. ", tryCatch(ag_device("gpu"), warning = conditionMessage))
+}
+
+skip_without_gpu <- function() testthat::skip_if_not(has_gpu, "no Vulkan device")
+
+# Software devices are too slow for the largest cases.
+has_real_gpu <- has_gpu && ag_devices()$type[[.Call(vulkgrad:::C_gpu_index)]] != "software"
+
+local_defaults <- function(device = "cpu", dtype = "f32", envir = parent.frame()) {
+  previous <- list(device = ag_device(device), dtype = ag_dtype(dtype))
+  withr::defer(envir = envir, {
+    ag_device(previous$device)
+    ag_dtype(previous$dtype)
+  })
+}
+
+# Runs a test once for each device, where it is the default and is named by `device`.
+test_devices <- function(description, code, placements = c(cpu = "f32", gpu = "f32")) {
+  code <- substitute(code)
+  for (i in seq_along(placements)) {
+    device <- names(placements)[[i]]
+    dtype <- placements[[i]]
+    test <- bquote(testthat::test_that(.(sprintf("%s (%s, %s)", description, device, dtype)), {
+      if (device == "gpu") skip_without_gpu()
+      local_defaults(device, dtype)
+      withr::local_seed(1)
+      .(code)
+    }))
+    eval(test, list2env(list(device = device, dtype = dtype), parent = parent.frame()))
+  }
+}
+
+every_placement <- c(cpu = "f32", cpu = "f64", gpu = "f32")
+
+# Runs code in a new R process that has this package, and returns its value.
+in_new_process <- function(code, env = character()) {
+  script <- withr::local_tempfile(fileext = ".R")
+  result <- withr::local_tempfile(fileext = ".rds")
+  writeLines(deparse(bquote(saveRDS(.(code), .(result)))), script)
+  libraries <- paste(.libPaths(), collapse = .Platform$path.sep)
+  withr::local_envvar(c(R_LIBS = libraries, R_TESTS = "", env))
+  output <- suppressWarnings(system2(file.path(R.home("bin"), "Rscript"), shQuote(script), stdout = TRUE, stderr = TRUE, timeout = 300))
+  if (!is.null(attr(output, "status"))) stop(paste(c("The process failed:", output), collapse = "\n"))
+  readRDS(result)
+}
+
+no_driver <- c(VK_ICD_FILENAMES = "none", VK_DRIVER_FILES = "none", VULKGRAD_VALIDATE = "")

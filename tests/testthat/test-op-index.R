@@ -1,0 +1,63 @@
+test_devices("random selections and replacements match base R", {
+  random_index <- function(n) switch(sample(4, 1), sample(n, 3, TRUE), -sample(n, 1), runif(n) < 0.5, seq_len(n))
+  for (trial in 1:25) {
+    x <- normal(4, 5, 3)
+    index <- lapply(dim(x), random_index)
+    expected <- do.call(`[`, c(list(x), index, drop = FALSE))
+    expect_identical(do.call(`[`, c(list(ag_tensor(x)), index))$data, expected)
+    value <- list(value = normal(dim(expected)))
+    expect_identical(do.call(`[<-`, c(list(ag_tensor(x)), index, value))$data, do.call(`[<-`, c(list(x), index, value)))
+  }
+})
+
+test_devices("many repeated ids are all summed", {
+  ids <- sample(50, 5000, replace = TRUE)
+  expect_close(gradient_of(function(x) x[ids], numeric(60)), tabulate(ids, 60), 0)
+})
+
+test_devices("i32 values stay exact through every rearrangement", {
+  big <- matrix(c(2147483647L, -2147483647L, 16777217L, 2139095041L, -1L, 5L), 2)
+  x <- ag_tensor(big, dtype = "i32")
+  expect_identical(ag_reshape(t(x), 6)$data, matrix(t(big)))
+  expect_identical(cbind(x, x)[2:1, c(6, 2)]$data, big[2:1, c(3, 2)])
+  x[1, 1] <- 16777219
+  expect_identical(x$data, replace(big, 1, 16777219L))
+})
+
+test_devices("names, levels and missing indices work", {
+  x <- ag_tensor(matrix(1:4, 2, dimnames = list(c("a", "b"), NULL)))
+  expect_close(x["b", ], t(c(2, 4)))
+  expect_close(x[], matrix(1:4, 2))
+  expect_close(x[x$data > 2], matrix(3:4))
+  expect_identical(dim(x[0, ]), c(0L, 2L))
+  expect_identical(dim(x[NULL, ]), c(0L, 2L))
+  expect_identical(levels(ag_tensor(factor(c("u", "v")))[2:1]), c("u", "v"))
+})
+
+test_devices("replacement makes a new tensor, but changes a parameter in place", {
+  x <- ag_tensor(1:3)
+  y <- x
+  y[2] <- 9
+  expect_close(x, 1:3)
+  layer <- ag_linear(2, 2)
+  before <- layer$W
+  layer$W[1, ] <- 0
+  expect_identical(layer$W, before)
+  expect_close(before[1, ], c(0, 0))
+})
+
+test_devices("bad indices and shapes are refused", {
+  x <- ag_tensor(matrix(1:6, 2))
+  for (index in list(3, NA, c(1, -1), c(TRUE, TRUE, TRUE), "a", Inf, ag_tensor(0, dtype = "i32"))) {
+    expect_refusal(x[index, ], "index")
+  }
+  expect_refusal(x[1, 1, 1], "index")
+  expect_refusal(x[x > 2], "type", "ag_where")
+  expect_refusal(x[1, ] <- 1:2, "shape")
+  expect_refusal(ag_reshape(x, 4, 2), "shape", "2 x 3.*4 x 2")
+  expect_refusal(ag_reshape(x, 4, -1), "shape")
+  expect_refusal(ag_reshape(x, c(1, 1, 1, 1, 1, 2, 3)), "shape", "at most 6")
+  expect_refusal(ag_permute(x, c(1, 1)), "index")
+  expect_refusal(ag_cat(list(x, t(x)), 1), "shape", "2 x 3 and 3 x 2")
+  expect_close(x, matrix(1:6, 2))
+})

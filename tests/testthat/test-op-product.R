@@ -1,0 +1,85 @@
+# Small whole numbers make every sum exact, so a product must be right to the bit.
+small_whole <- function(rows, columns) matrix(sample(-3:3, rows * columns, replace = TRUE), rows, columns)
+
+expect_exact_products <- function(m, k, n) {
+  a <- small_whole(m, k)
+  b <- small_whole(k, n)
+  expected <- a %*% b
+  forms_of <- function(x) list(ag_tensor(x), t(ag_tensor(t(x))))
+  for (left in forms_of(a)) {
+    for (right in forms_of(b)) expect_close(ag_matmul(left, right), expected, 0, label = paste(m, k, n))
+  }
+  bias <- small_whole(m, 1)
+  expect_close(affine(ag_tensor(a), b, bias, "relu"), pmax(expected + c(bias), 0), 0, label = paste("layer", m, k, n))
+}
+
+test_devices("products are exact in all four forms, whichever kernel runs", placements = every_placement, {
+  sizes <- list(
+    c(129, 517, 101), c(384, 20, 388), c(771, 35, 769), c(772, 36, 768), c(8, 4100, 5), c(68, 2200, 300),
+    c(1, 5000, 1), c(2049, 17, 2051), c(2048, 36, 2052)
+  )
+  for (size in sizes) expect_exact_products(size[[1]], size[[2]], size[[3]])
+})
+
+test_devices("products of random sizes are exact", placements = every_placement, {
+  for (trial in 1:12) expect_exact_products(sample(90, 1), sample(90, 1), sample(90, 1))
+})
+
+test_that("the other instruction sets multiply large operands rightly", {
+  withr::defer(.Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA")))
+  withr::local_seed(1)
+  for (isa in c("portable", "avx2")) {
+    .Call(C_choose_kernels, isa)
+    expect_exact_products(403, 1031, 207)
+  }
+})
+
+test_devices("a batch of large products is exact", {
+  a <- array(small_whole(70, 33 * 40), c(70, 33, 40))
+  b <- array(small_whole(33, 68 * 40), c(33, 68, 40))
+  expect_close(ag_bmm(a, b), batched_product(a, b), 0)
+})
+
+test_devices("f32 operands are not rounded to half precision", {
+  x <- matrix(1 + 2^-12, 64, 64)
+  expect_identical(ag_matmul(x, diag(64))$data, x)
+})
+
+test_devices("what freed memory held does not leak into a product", {
+  for (size in c(3 * 33, 33 * 5, 15, 4096)) ag_free(ag_zeros(size) + NaN)
+  expect_close(ag_matmul(ag_ones(c(3, 33)), ag_ones(c(33, 5))), matrix(33, 3, 5), 0)
+  framed <- ag_tensor(cbind(rbind(matrix(1, 5, 6), NaN), Inf))[1:5, 1:6]
+  expect_close(ag_matmul(framed, t(framed)), matrix(6, 5, 5), 0)
+})
+
+test_devices("zero extents are legal", {
+  expect_close(ag_matmul(matrix(0, 2, 0), matrix(0, 0, 3)), matrix(0, 2, 3))
+  expect_identical(dim(ag_matmul(matrix(0, 0, 2), matrix(0, 2, 3))), c(0L, 3L))
+  layer <- ag_linear(3, 2, "relu")
+  backward(with_grad_tape(sum(layer$forward(matrix(0, 3, 0)))))
+  expect_close(layer$W$grad, matrix(0, 2, 3))
+})
+
+test_devices("factors that do not fit are shown", {
+  expect_refusal(ag_matmul(normal(2, 3), normal(4, 5)), "shape", "2 x 3 by 4 x 5")
+  expect_refusal(ag_matmul(normal(2, 3, 2), normal(3, 5, 3)), "shape", "2 x 3 x 2")
+  expect_refusal(ag_bmm(normal(2, 3, 2), normal(3, 5)), "shape", "must be equal")
+})
+
+test_that("%*% dispatches where R lets it", {
+  multiply <- if (getRversion() >= "4.3.0") `%*%` else `%*%.ag_tensor`
+  expect_close(multiply(ag_tensor(diag(2)), 3:4), matrix(3:4))
+})
+
+test_that("results do not depend on the number of threads", {
+  withr::local_seed(1)
+  a <- ag_tensor(normal(300, 700))
+  compute <- function(threads) {
+    previous <- ag_threads(threads)
+    on.exit(ag_threads(previous))
+    lapply(list(ag_matmul(a, t(a)), sum(a), ag_sum(a, 1), ag_softmax(a), tanh(a), a[300:1, ]), as.array)
+  }
+  expect_identical(compute(2), compute(1))
+  skip_on_cran()
+  expect_identical(compute(7), compute(1))
+})

@@ -1,0 +1,62 @@
+cases <- op_cases()
+
+for (family in names(cases)) {
+  test_devices(sprintf("%s ops match base R in value and gradient", family), placements = every_placement, {
+    for (i in seq_along(cases[[family]])) check_op_case(cases[[family]][[i]], paste(family, i))
+  })
+}
+
+test_that("every instruction set gives the right results", {
+  withr::defer(.Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA")))
+  withr::local_seed(1)
+  for (isa in c("portable", "avx2")) {
+    .Call(C_choose_kernels, isa)
+    for (dtype in c("f32", "f64")) {
+      local_defaults("cpu", dtype)
+      for (case in do.call(c, cases)) check_op_case(case, paste(isa, dtype))
+    }
+  }
+})
+
+test_that("every exported op has a case", {
+  not_ops <- c(
+    "ag_device", "ag_dtype", "ag_default_device", "ag_default_dtype", "ag_gpu_available", "ag_devices",
+    "ag_device_info", "ag_synchronize", "ag_memory_stats", "ag_perf_stats", "ag_free", "ag_empty_cache",
+    "ag_threads", "ag_param", "ag_to_device", "ag_no_grad", "ag_gradcheck", "ag_zeros", "ag_ones",
+    "ag_rand", "ag_randn", "ag_sequential", "ag_module", "ag_train", "ag_eval", "ag_dataloader"
+  )
+  used <- unlist(lapply(do.call(c, cases), function(case) all.names(body(case$op))))
+  exported <- grep("^ag_", getNamespaceExports("vulkgrad"), value = TRUE)
+  expect_identical(setdiff(exported, c(used, not_ops)), character())
+})
+
+test_that("every elementwise formula has a case", {
+  seen <- new.env()
+  note <- function(op) assign(deparse1(op$value), TRUE, seen)
+  suppressMessages(trace("apply_op", bquote(.(note)(op)), where = asNamespace("vulkgrad"), print = FALSE))
+  withr::defer(suppressMessages(untrace("apply_op", where = asNamespace("vulkgrad"))))
+  for (case in do.call(c, cases)) do.call(case$op, lapply(case$inputs, ag_tensor))
+  formulas <- vapply(c(operators, ops), function(op) deparse1(op$value), "")
+  expect_identical(names(formulas)[!formulas %in% ls(seen, all.names = TRUE)], character())
+})
+
+test_that("the table's check fails on a wrong value and on a wrong gradient", {
+  x <- list(matrix(c(1, 2, 3)))
+  expect_failure(check_op_case(op_case(ag_exp, x, expm1, gradient = FALSE), "value"))
+  halved <- op_case(function(x) x * ag_detach(x), x, function(x) x^2)
+  expect_error(check_op_case(halved, "gradient"), class = "expectation_failure")
+})
+
+test_devices("random views of random shapes broadcast and reduce as in base R", {
+  for (trial in 1:25) {
+    extents <- sample(c(1, 2, 3, 4, 5, 8), sample(2:6, 1), replace = TRUE)
+    perm <- sample(length(extents))
+    a <- normal(extents)
+    b <- normal(ifelse(runif(length(extents)) < 0.4, 1, extents[perm]))
+    along <- sample(length(extents), sample(length(extents), 1))
+    expected <- broadcasting(`*`)(aperm(a, perm), b)
+    product <- aperm(ag_tensor(a), perm) * b
+    expect_close(product, expected)
+    expect_close(ag_sum(product, along = along), reduce_along(expected, along, sum), floor = sqrt(sum(expected^2)))
+  }
+})

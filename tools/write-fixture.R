@@ -1,0 +1,38 @@
+# Writes the fixture for a new version of the saved format. Never rewrite a released one.
+# usage: Rscript tools/write-fixture.R tests/testthat/fixtures/format-N.rds
+library(vulkgrad)
+path <- commandArgs(trailingOnly = TRUE)[[1]]
+stopifnot(!file.exists(path))
+set.seed(1)
+
+forward <- eval(quote(function(self, x) self$gain * self$dense$forward(x)), baseenv())
+model <- ag_sequential(
+  ag_embedding(5, 3), ag_batch_norm(3), ag_dropout(0),
+  ag_module(forward, gain = ag_param(2), dense = ag_linear(3, 1, "tanh"))
+)
+optimizer <- optimizer_adamw(model$parameters(), lr = 0.1)
+scheduler <- lr_scheduler_cosine(optimizer, 5)
+loader <- ag_dataloader(rep(0:4, 2), runif(10), batch_size = 5)
+
+step <- function() {
+  batch <- loader$next_batch()
+  grads <- backward(with_grad_tape(ag_mse_loss(model$forward(batch$x), batch$y)))
+  optimizer$step(grads)
+  optimizer$zero_grad()
+  scheduler$step()
+  grads
+}
+
+grads <- step()
+key <- as.character(model$layers[[1]]$weight$id)
+saved <- unserialize(serialize(connection = NULL, list(
+  model = model, optimizer = optimizer, scheduler = scheduler, loader = loader,
+  grads = grads, key = key, gradient = grads[[key]],
+  double = ag_tensor(c(a = pi, b = NaN), dtype = "f64"), factor = ag_tensor(factor(c("v", "u")))
+)))
+
+step()
+saved$next_rate <- optimizer$lr
+saved$next_prediction <- ag_eval(model)$forward(0:4)$data
+saved$next_mean <- model$layers[[2]]$running_mean
+saveRDS(saved, path)
