@@ -15,96 +15,39 @@
 #' w$grad
 #' @export
 backward <- function(loss, retain = FALSE) {
-  found <- differentiate(loss, check_flag(retain, "retain"))
-  grads <- new.env(parent = emptyenv())
-  for (key in names(found)) {
-    leaf <- found[[key]]
-    .Call(C_accumulate, gradient_cell(leaf$parameter), leaf$gradient, leaf$parameter)
-    makeActiveBinding(key, gradient_binding(leaf$gradient, leaf$parameter), grads)
+  if (!is.environment(loss)) check_tensor(loss, "loss")
+  if (!missing(retain)) check_flag(retain, "retain")
+  invisible(differentiate(loss, retain, TRUE))
+}
+
+# Walks the tape back from the loss. An entry is a parameter, or an op's rule, saved values and needs.
+differentiate <- function(loss, retain, add_to_grad) {
+  walk <- .Call(C_start_walk, loss, retain)
+  outer <- state$tape
+  on.exit(state$tape <- outer)
+  state$tape <- NULL
+  entries <- walk[[1L]]
+  gradients <- walk[[2L]]
+  for (i in seq.int(length(gradients), 1L)) {
+    entry <- entries[[i]]
+    if (is.environment(entry) || is.null(gradients[[i]])) next
+    .Call(C_propagate, walk, i, entry[[1L]](gradients[[i]], entry[[2L]], entry[[3L]]), retain)
   }
-  invisible(grads)
+  .Call(C_finish_walk, walk, retain, add_to_grad, gradient_accessor, parent.env(environment()))
+}
+
+gradient_accessor <- quote(function(value) gradient_access(cell, parameter, value))
+
+gradient_access <- function(cell, parameter, value) {
+  if (missing(value)) read_gradient(cell, parameter) else write_gradient(cell, parameter, value)
 }
 
 gradient_key <- function(parameters) as.character(.Call(C_id_of, parameters))
 
-gradient_binding <- function(cell, parameter) {
-  force(cell)
-  force(parameter)
-  function(value) gradient_access(cell, parameter, value)
-}
-
-gradient_access <- function(cell, parameter, value) {
-  if (!missing(value)) return(write_gradient(cell, parameter, value))
-  if (!state$gradients_as_tensors) return(read_gradient(cell, parameter))
-  if (!.Call(C_is_empty, cell)) cell
-}
-
 # For each parameter: a tensor, an array that the user put there, or NULL.
 gradients_in <- function(grads, parameters) {
-  if (is.null(grads)) return(lapply(parameters, held_gradient))
-  if (is.list(grads) && !is.null(names(grads))) return(grads[gradient_key(parameters)])
-  if (!is.environment(grads) || is.object(grads)) refuse(grads, "grads", "the result of backward()", FALSE)
-  on.exit(state$gradients_as_tensors <- FALSE)
-  state$gradients_as_tensors <- TRUE
-  mget(gradient_key(parameters), grads, ifnotfound = list(NULL))
-}
-
-loss_origin <- function(loss) {
-  extents <- dim_of(check_tensor(loss, "loss"))
-  if (any(extents != 1L)) {
-    abort("shape", "`loss` must be 1 x 1, not %s. Reduce it with ag_sum() or ag_mean().", format_dim(extents))
+  if (!is.null(grads) && (!is.environment(grads) || is.object(grads))) {
+    refuse(grads, "grads", "the result of backward()", FALSE)
   }
-  .Call(C_origin, loss) %||% abort(
-    "value", "`loss` was not recorded. Compute it inside with_grad_tape(), from at least one parameter."
-  )
-}
-
-abort_spent <- function() {
-  abort("value", "The tape is spent: backward() has freed what it saved. Pass `retain = TRUE` to all but the last call.")
-}
-
-# Walks the tape back from the loss. Returns an environment that has, under each parameter's key,
-# the `parameter` and its `gradient`.
-differentiate <- function(loss, retain) {
-  origin <- loss_origin(loss)
-  tape <- origin[[1L]]
-  entries <- tape$entries
-  spent <- tape$spent
-  last <- origin[[2L]] - spent
-  if (last < 1L) abort_spent()
-  outer <- state$tape
-  on.exit(state$tape <- outer)
-  state$tape <- NULL
-  if (!retain) spend(tape)
-
-  pending <- vector("list", last)
-  pending[[last]] <- filled_like(loss, 1)
-  leaves <- new.env(parent = emptyenv())
-  for (i in seq.int(length(entries), 1L)) {
-    entry <- entries[[i]]
-    g <- if (i <= last) pending[[i]]
-    gradients <- if (!is.null(g)) entry$rule(g, entry$saved, entry$needs)
-    for (j in if (!is.null(g)) seq_along(entry$needs)[entry$needs]) {
-      target <- entry$targets[[j]]
-      if (!is.integer(target)) {
-        add_to_leaf(leaves, target, gradients[[j]], entry$forms[[j]])
-        next
-      }
-      if (target <= spent) abort_spent()
-      pending[[target - spent]] <- .Call(C_accumulate, pending[[target - spent]], gradients[[j]], entry$forms[[j]])
-    }
-    .Call(C_release, list(g, gradients, if (!retain) entry$saved))
-  }
-  leaves
-}
-
-spend <- function(tape) {
-  tape$entries <- list()
-  tape$spent <- tape$size
-}
-
-add_to_leaf <- function(leaves, parameter, gradient, form) {
-  key <- gradient_key(list(parameter))
-  total <- .Call(C_accumulate, leaves[[key]]$gradient, gradient, form)
-  leaves[[key]] <- list(parameter = parameter, gradient = total)
+  .Call(C_gradients_in, grads, parameters)
 }

@@ -92,16 +92,16 @@ loader_reset <- function(self) {
 }
 
 loader_n_batches <- function(self) {
-  batches <- field(self, "n") / field(self, "batch_size")
-  as.integer(if (field(self, "drop_last")) floor(batches) else ceiling(batches))
+  batches <- .subset2(self, "n") / .subset2(self, "batch_size")
+  as.integer(if (.subset2(self, "drop_last")) floor(batches) else ceiling(batches))
 }
 
-loader_has_next <- function(self) field(self, "served") < loader_n_batches(self)
+loader_has_next <- function(self) .subset2(self, "served") < loader_n_batches(self)
 
 # The order as an i32 tensor beside the data, sent once for each order.
 device_order <- function(self) {
-  sent <- field(self, ".sent")
-  if (!identical(sent$order, field(self, "order"))) {
+  sent <- .subset2(self, ".sent")
+  if (!identical(sent$order, .subset2(self, "order"))) {
     if (length(self$order) != self$n) abort("shape", "`$order` has %d positions for %d samples.", length(self$order), self$n)
     sent <- list(order = self$order, tensor = checked_ids(self$order, self$.data$x, 1L, self$n, NULL))
     self$.sent <- sent
@@ -111,16 +111,16 @@ device_order <- function(self) {
 
 loader_next_batch <- function(self) {
   if (!loader_has_next(self)) abort("index", "The loader has no more batches. Call `$reset()` to start again.")
-  served <- field(self, "served")
-  size <- field(self, "batch_size")
-  positions <- .Call(C_slice, device_order(self), 1L, served * size + 1L, min(size, field(self, "n") - served * size))
+  served <- .subset2(self, "served")
+  size <- .subset2(self, "batch_size")
+  positions <- .Call(C_slice, device_order(self), 1L, served * size + 1L, min(size, .subset2(self, "n") - served * size))
   batch <- list(x = NULL, y = NULL)
-  data <- field(self, ".data")
+  data <- .subset2(self, ".data")
   for (name in names(data)) {
     part <- data[[name]]
     picked <- .Call(C_gather, part, length(dim_of(part)), positions, 1L)
-    if (device_of(picked) != field(self, "device")) {
-      picked <- .Call(C_convert, picked, device_for_restored(field(self, "device")), NULL, name)
+    if (device_of(picked) != .subset2(self, "device")) {
+      picked <- .Call(C_convert, picked, device_for_restored(.subset2(self, "device")), NULL, name)
     }
     batch[[name]] <- with_levels_of(picked, part)
   }

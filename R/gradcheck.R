@@ -30,12 +30,12 @@ ag_gradcheck <- function(fn, inputs, eps = 1e-5, atol = 1e-4, verbose = FALSE, q
   on.exit(state$statistics_frozen <- NULL)
   state$statistics_frozen <- TRUE
   loss <- with_grad_tape(evaluate())
-  unrecorded <- is_ag_tensor(loss) && length(loss) == 1L && is.null(.Call(C_origin, loss))
-  found <- if (!unrecorded) differentiate(loss, retain = FALSE)
+  unrecorded <- is_ag_tensor(loss) && length(loss) == 1L && !.Call(C_is_recorded, loss)
+  found <- if (!unrecorded) differentiate(check_tensor(loss, "fn(inputs)"), retain = FALSE, add_to_grad = FALSE)
   passed <- TRUE
   for (i in checked) {
     x <- inputs[[i]]
-    exact <- read_gradient(found[[gradient_key(list(x))]]$gradient, x) %||% array(0, dim(x))
+    exact <- found[[gradient_key(list(x))]] %||% array(0, dim(x))
     approximate <- central_differences(evaluate, x, eps)
     allowed <- atol + if (dtype_of(x) == "f32") 1e-5 * max(abs(approximate), 0) else 0
     matches <- isTRUE(all(abs(exact - approximate) <= allowed))

@@ -43,30 +43,29 @@ buffer_access <- function(buffer, name, value) {
   write_data(buffer, value)
 }
 
-#' @export
-layer_forward.ag_batch_norm <- function(self, x, ...) {
+ag_batch_norm_forward <- function(self, x) {
   extents <- dim_of(x)
-  features <- field(self, "num_features")
+  features <- .subset2(self, "num_features")
   axis <- if (length(extents) >= 4L) length(extents) - 1L else 1L
   if (extents[[axis]] != features) {
     abort("shape", "`x` is %s, but this layer needs %d features along dimension %d.", format_dim(extents), features, axis)
   }
   per_feature <- function(values) if (axis == 1L) values else in_shape(values, c(rep(1L, axis - 1L), features))
-  gamma <- field(self, "gamma")
-  running <- field(self, ".buffers")
+  gamma <- .subset2(self, "gamma")
+  running <- .subset2(self, ".buffers")
   x <- as_operand(x, gamma, "x")
-  if (field(self, "training") && prod(extents) > 0) {
+  if (.subset2(self, "training") && prod(extents) > 0) {
     center <- ag_mean(x, dim = axis)
     deviation <- ag_sub(x, center)
     variance <- ag_mean(ag_pow(deviation, 2), dim = axis)
-    track(running$running_mean, center, field(self, "momentum"))
-    track(running$running_var, variance, field(self, "momentum"))
+    track(running$running_mean, center, .subset2(self, "momentum"))
+    track(running$running_var, variance, .subset2(self, "momentum"))
   } else {
     deviation <- ag_sub(x, per_feature(running$running_mean))
     variance <- per_feature(running$running_var)
   }
-  scale <- ag_div(per_feature(gamma), ag_sqrt(ag_add(variance, field(self, "eps"))))
-  ag_add(ag_mul(deviation, scale), per_feature(field(self, "beta")))
+  scale <- ag_div(per_feature(gamma), ag_sqrt(ag_add(variance, .subset2(self, "eps"))))
+  ag_add(ag_mul(deviation, scale), per_feature(.subset2(self, "beta")))
 }
 
 track <- function(running, batch, momentum) {

@@ -20,15 +20,14 @@ ag_sequential <- function(...) {
   new_layer("ag_sequential", layers = layers)
 }
 
-#' @export
-layer_forward.ag_sequential <- function(self, x, ...) {
-  for (layer in field(self, "layers")) x <- if (is.function(layer)) layer(x) else field(layer, "forward")(x)
+ag_sequential_forward <- function(self, x) {
+  for (layer in .subset2(self, "layers")) x <- if (is.function(layer)) layer(x) else .subset2(layer, "forward")(x)
   x
 }
 
 #' @export
 layer_members.ag_sequential <- function(self) {
-  layers <- field(self, "layers")
+  layers <- .subset2(self, "layers")
   structure(layers, names = sprintf("layer%d", seq_along(layers)))
 }
 
@@ -65,12 +64,11 @@ ag_module <- function(forward, ...) {
   list2env(members, new_layer("ag_module", .forward = forward, .members = labels))
 }
 
-#' @export
-layer_forward.ag_module <- function(self, x, ...) field(self, ".forward")(self, x, ...)
+ag_module_forward <- function(self, x, ...) .subset2(self, ".forward")(self, x, ...)
 
 # Layers and parameters that were assigned later count too.
 #' @export
 layer_members.ag_module <- function(self) {
   present <- setdiff(ls(self), c("training", "forward", "parameters", "params"))
-  mget(union(intersect(field(self, ".members"), present), present), self)
+  mget(union(intersect(.subset2(self, ".members"), present), present), self)
 }

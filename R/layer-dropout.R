@@ -14,11 +14,10 @@ ag_dropout <- function(rate) new_layer("ag_dropout", rate = check_rate(rate), .s
 
 check_rate <- function(rate) check_number(rate, "rate", 0, 1, open = "max")
 
-#' @export
-layer_forward.ag_dropout <- function(self, x, ...) {
+ag_dropout_forward <- function(self, x) {
   x <- as_tensor(x)
-  rate <- check_rate(field(self, "rate"))
-  if (!field(self, "training") || rate == 0) return(x)
+  rate <- check_rate(.subset2(self, "rate"))
+  if (!.subset2(self, "training") || rate == 0) return(x)
   if (dtype_of(x) == "i32") x <- ag_cast(x, state$dtype)
   draw <- uniform(dim_of(x), device_of(x), dtype_of(x))
   # The draws are odd multiples of 2^-24, so they never tie with this threshold in any dtype.

@@ -24,11 +24,10 @@ ag_embedding <- function(vocab_size, dim, base = 0, keep_shape = FALSE) {
   )
 }
 
-#' @export
-layer_forward.ag_embedding <- function(self, x, ...) {
-  weight <- field(self, "weight")
+ag_embedding_forward <- function(self, x) {
+  weight <- .subset2(self, "weight")
   extents <- dim_of(weight, "weight")
-  base <- id_base(x, field(self, "base"))
+  base <- id_base(x, .subset2(self, "base"))
   out <- gather(weight, 2L, checked_ids(x, weight, base, extents[[2L]], "x"), base)
-  if (field(self, "keep_shape")) reshape(out, c(extents[[1L]], dim_of(x))) else out
+  if (.subset2(self, "keep_shape")) reshape(out, c(extents[[1L]], dim_of(x))) else out
 }

@@ -35,14 +35,6 @@ uniform_parameter <- function(rows, columns, limit) {
   ag_param(matrix(stats::runif(count, -limit, limit), rows, columns))
 }
 
-#' @export
-layer_forward.ag_linear <- function(self, x, ...) {
-  W <- field(self, "W")
-  if (dim_of(x)[[1L]] != dim_of(W, "W")[[2L]]) {
-    abort(
-      "shape", "`x` is %s, but this layer's `W` is %s and needs %d rows. Samples are columns.",
-      format_dim(dim_of(x)), format_dim(dim_of(W)), dim_of(W)[[2L]]
-    )
-  }
-  affine(W, x, field(self, "b"), field(self, "activation") %||% "none")
+ag_linear_forward <- function(self, x) {
+  affine(.subset2(self, "W"), x, .subset2(self, "b"), .subset2(self, "activation"))
 }

@@ -1,6 +1,7 @@
 # Layers, optimizers, schedulers and loaders are environments whose methods are one-line closures
 # over `self`. saveRDS() stores those closures, so the functions that they call are part of the
-# saved format: keep their names and arguments.
+# saved format: keep their names and arguments. Code that runs in every step reads fields with
+# .subset2(), since `$` on a classed object first looks for a method.
 new_object <- function(class, fields) {
   self <- list2env(fields, new.env(parent = emptyenv()))
   self$.format <- 1L
@@ -8,25 +9,25 @@ new_object <- function(class, fields) {
   self
 }
 
+# A layer's `$forward` calls the function named after its class, such as `ag_linear_forward`.
 new_layer <- function(class, ...) {
   self <- new_object(c(class, "ag_layer"), list(training = TRUE, ...))
-  add_layer_methods(self)
-}
-
-add_layer_methods <- function(self) {
-  self$forward <- function(x, ...) layer_forward(self, x, ...)
-  self$parameters <- function() layer_parameters(self)
-  self$params <- self$parameters
+  home <- list2env(list(self = self), parent = topenv())
+  forward <- if (class == "ag_module") {
+    quote(function(x, ...) ag_module_forward(self, x, ...))
+  } else {
+    bquote(function(x) .(as.name(paste0(class, "_forward")))(self, x))
+  }
+  self$forward <- eval(forward, home)
+  self$parameters <- self$params <- eval(quote(function() layer_parameters(self)), home)
   self
 }
-
-layer_forward <- function(self, x, ...) UseMethod("layer_forward")
 
 # The fields that hold a layer's parameters and sublayers, by name.
 layer_members <- function(self) UseMethod("layer_members")
 
 #' @export
-layer_members.ag_layer <- function(self) mget(field(self, ".members") %||% character(), self)
+layer_members.ag_layer <- function(self) mget(.subset2(self, ".members") %||% character(), self)
 
 # A user's own layer may keep others in any field.
 #' @export
@@ -39,19 +40,19 @@ layer_parameters <- function(self) named_parameters(layer_members(self))
 
 is_layer <- function(x) {
   if (inherits(x, "ag_layer")) return(TRUE)
-  (is.list(x) || is.environment(x)) && !is_ag_tensor(x) && is.function(field(x, "forward")) &&
-    !is.null(field(x, "parameters") %||% field(x, "params"))
+  (is.list(x) || is.environment(x)) && !is_ag_tensor(x) && is.function(.subset2(x, "forward")) &&
+    !is.null(.subset2(x, "parameters") %||% .subset2(x, "params"))
 }
 
 parameters_of <- function(layer) {
-  parameters <- field(layer, "parameters") %||% field(layer, "params")
+  parameters <- .subset2(layer, "parameters") %||% .subset2(layer, "params")
   if (is.function(parameters)) parameters() else parameters
 }
 
 # Running statistics: tensors that belong to a model but are not trained.
 buffers_of <- function(model) {
   found <- list()
-  visit_layers(model, function(layer) found <<- c(found, field(layer, ".buffers")))
+  visit_layers(model, function(layer) found <<- c(found, .subset2(layer, ".buffers")))
   found
 }
 
@@ -97,7 +98,7 @@ count_parameters <- function(model) {
 
 #' @export
 format.ag_layer <- function(x, ...) {
-  settings <- mget(field(x, ".shown") %||% character(), x)
+  settings <- mget(.subset2(x, ".shown") %||% character(), x)
   settings <- vapply(Filter(Negate(is.null), settings), format, "")
   sprintf("%s(%s)", class(x)[[1]], paste(names(settings), settings, sep = " = ", collapse = ", "))
 }

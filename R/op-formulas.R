@@ -9,11 +9,12 @@ formula_op <- function(value, ...) {
     value = substitute(value),
     gradients = gradients,
     inputs = names(gradients),
-    saves = setdiff(unlist(lapply(gradients, all.vars)), "g"),
+    saves = setdiff(as.character(unlist(lapply(gradients, all.vars))), "g"),
     rule = function(g, saved, needs) {
-      saved$g <- g
       found <- vector("list", length(needs))
-      for (i in seq_along(needs)[needs]) found[[i]] <- .Call(C_map, gradients[[i]], saved)
+      for (i in seq_along(needs)) {
+        if (needs[[i]]) found[[i]] <- .Call(C_map_gradient, gradients[[i]], saved, g)
+      }
       found
     }
   )
@@ -21,7 +22,8 @@ formula_op <- function(value, ...) {
 
 apply_op <- function(op, operands) {
   out <- .Call(C_map, op$value, operands)
-  record(out, op$rule, operands[op$inputs], c(operands, list(y = out))[op$saves])
+  if (is.null(state$tape)) return(out)
+  .Call(C_record, out, state$tape, op$rule, operands[op$inputs], c(operands, y = out)[op$saves])
 }
 
 operators <- list(

@@ -37,19 +37,23 @@ ag_bce_with_logits_loss <- function(logits, target, reduction = c("mean", "sum",
   reduce_loss(apply_op(ops$binary_entropy, operands), reduction)
 }
 
-check_reduction <- function(reduction) check_choice(reduction, "reduction", c("mean", "sum", "none"))
+loss_reductions <- c("mean", "sum", "none")
+
+check_reduction <- function(reduction) {
+  if (identical(reduction, loss_reductions)) "mean" else check_choice(reduction, "reduction", loss_reductions)
+}
 
 reduce_loss <- function(losses, reduction) {
   switch(check_reduction(reduction),
-    mean = divided_sum(losses, NULL, prod(dim_of(losses))),
+    mean = divided_sum(losses, NULL, prod(.Call(C_dim, losses, "losses"))),
     sum = ag_sum(losses),
     none = losses
   )
 }
 
 matching <- function(target, pred, name = "pred") {
-  extents <- dim_of(pred, name)
-  given <- dim_of(target, "target")
+  extents <- .Call(C_dim, pred, name)
+  given <- .Call(C_dim, target, "target")
   if (!is.null(levels_of(target))) {
     abort("type", "`target` is a factor, but this loss compares numbers. Convert it, or use ag_softmax_cross_entropy_loss().")
   }

@@ -10,7 +10,7 @@
 #' dim(ag_bmm(ag_ones(c(2, 3, 5)), ag_ones(c(3, 4, 5))))
 #' @export
 ag_matmul <- function(A, B) {
-  record(multiply(A, B), matmul_rule, list(A, B), list(A = A, B = B))
+  record(.Call(C_matmul, A, B, 0L, NULL, NULL), matmul_rule, list(A, B), list(A = A, B = B))
 }
 
 #' @rdname ag_matmul
@@ -30,16 +30,12 @@ transpose_first <- 1L
 transpose_second <- 2L
 join_batch <- 4L
 
-multiply <- function(A, B, form = 0L) {
-  .Call(C_matmul, list(A, B), form, c("A", "B"), quote(product), NULL)
-}
-
 matmul_rule <- function(g, saved, needs) {
   # One matrix that met a whole batch gets its gradient from one long product.
-  form <- transpose_second + if (length(dim_of(saved$A)) == 2L) join_batch else 0L
+  form <- transpose_second + if (length(.Call(C_dim, saved$A, "A")) == 2L) join_batch else 0L
   list(
-    if (needs[[1L]]) multiply(g, saved$B, form),
-    if (needs[[2L]]) multiply(saved$A, g, transpose_first)
+    if (needs[[1L]]) .Call(C_matmul, g, saved$B, form, NULL, NULL),
+    if (needs[[2L]]) .Call(C_matmul, saved$A, g, transpose_first, NULL, NULL)
   )
 }
 
@@ -48,8 +44,7 @@ affine_op <- function(activation) {
   list(
     value = do.call(substitute, list(activation$value, list(x = quote(product + b)))),
     rule = function(g, saved, needs) {
-      saved$g <- g
-      inner <- .Call(C_map, activation$gradients$x, saved)
+      inner <- .Call(C_map_gradient, activation$gradients$x, saved, g)
       c(matmul_rule(inner, saved, needs), inner)
     }
   )
@@ -59,8 +54,9 @@ affine_ops <- lapply(c(list(none = formula_op(x, x = g)), ops[c("relu", "sigmoid
 
 # activation(W %*% x + b)
 affine <- function(W, x, b, activation) {
-  op <- affine_ops[[activation]]
-  if (is.null(op)) return(activations[[activation]](affine(W, x, b, "none")))
-  out <- .Call(C_matmul, list(W, x), 0L, c("W", "x"), op$value, list(b = b))
-  record(out, op$rule, list(W, x, b), list(A = W, B = x, y = out))
+  op <- affine_ops[[if (is.null(activation)) "none" else activation]]
+  if (is.null(op)) return(activations[[activation]](affine(W, x, b, NULL)))
+  out <- .Call(C_matmul, W, x, 0L, op$value, list(b = b))
+  if (is.null(state$tape)) return(out)
+  .Call(C_record, out, state$tape, op$rule, list(W, x, b), list(A = W, B = x, y = out))
 }

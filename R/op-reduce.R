@@ -80,7 +80,7 @@ divided_sum <- function(x, axes, count) {
 }
 
 divided_sum_rule <- function(g, saved, needs) {
-  list(.Call(C_map, quote(g / count), list(g = g, count = saved$count)))
+  list(.Call(C_map_gradient, quote(g / count), saved, g))
 }
 
 extreme <- function(x, kind, axes) {
@@ -94,6 +94,5 @@ extreme_rule <- function(g, saved, needs) {
 }
 
 logsumexp_rule <- function(g, saved, needs) {
-  saved$g <- g
-  list(.Call(C_map, quote(g * exp(x - shift) / total), saved))
+  list(.Call(C_map_gradient, quote(g * exp(x - shift) / total), saved, g))
 }

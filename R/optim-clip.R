@@ -16,7 +16,6 @@
 #' @export
 clip_grad_norm <- function(params, grads, max_norm) {
   max_norm <- check_number(max_norm, "max_norm", min = 0)
-  if (!is.null(grads) && !is.environment(grads)) refuse(grads, "grads", "the result of backward()", FALSE)
   parameters <- parameter_list(params)
   gradients <- gradients_in(grads, parameters)
   present <- which(!vapply(gradients, is.null, NA))

@@ -60,9 +60,9 @@ add_scheduler_methods <- function(self) {
 }
 
 scheduler_step <- function(self) {
-  calls <- field(self, "calls") + 1L
+  calls <- .subset2(self, "calls") + 1L
   assign("calls", calls, self)
-  invisible(assign("lr", scheduled_rate(self, calls), field(self, "optimizer")))
+  invisible(assign("lr", scheduled_rate(self, calls), .subset2(self, "optimizer")))
 }
 
 # The rate after this many calls.

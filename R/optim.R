@@ -78,21 +78,17 @@ parameter_list <- function(params) {
   tensors[!duplicated(gradient_key(tensors))]
 }
 
-moment_count <- function(self) {
-  momentum <- field(self, "momentum")
-  if (is.null(momentum)) 2L else if (isTRUE(momentum == 0)) 0L else 1L
-}
-
 # The distinct parameters and, in `state`, a list of each with its moments. It follows changes to
 # `$params` and `$momentum`, and keeps the moments of the parameters that stay.
 optimizer_slots <- function(self) {
-  slots <- field(self, ".slots")
-  moments <- moment_count(self)
-  if (identical(slots$listed, field(self, "params")) && identical(slots$moments, moments)) return(slots)
-  parameters <- unname(parameter_list(field(self, "params")))
+  slots <- .subset2(self, ".slots")
+  given <- list(.subset2(self, "params"), .subset2(self, "momentum"))
+  if (identical(slots$given, given)) return(slots)
+  moments <- if (is.null(given[[2L]])) 2L else if (isTRUE(given[[2L]] == 0)) 0L else 1L
+  parameters <- unname(parameter_list(.subset2(self, "params")))
   kept <- match(gradient_key(parameters), gradient_key(as.list(slots$parameters)))
   self$.slots <- list(
-    listed = field(self, "params"), moments = moments, parameters = parameters,
+    given = given, moments = moments, parameters = parameters,
     gradients = lapply(parameters, ensure_gradient_cell),
     state = lapply(seq_along(parameters), function(i) {
       if (!is.na(kept[[i]]) && slots$moments == moments) return(slots$state[[kept[[i]]]])
@@ -105,7 +101,7 @@ optimizer_step <- function(self, grads) {
   slots <- optimizer_slots(self)
   gradients <- gradients_in(grads, slots$parameters)
   .Call(C_update, slots$state, gradients, update_settings(self), slots$moments)
-  if (slots$moments == 2L) assign("t", field(self, "t") + 1L, self)
+  if (slots$moments == 2L) .Call(C_set_field, self, "t", .subset2(self, "t") + 1L)
   invisible(self)
 }
 
@@ -116,17 +112,17 @@ optimizer_zero_grad <- function(self) {
 
 # For the next step, in the order of vg_update_setting in src/core/node.h.
 update_settings <- function(self) {
-  lr <- field(self, "lr")
+  lr <- .subset2(self, "lr")
   if (!is.numeric(lr) || !is_single(lr) || lr < 0) check_nonnegative(lr, "lr")
-  decay <- field(self, "weight_decay")
-  momentum <- field(self, "momentum")
+  decay <- .subset2(self, "weight_decay")
+  momentum <- .subset2(self, "momentum")
   settings <- if (is.null(momentum)) {
-    beta1 <- field(self, "beta1")
-    beta2 <- field(self, "beta2")
-    t <- field(self, "t") + 1
+    beta1 <- .subset2(self, "beta1")
+    beta2 <- .subset2(self, "beta2")
+    t <- .subset2(self, "t") + 1
     c(
       lr / (1 - beta1^t), if (inherits(self, "ag_optimizer_adamw")) c(1 - lr * decay, 0) else c(1, decay),
-      beta1, 1 - beta1, beta2, 1 - beta2, 1 / sqrt(1 - beta2^t), field(self, "eps")
+      beta1, 1 - beta1, beta2, 1 - beta2, 1 / sqrt(1 - beta2^t), .subset2(self, "eps")
     )
   } else {
     c(lr, 1, decay, momentum, 1, 0, 0, 0, 0)

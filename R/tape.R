@@ -16,7 +16,7 @@
 with_grad_tape <- function(expr) {
   outer <- state$tape
   on.exit(state$tape <- outer)
-  state$tape <- new_tape()
+  state$tape <- .Call(C_new_tape)
   expr
 }
 
@@ -29,33 +29,14 @@ ag_no_grad <- function(expr) {
   expr
 }
 
-# Positions count every entry ever recorded; the first `spent` of them have been dropped.
-new_tape <- function() {
-  tape <- new.env(hash = FALSE, parent = emptyenv())
-  tape$entries <- list()
-  tape$size <- 0L
-  tape$spent <- 0L
-  tape
-}
-
 # Puts `out` on the tape if any of the `inputs` needs a gradient, and returns it.
 #
 # `rule(g, saved, needs)` gets the gradient of `out` and returns a list with a gradient for each
 # input whose `needs` is TRUE. Each is `g` or a new tensor, and need only broadcast against its
-# input. `inputs` and `saved` are evaluated only when they are used.
+# input. The walk frees `g`, `saved` and all that the rule returns, so a rule keeps none of them.
+# `inputs` and `saved` are evaluated only under a tape.
 record <- function(out, rule, inputs, saved = NULL) {
-  out # It may be a promise whose own ops must reach the tape first.
-  tape <- state$tape
-  if (is.null(tape)) return(out)
-  position <- tape$size + 1L
-  links <- .Call(C_link, out, inputs, tape, position)
-  if (is.null(links)) return(out)
-  tape$entries[[position - tape$spent]] <- list(
-    rule = rule, saved = .Call(C_snapshot, saved),
-    needs = links[[1L]], targets = links[[2L]], forms = links[[3L]]
-  )
-  tape$size <- position
-  out
+  if (is.null(state$tape)) out else .Call(C_record, out, state$tape, rule, inputs, saved)
 }
 
 pass_rule <- function(g, saved, needs) list(g)

@@ -103,7 +103,7 @@ is_plain_vector <- function(x) is.atomic(x) && length(dim(x)) < 2L
 dim.ag_tensor <- function(x) .Call(C_dim, x, "x")
 
 #' @export
-dimnames.ag_tensor <- function(x) field(x, "dimnames")
+dimnames.ag_tensor <- function(x) .subset2(x, "dimnames")
 
 # Setting the attribute on the tensor's environment would corrupt it for all who hold it.
 #' @export

@@ -51,9 +51,6 @@ ag_free <- function(x) {
   invisible(NULL)
 }
 
-# `$` on a classed object looks for a method first, which costs more than most ops.
-field <- .subset2
-
 dim_of <- function(x, name = "x") .Call(C_dim, x, name)
 
 device_of <- function(x) .Call(C_placement, x)[[1]]
@@ -79,7 +76,7 @@ filled_like <- function(model, value, dim = dim_of(model)) {
   .Call(C_fill, dim, placement[[1]], placement[[2]], value)
 }
 
-levels_of <- function(x) if (is.environment(x)) field(x, "levels") else if (is.factor(x)) levels(x)
+levels_of <- function(x) if (is.environment(x)) .subset2(x, "levels") else if (is.factor(x)) levels(x)
 
 with_levels_of <- function(tensor, source) {
   levels <- levels_of(source)
@@ -90,13 +87,13 @@ with_levels_of <- function(tensor, source) {
 with_labels_of <- function(tensor, source) {
   labels <- dimnames(source) %||% if (is.atomic(source) && !is.null(names(source))) list(names(source))
   if (length(labels) == 1L) labels <- c(labels, list(NULL))
-  if (!is.null(labels) || !is.null(field(tensor, "dimnames"))) assign("dimnames", labels, tensor)
+  if (!is.null(labels) || !is.null(.subset2(tensor, "dimnames"))) assign("dimnames", labels, tensor)
   with_levels_of(tensor, source)
 }
 
 read_data <- function(x) {
   data <- .Call(C_read, x)
-  labels <- field(x, "dimnames")
+  labels <- .subset2(x, "dimnames")
   if (!is.null(labels)) dimnames(data) <- labels
   data
 }
@@ -110,7 +107,7 @@ write_data <- function(x, value) {
 }
 
 # A tensor that is empty while there is no gradient; NULL for one that never required it.
-gradient_cell <- function(x) field(x, "gradient")
+gradient_cell <- function(x) .subset2(x, "gradient")
 
 ensure_gradient_cell <- function(x) {
   if (is.null(gradient_cell(x))) assign("gradient", .Call(C_empty), x)
@@ -125,7 +122,7 @@ held_gradient <- function(x) {
 read_gradient <- function(cell, parameter) {
   if (is.null(cell) || .Call(C_is_empty, cell)) return(NULL)
   data <- .Call(C_read, cell)
-  labels <- field(parameter, "dimnames")
+  labels <- .subset2(parameter, "dimnames")
   if (!is.null(labels) && identical(dim(data), dim_of(parameter))) dimnames(data) <- labels
   data
 }
@@ -147,7 +144,7 @@ same_extents <- function(a, b) identical(a, b) || identical(padded_dim(a), padde
 
 set_requires_grad <- function(x, flag) {
   if (check_flag(flag, "requires_grad")) {
-    if (!is.null(.Call(C_origin, x))) return(x)
+    if (.Call(C_is_recorded, x)) return(x)
     if (dtype_of(x) == "i32") abort("type", "An i32 tensor cannot have a gradient. Use a float dtype.")
     ensure_gradient_cell(x)
   }
@@ -164,7 +161,7 @@ set_requires_grad <- function(x, flag) {
     device = device_of(x),
     dtype = dtype_of(x),
     id = .Call(C_id_of, list(x)),
-    field(x, name)
+    .subset2(x, name)
   )
 }
 

@@ -48,7 +48,6 @@ state <- new.env(parent = emptyenv())
 
 .onLoad <- function(libname, pkgname) {
   state$tape <- NULL
-  state$gradients_as_tensors <- FALSE
   set_defaults("cpu", "f32", reference_mode = FALSE)
   .Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA"))
   .Call(C_threads, initial_threads())

@@ -31,7 +31,7 @@ saved <- unserialize(serialize(connection = NULL, list(
   double = ag_tensor(c(a = pi, b = NaN), dtype = "f64"), factor = ag_tensor(factor(c("v", "u")))
 )))
 
-step()
+invisible(step())
 saved$next_rate <- optimizer$lr
 saved$next_prediction <- ag_eval(model)$forward(0:4)$data
 saved$next_mean <- model$layers[[2]]$running_mean

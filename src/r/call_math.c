@@ -21,41 +21,52 @@ static void broadcast_inputs(vg_shape *shape, const r_formula *formula, const vg
   }
 }
 
-SEXP call_map(SEXP expression, SEXP operands) {
+static vg_tensor evaluate(SEXP expression, SEXP operands, SEXP g) {
   r_formula formula;
-  r_translate(&formula, expression, operands, false);
+  r_translate(&formula, expression, operands, g);
   r_placement placement = r_promote(formula.input, formula.input_count);
   vg_tensor inputs[VG_MAX_INPUTS];
   for (int i = 0; i < formula.input_count; i++) {
     inputs[i] = r_operand(formula.input[i], placement, r_input_name(&formula, i));
   }
-  if (vg_program_copies(&formula.program)) return r_finish(inputs[0]);
+  if (vg_program_copies(&formula.program)) return inputs[0];
   vg_shape shape = vg_matrix_shape(1, 1);
   shape.rank = formula.rank;
   broadcast_inputs(&shape, &formula, inputs);
-  return r_finish(vg_map(&formula.program, inputs, formula.input_count, placement.device,
-                         placement.dtype, &shape));
+  return vg_map(&formula.program, inputs, formula.input_count, placement.device,
+                         placement.dtype, &shape);
 }
 
-// `form` has bits to transpose the first factor, to transpose the second, and to first join each
-// one's batch to its columns. `finish` is a formula in `product` and the `extras`.
-SEXP call_matmul(SEXP factors, SEXP form, SEXP names, SEXP finish, SEXP extras) {
+SEXP call_map(SEXP expression, SEXP operands) { return r_finish(evaluate(expression, operands, R_NilValue)); }
+
+// For a rule's result. The formula also has the variable `g`.
+SEXP call_map_gradient(SEXP expression, SEXP operands, SEXP g) { return r_finish_private(evaluate(expression, operands, g)); }
+
+// `form`, for a rule's result, has bits to transpose the first factor, to transpose the second, and to first join each
+// one's batch to its columns. `finish` is null, or a layer's formula in `product` and `extras`.
+SEXP call_matmul(SEXP a, SEXP b, SEXP form, SEXP finish, SEXP extras) {
   enum { TRANSPOSE_FIRST = 1, JOIN_BATCH = 4 };
   r_formula formula;
-  r_translate(&formula, finish, extras, true);
-  SEXP all[1 + VG_MAX_INPUTS] = {VECTOR_ELT(factors, 0), VECTOR_ELT(factors, 1)};
+  r_translate_finish(&formula, finish, extras);
+ const char *names[2] = {finish == R_NilValue ? "A" : "W", finish == R_NilValue ? "B" : "x"};
+  SEXP all[1 + VG_MAX_INPUTS] = {a, b};
   for (int i = 1; i < formula.input_count; i++) all[1 + i] = formula.input[i];
   r_placement placement = r_promote(all, 1 + formula.input_count);
   vg_tensor x[1 + VG_MAX_INPUTS];
   int bits = Rf_asInteger(form);
   for (int i = 0; i < 2; i++) {
-    x[i] = r_operand(all[i], placement, CHAR(STRING_ELT(names, i)));
+    x[i] = r_operand(all[i], placement, names[i]);
     if (bits & JOIN_BATCH) x[i] = vg_as_matrix(&x[i]);
     if (bits & TRANSPOSE_FIRST << i) x[i] = vg_swapped(&x[i], 0, 1);
   }
   for (int i = 1; i < formula.input_count; i++)
     x[1 + i] = r_operand(all[1 + i], placement, r_input_name(&formula, i));
-  return r_finish(vg_matmul(&x[0], &x[1], &formula.program, x + 2, formula.input_count - 1));
+  if (finish != R_NilValue && x[0].shape.dim[1] != x[1].shape.dim[0]) {
+    vg_fail(VG_SHAPE_ERROR, "`x` is %s, but this layer's `W` is %s and needs %.0f rows. Samples are columns.",
+            vg_format_shape(&x[1].shape).text, vg_format_shape(&x[0].shape).text, (double)x[0].shape.dim[1]);
+  }
+  vg_tensor out = vg_matmul(&x[0], &x[1], &formula.program, x + 2, formula.input_count - 1);
+ return bits ? r_finish_private(out) : r_finish(out);
 }
 
 // `kind` counts from 0 in vg_reduction. Null axes reduce everything to 1 x 1.

@@ -1,107 +1,180 @@
-// Entry points for the tape's bookkeeping. The tape itself, and every rule, is in R.
+// The tape's bookkeeping. The walk and every rule are in R; R's allocator is what an eager step
+// spends most time in, so the lists are filled here.
 #include <string.h>
 
 #include "core/ops.h"
 #include "r/entry_points.h"
+#include "r/gradient.h"
 #include "r/operand.h"
 
-// What a gradient must look like to belong to an input.
+// A tape is a list of its entries and two counts. Positions count from 1 over every entry ever
+// recorded, and the first SPENT of them have been dropped.
+enum { ENTRIES, COUNTS };
+enum { SIZE, SPENT };
+// An entry is a parameter, or a list of these for an op.
+enum { RULE, SAVED, NEEDS, LINKS, ENTRY_FIELDS };
+// A walk is a list of the entries, their gradients so far, and the count of spent positions.
+enum { WALK_ENTRIES, WALK_GRADIENTS, WALK_SPENT, WALK_FIELDS };
+
+// Where an input's gradient goes, and what it must look like.
 typedef struct {
-  r_placement placement;
-  vg_shape shape;
-} gradient_form;
+  int32_t position, dim[VG_MAX_RANK];
+  uint8_t rank, device, dtype;
+} link;
 
-static gradient_form form_of(const vg_tensor *x) {
-  return (gradient_form){{vg_device_of(x), x->dtype}, x->shape};
+static int *counts_of(SEXP tape) { return INTEGER(VECTOR_ELT(tape, COUNTS)); }
+
+SEXP call_new_tape(void) {
+  SEXP tape = PROTECT(Rf_allocVector(VECSXP, 2));
+  memset(INTEGER(SET_VECTOR_ELT(tape, COUNTS, Rf_allocVector(INTSXP, 2))), 0, 2 * sizeof(int));
+  UNPROTECT(1);
+  return tape;
 }
 
-// A result of another tape is a constant on this one.
-static bool needs_gradient(SEXP x, SEXP tape) {
-  if (!r_is_tensor(x)) return false;
-  SEXP pointer = r_pointer_of(x);
-  const r_cell *cell = R_ExternalPtrAddr(pointer);
-  return cell->requires_grad && (!cell->entry || R_ExternalPtrProtected(pointer) == tape);
-}
-
-// Makes `out` the result of the tape's entry at `position`, unless no input needs a gradient. Gives
-// for each input whether it needs one, where it goes (a position, or the leaf) and its form.
-SEXP call_link(SEXP out, SEXP inputs, SEXP tape, SEXP position) {
-  R_xlen_t count = XLENGTH(inputs), first = 0;
-  while (first < count && !needs_gradient(VECTOR_ELT(inputs, first), tape)) first++;
-  if (first == count) return R_NilValue;
-  SEXP links = PROTECT(Rf_allocVector(VECSXP, 3));
-  int *needs = LOGICAL(SET_VECTOR_ELT(links, 0, Rf_allocVector(LGLSXP, count)));
-  SEXP targets = SET_VECTOR_ELT(links, 1, Rf_allocVector(VECSXP, count));
-  SEXP forms = SET_VECTOR_ELT(links, 2, Rf_allocVector(VECSXP, count));
-  for (R_xlen_t i = 0; i < count; i++) {
-    SEXP input = VECTOR_ELT(inputs, i);
-    needs[i] = i >= first && needs_gradient(input, tape);
-    if (!needs[i]) continue;
-    const r_cell *cell = r_cell_of(input);
-    gradient_form form = form_of(&cell->value);
-    SET_VECTOR_ELT(targets, i, cell->entry ? Rf_ScalarInteger(cell->entry) : input);
-    memcpy(RAW(SET_VECTOR_ELT(forms, i, Rf_allocVector(RAWSXP, sizeof form))), &form, sizeof form);
+static int append(SEXP tape, SEXP entry) {
+  int *counts = counts_of(tape), used = counts[SIZE] - counts[SPENT];
+  SEXP entries = VECTOR_ELT(tape, ENTRIES);
+  if (counts[SIZE] == INT32_MAX) vg_fail(VG_MEMORY_ERROR, "The tape is full. Start a new one.");
+  if (used == Rf_xlength(entries)) {
+    SEXP grown = Rf_allocVector(VECSXP, vg_max(16, 2 * (int64_t)used));
+    for (int i = 0; i < used; i++) SET_VECTOR_ELT(grown, i, VECTOR_ELT(entries, i));
+    entries = SET_VECTOR_ELT(tape, ENTRIES, grown);
   }
-  r_cell *result = r_cell_of(out);
-  result->requires_grad = true;
-  result->entry = Rf_asInteger(position);
-  R_SetExternalPtrProtected(r_pointer_of(out), tape);
-  UNPROTECT(1);
-  return links;
+  SET_VECTOR_ELT(entries, used, entry);
+  return ++counts[SIZE];
 }
 
-// The tape and the position on it, or NULL for a leaf.
-SEXP call_origin(SEXP tensor) {
-  int entry = r_cell_of(tensor)->entry;
-  if (!entry) return R_NilValue;
-  SEXP origin = PROTECT(Rf_allocVector(VECSXP, 2));
-  SET_VECTOR_ELT(origin, 0, R_ExternalPtrProtected(r_pointer_of(tensor)));
-  SET_VECTOR_ELT(origin, 1, Rf_ScalarInteger(entry));
-  UNPROTECT(1);
-  return origin;
+// 0 if `x` needs no gradient. A result of another tape is a constant on this one, and a parameter
+// joins the tape when it is first used.
+static int position_on(SEXP tape, SEXP x) {
+  if (!r_is_tensor(x)) return 0;
+  SEXP pointer = r_pointer_of(x);
+  r_cell *cell = R_ExternalPtrAddr(pointer);
+  if (!cell->requires_grad) return 0;
+  if (cell->entry) return R_ExternalPtrProtected(pointer) == tape ? cell->entry : 0;
+  const int *counts = counts_of(tape);
+  int hint = cell->last_position;
+  bool present = hint > counts[SPENT] && hint <= counts[SIZE] &&
+                 VECTOR_ELT(VECTOR_ELT(tape, ENTRIES), hint - counts[SPENT] - 1) == x;
+  if (!present) cell->last_position = append(tape, x);
+  return cell->last_position;
+}
+
+static link link_to(int position, const vg_tensor *x) {
+  link l = {position, {0}, (uint8_t)x->shape.rank, vg_device_of(x), x->dtype};
+  for (int i = 0; i < VG_MAX_RANK; i++) l.dim[i] = (int32_t)x->shape.dim[i];
+  return l;
 }
 
 // The list, with each tensor replaced by a new one of the same value that later changes spare.
-SEXP call_snapshot(SEXP list) {
+static SEXP snapshot(SEXP list) {
   SEXP copy = PROTECT(Rf_shallow_duplicate(list));
   for (R_xlen_t i = 0; i < Rf_xlength(copy); i++) {
     if (!r_is_tensor(VECTOR_ELT(copy, i))) continue;
-    vg_tensor value = r_value(VECTOR_ELT(copy, i));
-    SET_VECTOR_ELT(copy, i, r_wrap(&value));
+ vg_tensor value = r_value(VECTOR_ELT(copy, i));
+ SET_VECTOR_ELT(copy, i, r_wrap_private(&value));
   }
   UNPROTECT(1);
   return copy;
 }
 
-// Empties a tensor, or those in a list, without waiting for the collector.
-SEXP call_release(SEXP x) {
-  if (r_is_tensor(x)) r_assign(x, NULL);
-  for (R_xlen_t i = 0; TYPEOF(x) == VECSXP && i < XLENGTH(x); i++) call_release(VECTOR_ELT(x, i));
+SEXP call_record(SEXP out, SEXP tape, SEXP rule, SEXP inputs, SEXP saved) {
+  R_xlen_t count = XLENGTH(inputs), first = 0;
+  while (first < count && !position_on(tape, VECTOR_ELT(inputs, first))) first++;
+  if (first == count) return out;
+  SEXP entry = PROTECT(Rf_allocVector(VECSXP, ENTRY_FIELDS));
+  SET_VECTOR_ELT(entry, RULE, rule);
+  SET_VECTOR_ELT(entry, SAVED, snapshot(saved));
+  int *needs = LOGICAL(SET_VECTOR_ELT(entry, NEEDS, Rf_allocVector(LGLSXP, count)));
+  link *links = (link *)RAW(SET_VECTOR_ELT(entry, LINKS, Rf_allocVector(RAWSXP, count * (R_xlen_t)sizeof(link))));
+  for (R_xlen_t i = 0; i < count; i++) {
+    int position = position_on(tape, VECTOR_ELT(inputs, i));
+    needs[i] = position != 0;
+    if (!position) continue;
+    vg_tensor input = r_value(VECTOR_ELT(inputs, i));
+    links[i] = link_to(position, &input);
+  }
+  r_cell *result = r_cell_of(out);
+  result->entry = append(tape, entry);
+  result->requires_grad = true;
+  R_SetExternalPtrProtected(r_pointer_of(out), tape);
+  UNPROTECT(1);
+  return out;
+}
+
+SEXP call_is_recorded(SEXP tensor) { return Rf_ScalarLogical(r_cell_of(tensor)->entry != 0); }
+
+static __attribute__((noreturn)) void fail_spent(void) {
+  vg_fail(VG_VALUE_ERROR, "The tape is spent: backward() has freed what it saved. Pass `retain = TRUE` to all but the last call.");
+}
+
+// The gradients reach as far as the loss, whose own is 1. Unless retained, the tape is now spent.
+SEXP call_start_walk(SEXP loss, SEXP retain) {
+  vg_tensor value = r_value(loss);
+  if (vg_count(&value) != 1) {
+    vg_fail(VG_SHAPE_ERROR, "`loss` must be 1 x 1, not %s. Reduce it with ag_sum() or ag_mean().", vg_format_shape(&value.shape).text);
+  }
+  if (!r_cell_of(loss)->entry) {
+    vg_fail(VG_VALUE_ERROR, "`loss` was not recorded. Compute it inside with_grad_tape(), from at least one parameter.");
+  }
+  SEXP tape = R_ExternalPtrProtected(r_pointer_of(loss));
+  int *counts = counts_of(tape), last = r_cell_of(loss)->entry - counts[SPENT];
+  if (last < 1) fail_spent();
+  SEXP walk = PROTECT(Rf_allocVector(VECSXP, WALK_FIELDS));
+  SET_VECTOR_ELT(walk, WALK_ENTRIES, VECTOR_ELT(tape, ENTRIES));
+  SET_VECTOR_ELT(walk, WALK_SPENT, Rf_ScalarInteger(counts[SPENT]));
+  SEXP gradients = SET_VECTOR_ELT(walk, WALK_GRADIENTS, Rf_allocVector(VECSXP, last));
+  SET_VECTOR_ELT(gradients, last - 1, r_finish_private(vg_filled(vg_device_of(&value), value.dtype, &value.shape, 1)));
+  if (Rf_asLogical(retain) != TRUE) {
+    SET_VECTOR_ELT(tape, ENTRIES, R_NilValue);
+    counts[SPENT] = counts[SIZE];
+  }
+  UNPROTECT(1);
+  return walk;
+}
+
+static void recycle_all(SEXP list) {
+  for (R_xlen_t i = 0; i < Rf_xlength(list); i++) r_recycle(VECTOR_ELT(list, i));
+}
+
+// Adds what an entry's rule returned to the gradients of its inputs, and frees what the rule used.
+SEXP call_propagate(SEXP walk, SEXP index, SEXP results, SEXP retain) {
+  int at = Rf_asInteger(index) - 1, spent = Rf_asInteger(VECTOR_ELT(walk, WALK_SPENT));
+  SEXP entry = VECTOR_ELT(VECTOR_ELT(walk, WALK_ENTRIES), at), gradients = VECTOR_ELT(walk, WALK_GRADIENTS);
+  for (R_xlen_t i = 0; i < XLENGTH(VECTOR_ELT(entry, NEEDS)); i++) {
+    if (!LOGICAL_ELT(VECTOR_ELT(entry, NEEDS), i)) continue;
+    const link *l = (const link *)RAW(VECTOR_ELT(entry, LINKS)) + i;
+    if (l->position <= spent) fail_spent();
+    vg_shape shape = {l->rank, {0}};
+    for (int axis = 0; axis < VG_MAX_RANK; axis++) shape.dim[axis] = l->dim[axis];
+    int target = l->position - spent - 1;
+    if (VECTOR_ELT(gradients, target) == R_NilValue) {
+bool for_user = TYPEOF(VECTOR_ELT(VECTOR_ELT(walk, WALK_ENTRIES), target)) == ENVSXP;
+SET_VECTOR_ELT(gradients, target, for_user ? r_wrap(NULL) : r_wrap_private(NULL));
+}
+    r_accumulate(VECTOR_ELT(gradients, target), VECTOR_ELT(results, i), (r_placement){l->device, l->dtype}, &shape);
+  }
+  recycle_all(results);
+  r_recycle(VECTOR_ELT(gradients, at));
+  SET_VECTOR_ELT(gradients, at, R_NilValue);
+  if (Rf_asLogical(retain) != TRUE) {
+    recycle_all(VECTOR_ELT(entry, SAVED));
+    SET_VECTOR_ELT(entry, SAVED, R_NilValue);
+  }
   return R_NilValue;
 }
 
-// Gives the gradient its input's form and adds it to `total`, which may be NULL or empty. The form
-// is one from call_link(), or a tensor that has it.
-SEXP call_accumulate(SEXP total, SEXP gradient, SEXP form_source) {
-  gradient_form form;
-  if (TYPEOF(form_source) == RAWSXP) {
-    memcpy(&form, RAW(form_source), sizeof form);
-  } else {
-    vg_tensor like = r_value(form_source);
-    form = form_of(&like);
+// Returns the environment of gradients. `accessor` is the code of its bindings' functions.
+SEXP call_finish_walk(SEXP walk, SEXP retain, SEXP add_to_grad, SEXP accessor, SEXP package) {
+  SEXP entries = VECTOR_ELT(walk, WALK_ENTRIES), gradients = VECTOR_ELT(walk, WALK_GRADIENTS);
+  SEXP grads = PROTECT(R_NewEnv(R_EmptyEnv, XLENGTH(gradients) > 32, 0));
+  for (R_xlen_t i = 0; i < XLENGTH(entries); i++) {
+    SEXP entry = VECTOR_ELT(entries, i);
+    if (TYPEOF(entry) == VECSXP && Rf_asLogical(retain) != TRUE) recycle_all(VECTOR_ELT(entry, SAVED));
+    if (TYPEOF(entry) != ENVSXP || i >= XLENGTH(gradients) || VECTOR_ELT(gradients, i) == R_NilValue) continue;
+    if (Rf_asLogical(add_to_grad) == TRUE) r_add_to_grad(entry, VECTOR_ELT(gradients, i));
+    r_bind_gradient(grads, entry, VECTOR_ELT(gradients, i), accessor, package);
   }
-  vg_tensor terms[2] = {r_value(gradient)};
-  terms[0] = vg_sum_to(&terms[0], &form.shape);
-  terms[0] = vg_convert(&terms[0], form.placement.device, form.placement.dtype);
-  if (total == R_NilValue) return r_finish(terms[0]);
-  if (r_peek(total)) {
-    terms[1] = r_operand(total, form.placement, "grad");
-    terms[1] = vg_sum_to(&terms[1], &form.shape);
-    vg_program sum = {0};
-    sum.result = vg_program_step(&sum, VG_OP_add, (int[]){0, 1});
-    terms[0] = vg_map(&sum, terms, 2, form.placement.device, form.placement.dtype, &form.shape);
-  }
-  r_assign(total, &terms[0]);
-  vg_scope_release();
-  return total;
+  UNPROTECT(1);
+  return grads;
 }

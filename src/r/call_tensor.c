@@ -1,5 +1,4 @@
 // Entry points that make, inspect and change tensors.
-#include <limits.h>
 #include <math.h>
 
 #include "core/ops.h"
@@ -47,17 +46,9 @@ SEXP call_placement(SEXP tensor) {
   return names;
 }
 
-// For a list of tensors. Ids belong to a process, so a restored tensor gets a new one.
 SEXP call_id_of(SEXP tensors) {
-  static int last_id;
   SEXP ids = PROTECT(Rf_allocVector(INTSXP, XLENGTH(tensors)));
-  for (R_xlen_t i = 0; i < XLENGTH(tensors); i++) {
-    r_cell *cell = r_cell_of(VECTOR_ELT(tensors, i));
-    if (!cell->id && last_id == INT_MAX)
-      vg_fail(VG_VALUE_ERROR, "This process has used up its tensor ids.");
-    if (!cell->id) cell->id = ++last_id;
-    INTEGER(ids)[i] = cell->id;
-  }
+  for (R_xlen_t i = 0; i < XLENGTH(tensors); i++) INTEGER(ids)[i] = r_id_of(VECTOR_ELT(tensors, i));
   UNPROTECT(1);
   return ids;
 }
@@ -80,6 +71,19 @@ SEXP call_assign(SEXP tensor, SEXP source) {
   r_assign(tensor, &value);
   vg_scope_release();
   return R_NilValue;
+}
+
+// Empties a tensor, or those in a list, without waiting for the collector.
+SEXP call_release(SEXP x) {
+  if (r_is_tensor(x)) r_assign(x, NULL);
+  for (R_xlen_t i = 0; TYPEOF(x) == VECSXP && i < XLENGTH(x); i++) call_release(VECTOR_ELT(x, i));
+  return R_NilValue;
+}
+
+// assign(), at a fraction of its cost.
+SEXP call_set_field(SEXP environment, SEXP name, SEXP value) {
+  Rf_defineVar(Rf_installTrChar(STRING_ELT(name, 0)), value, environment);
+  return value;
 }
 
 SEXP call_empty(void) { return r_wrap(NULL); }

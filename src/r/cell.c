@@ -7,7 +7,11 @@
 
 // A handle is an empty raw vector to R. Being ALTREP lets it save its cell's value.
 static R_altrep_class_t handle_class;
-static SEXP handle_symbol, tensor_class;
+static SEXP tensor_class;
+
+#define MAX_SPARES 256
+static SEXP spares;
+static int spare_count;
 
 static R_xlen_t handle_length(SEXP handle) {
   (void)handle;
@@ -41,7 +45,8 @@ void r_register_handles(DllInfo *dll) {
   R_set_altrep_Duplicate_method(handle_class, handle_duplicate);
   R_set_altrep_Serialized_state_method(handle_class, handle_state);
   R_set_altrep_Unserialize_method(handle_class, handle_restore);
-  handle_symbol = Rf_install("handle");
+  spares = Rf_allocVector(VECSXP, MAX_SPARES);
+  R_PreserveObject(spares);
   tensor_class = Rf_mkString("ag_tensor");
   R_PreserveObject(tensor_class);
   MARK_NOT_MUTABLE(tensor_class);
@@ -77,10 +82,43 @@ SEXP r_new_handle(const vg_tensor *value, bool requires_grad) {
 SEXP r_wrap(const vg_tensor *value) {
   SEXP handle = PROTECT(r_new_handle(value, false));
   SEXP tensor = PROTECT(R_NewEnv(R_EmptyEnv, FALSE, 0));
-  Rf_defineVar(handle_symbol, handle, tensor);
+  Rf_defineVar(r_symbols.handle, handle, tensor);
   Rf_classgets(tensor, tensor_class);
   UNPROTECT(2);
   return tensor;
+}
+
+SEXP r_wrap_private(const vg_tensor *value) {
+  if (spare_count == 0) return r_wrap(value);
+  SEXP spare = VECTOR_ELT(spares, --spare_count);
+  SET_VECTOR_ELT(spares, spare_count, R_NilValue);
+  r_cell *cell = r_cell_of(spare);
+  *cell = (r_cell){0};
+  hold(cell, value);
+  return spare;
+}
+
+SEXP r_finish_private(vg_tensor value) {
+  SEXP tensor = r_wrap_private(&value);
+  vg_scope_release();
+  return tensor;
+}
+
+void r_recycle(SEXP x) {
+  if (TYPEOF(x) != ENVSXP) return;
+  r_cell *cell = r_cell_of(x);
+  hold(cell, NULL);
+  if (cell->spare || spare_count == MAX_SPARES) return;
+  cell->spare = true;
+  SET_VECTOR_ELT(spares, spare_count++, x);
+}
+
+int r_id_of(SEXP tensor) {
+  static int last_id;
+  r_cell *cell = r_cell_of(tensor);
+  if (!cell->id && last_id == INT32_MAX) vg_fail(VG_VALUE_ERROR, "This process has used up its tensor ids.");
+  if (!cell->id) cell->id = ++last_id;
+  return cell->id;
 }
 
 SEXP r_finish(vg_tensor value) {
@@ -94,7 +132,7 @@ bool r_is_tensor(SEXP x) { return TYPEOF(x) == ENVSXP && Rf_inherits(x, "ag_tens
 SEXP r_pointer_of(SEXP tensor) {
   if (TYPEOF(tensor) != ENVSXP)
     vg_fail(VG_TYPE_ERROR, "A tensor was expected, not a %s.", Rf_type2char(TYPEOF(tensor)));
-  SEXP handle = r_field(tensor, handle_symbol);
+  SEXP handle = r_field(tensor, r_symbols.handle);
   if (!ALTREP(handle) || !R_altrep_inherits(handle, handle_class) ||
       !R_ExternalPtrAddr(R_altrep_data1(handle))) {
     vg_fail(VG_VALUE_ERROR, "This tensor has lost its data. If it was saved, save it again with "

@@ -12,6 +12,9 @@ typedef struct {
   bool requires_grad;
   int id;    // 0 until somebody asks
   int entry; // its position on the tape that recorded it, or 0 for a leaf
+  int last_position; // where a parameter last joined a tape
+  SEXP key; // the symbol that spells its id, once that was needed
+  bool spare;
 } r_cell;
 
 void r_register_handles(DllInfo *dll);
@@ -29,8 +32,17 @@ void r_assign(SEXP tensor, const vg_tensor *value);
 
 // A new ag_tensor; a null value leaves it empty.
 SEXP r_wrap(const vg_tensor *value);
+// Ids belong to a process, so a restored tensor gets a new one.
+int r_id_of(SEXP tensor);
 // The last step of an entry point: wraps its result and releases its temporaries.
 SEXP r_finish(vg_tensor value);
+
+// The tape's own tensors are reused, since making and finalizing one costs more than a small op.
+// None may reach a user: it is old to R's collector, which would be slow to free its memory.
+SEXP r_wrap_private(const vg_tensor *value);
+SEXP r_finish_private(vg_tensor value);
+// Empties a tensor that no user has seen, and keeps it for reuse. Ignores what is no tensor.
+void r_recycle(SEXP x);
 
 // For the saved form: a handle to a new cell.
 SEXP r_new_handle(const vg_tensor *value, bool requires_grad);

@@ -13,10 +13,13 @@
   /* call_tensor.c */ \
   X(convert, 4) X(read, 1) X(dim, 2) X(placement, 1) X(id_of, 1) X(requires_grad, 1) \
   X(set_requires_grad, 2) X(is_empty, 1) X(assign, 2) X(empty, 0) X(fill, 4) X(uniform, 4) \
-  /* call_tape.c */ \
-  X(link, 4) X(origin, 1) X(snapshot, 1) X(release, 1) X(accumulate, 3) \
+  X(release, 1) X(set_field, 3) \
+  /* call_tape.c, gradient.c */ \
+  X(new_tape, 0) X(record, 5) X(is_recorded, 1) X(start_walk, 2) X(propagate, 4) \
+  X(finish_walk, 5) X(gradients_in, 2) \
   /* call_math.c */ \
-  X(map, 2) X(matmul, 5) X(reduce, 4) X(argmax, 3) X(softmax, 3) X(cross_entropy, 4) \
+  X(map, 2) X(map_gradient, 3) X(matmul, 5) X(reduce, 4) X(argmax, 3) X(softmax, 3) \
+  X(cross_entropy, 4) \
   /* call_shape.c */ \
   X(reshape, 2) X(permute, 2) X(slice, 4) X(pad, 4) X(concatenate, 2) X(checked_ids, 5) \
   X(expand, 2) X(gather, 4) X(scatter_add, 5) X(last_position, 2) \

@@ -3,7 +3,7 @@
 #include "r/array.h"
 #include "r/cell.h"
 
-static SEXP op_symbols[VG_OP_COUNT], operator_symbols[VG_OP_COUNT], parenthesis, product;
+static SEXP op_symbols[VG_OP_COUNT], operator_symbols[VG_OP_COUNT], parenthesis, product, gradient;
 
 void r_register_formula_symbols(void) {
   static const char *const operators[VG_OP_COUNT] = {
@@ -19,6 +19,7 @@ void r_register_formula_symbols(void) {
   }
   parenthesis = Rf_install("(");
   product = Rf_install("product");
+  gradient = Rf_install("g");
 }
 
 static SEXP operand_named(SEXP operands, SEXP symbol) {
@@ -40,7 +41,7 @@ static int translate_variable(r_formula *formula, SEXP symbol, SEXP operands) {
   for (int i = 0; i < formula->input_count; i++) {
     if (formula->symbol[i] == symbol) return i;
   }
-  SEXP value = operand_named(operands, symbol);
+  SEXP value = symbol == gradient && formula->g != R_NilValue ? formula->g : operand_named(operands, symbol);
   if (r_is_tensor(value)) return add_input(formula, symbol, value);
   vg_shape shape = r_array_shape(value, CHAR(PRINTNAME(symbol)));
   if (vg_shape_count(&shape) != 1) return add_input(formula, symbol, value);
@@ -67,9 +68,18 @@ static int translate(r_formula *formula, SEXP expression, SEXP operands) {
   vg_fail(VG_VALUE_ERROR, "A formula calls a function that is no elementwise op.");
 }
 
-void r_translate(r_formula *formula, SEXP expression, SEXP operands, bool after_product) {
-  *formula = (r_formula){.rank = 2};
-  if (after_product) add_input(formula, product, R_NilValue);
+static void translate_all(r_formula *formula, SEXP expression, SEXP operands) {
   formula->program.result = translate(formula, expression, operands);
   if (formula->program.result < 0) vg_fail(VG_VALUE_ERROR, "A formula is too long for one kernel.");
+}
+
+void r_translate(r_formula *formula, SEXP expression, SEXP operands, SEXP g) {
+  *formula = (r_formula){.g = g, .rank = 2};
+  translate_all(formula, expression, operands);
+}
+
+void r_translate_finish(r_formula *formula, SEXP expression, SEXP operands) {
+  *formula = (r_formula){.g = R_NilValue, .rank = 2};
+  add_input(formula, product, R_NilValue);
+  translate_all(formula, expression == R_NilValue ? product : expression, operands);
 }

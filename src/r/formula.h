@@ -7,15 +7,18 @@
 
 typedef struct {
   vg_program program;
+  SEXP g;
   int input_count;
   SEXP symbol[VG_MAX_INPUTS], input[VG_MAX_INPUTS];
   int rank; // the highest among the single numbers, which became constants
 } r_formula;
 
 void r_register_formula_symbols(void);
-// The expression's variables are the elements of the named list `operands`. With `after_product`,
-// the first input is the variable `product`, which the list does not hold.
-void r_translate(r_formula *formula, SEXP expression, SEXP operands, bool after_product);
+// The expression's variables are the elements of the named list `operands`, and `g` if not null.
+void r_translate(r_formula *formula, SEXP expression, SEXP operands, SEXP g);
+// The first input is the variable `product`, which the list does not hold; a null expression is
+// just that.
+void r_translate_finish(r_formula *formula, SEXP expression, SEXP operands);
 
 static inline const char *r_input_name(const r_formula *formula, int i) {
   return CHAR(PRINTNAME(formula->symbol[i]));

@@ -4,6 +4,8 @@
 #include <Rversion.h>
 #include <string.h>
 
+r_symbol_table r_symbols;
+
 static SEXP package_namespace(void) {
   SEXP name = PROTECT(Rf_mkString("vulkgrad"));
   SEXP environment = R_FindNamespace(name);
@@ -61,6 +63,7 @@ static void poll_interrupt(void) {
 
 void r_install_hooks(void) {
   vg_host = (vg_host_hooks){raise_condition, collect_garbage, poll_interrupt};
+ r_symbols = (r_symbol_table){Rf_install("handle"), Rf_install("gradient"), Rf_install("cell"), Rf_install("parameter")};
 }
 
 SEXP r_field(SEXP environment, SEXP symbol) {

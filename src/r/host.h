@@ -6,6 +6,13 @@
 
 #include "core/tensor.h"
 
+typedef struct {
+  SEXP handle, gradient, cell, parameter;
+} r_symbol_table;
+
+extern r_symbol_table r_symbols;
+
+// Gives the core its hooks, and fills in the symbols.
 void r_install_hooks(void);
 // Calls one of the package's R functions with one argument. The current scope survives it.
 SEXP r_call(const char *function, SEXP argument);
