@@ -86,6 +86,7 @@ fits_on_gpu <- function(bytes) {
 }
 
 loader_reset <- function(self) {
+  refuse_in_recording("A loader cannot be used", "Take the batch outside, and pass it in.")
   self$order <- if (self$shuffle) sample.int(self$n) else seq_len(self$n)
   self$served <- 0L
   invisible(self)
@@ -110,6 +111,7 @@ device_order <- function(self) {
 }
 
 loader_next_batch <- function(self) {
+  refuse_in_recording("A loader cannot be used", "Take the batch outside, and pass it in.")
   if (!loader_has_next(self)) abort("index", "The loader has no more batches. Call `$reset()` to start again.")
   served <- .subset2(self, "served")
   size <- .subset2(self, "batch_size")

@@ -44,6 +44,7 @@ buffer_access <- function(buffer, name, value) {
 }
 
 ag_batch_norm_forward <- function(self, x) {
+  watch_in_recording(self)
   extents <- dim_of(x)
   features <- .subset2(self, "num_features")
   axis <- if (length(extents) >= 4L) length(extents) - 1L else 1L

@@ -15,6 +15,7 @@ ag_dropout <- function(rate) new_layer("ag_dropout", rate = check_rate(rate), .s
 check_rate <- function(rate) check_number(rate, "rate", 0, 1, open = "max")
 
 ag_dropout_forward <- function(self, x) {
+  watch_in_recording(self)
   x <- as_tensor(x)
   rate <- check_rate(.subset2(self, "rate"))
   if (!.subset2(self, "training") || rate == 0) return(x)

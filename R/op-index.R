@@ -110,7 +110,10 @@ check_index <- function(index, extent) {
 }
 
 tensor_positions <- function(index, x, extent) {
-  if (dtype_of(index) != "i32") {
+  if (is_fed(index) && (isTRUE(index$was_logical) || !is_plain_vector(index))) {
+    refuse_in_recording("A logical or matrix argument cannot be an index", "Pass a vector of positions, or use ag_where().")
+  }
+  if (dtype_of(index) != "i32" && !is_fed(index)) {
     abort(
       "type", "A tensor index must hold i32 positions, not %s values. %s", dtype_of(index),
       "Use ag_cast() for positions; for a condition, use ag_where() or as.logical()."

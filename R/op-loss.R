@@ -65,4 +65,7 @@ matching <- function(target, pred, name = "pred") {
 }
 
 # An array stays one, so that it takes the dtype of the tensor that it meets.
-in_shape <- function(x, extents) if (is_ag_tensor(x)) reshape(x, extents) else array(x, extents)
+in_shape <- function(x, extents) {
+  if (is_fed(x)) return(.Call(C_reshape_operand, x, extents))
+  if (is_ag_tensor(x)) reshape(x, extents) else array(x, extents)
+}

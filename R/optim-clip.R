@@ -7,7 +7,7 @@
 #' @param grads The result of [backward()], for `$step(grads)`. `NULL` clips the parameters' own
 #'   `$grad`, for `$step()`.
 #' @param max_norm The largest norm allowed.
-#' @return The norm before clipping, invisibly.
+#' @return The norm before clipping, invisibly; inside [ag_compile()], as a tensor.
 #' @examples
 #' w <- ag_param(c(3, 4))
 #' grads <- backward(with_grad_tape(sum(w^2)))
@@ -21,8 +21,8 @@ clip_grad_norm <- function(params, grads, max_norm) {
   present <- which(!vapply(gradients, is.null, NA))
   if (length(present) == 0L) return(invisible(0))
 
-  norm <- .Call(C_map, quote(sqrt(total)), list(total = .Call(C_sum_squares, gradients[present])))
-  factor <- .Call(C_map, quote(where(norm > max_norm, max_norm / norm, 1)), list(norm = norm, max_norm = max_norm))
+  found <- .Call(C_norm, gradients[present], max_norm)
+  factor <- found[[2L]]
   for (i in present) {
     gradient <- gradients[[i]]
     if (is_ag_tensor(gradient)) {
@@ -31,5 +31,5 @@ clip_grad_norm <- function(params, grads, max_norm) {
       assign(gradient_key(parameters[i]), gradient * as.double(factor), grads)
     }
   }
-  invisible(as.double(norm))
+  invisible(if (is.null(state$recorder)) as.double(found[[1L]]) else found[[1L]])
 }

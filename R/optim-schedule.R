@@ -60,9 +60,12 @@ add_scheduler_methods <- function(self) {
 }
 
 scheduler_step <- function(self) {
-  calls <- .subset2(self, "calls") + 1L
-  assign("calls", calls, self)
-  invisible(assign("lr", scheduled_rate(self, calls), .subset2(self, "optimizer")))
+  watch_in_recording(self)
+  if (names_learning_rate()) give_up(state$recorder, "it both steps a scheduler and uses `$lr`")
+  invisible(at_each_run(function() {
+    calls <- .Call(C_set_field, self, "calls", .subset2(self, "calls") + 1L)
+    .Call(C_set_field, .subset2(self, "optimizer"), "lr", scheduled_rate(self, calls))
+  }))
 }
 
 # The rate after this many calls.

@@ -98,11 +98,38 @@ optimizer_slots <- function(self) {
 }
 
 optimizer_step <- function(self, grads) {
-  slots <- optimizer_slots(self)
-  gradients <- gradients_in(grads, slots$parameters)
-  .Call(C_update, slots$state, gradients, update_settings(self), slots$moments)
-  if (slots$moments == 2L) .Call(C_set_field, self, "t", .subset2(self, "t") + 1L)
+  gradients <- gradients_in(grads, optimizer_slots(self)$parameters)
+  slots <- .subset2(self, ".slots")
+  if (!is.null(state$recorder)) return(record_step(self, slots, gradients))
+  .Call(C_update, slots$state, gradients, settings_maker(self)(), slots$moments)
+  count_step(self)
   invisible(self)
+}
+
+count_step <- function(self) {
+  t <- .subset2(self, "t")
+  if (!is.null(t)) .Call(C_set_field, self, "t", t + 1L)
+}
+
+record_step <- function(self, slots, gradients) {
+  watch_in_recording(self)
+  if (!all(vapply(gradients, function(g) is.null(g) || is_ag_tensor(g), NA))) {
+    give_up(state$recorder, "its gradients are R arrays")
+  }
+  # A rate that the code itself sets or reads is watched, and so is fixed in this plan.
+  settings <- settings_maker(self, if (names_learning_rate()) .subset2(self, "lr"))
+  .Call(C_update, slots$state, gradients, at_each_run(counting(settings, self)), slots$moments)
+  invisible(self)
+}
+
+counting <- function(settings, self) {
+  force(settings)
+  force(self)
+  function() {
+    values <- settings()
+    count_step(self)
+    values
+  }
 }
 
 optimizer_zero_grad <- function(self) {
@@ -110,27 +137,33 @@ optimizer_zero_grad <- function(self) {
   invisible(self)
 }
 
-# For the next step, in the order of vg_update_setting in src/core/node.h.
-update_settings <- function(self) {
-  lr <- .subset2(self, "lr")
-  if (!is.numeric(lr) || !is_single(lr) || lr < 0) check_nonnegative(lr, "lr")
+# A function that gives the next step's settings, in the order of vg_update_setting in
+# src/core/node.h. It reads `$lr` and `$t` when it is called, and the other fields now.
+settings_maker <- function(self, fixed_lr = NULL) {
+  force(fixed_lr)
   decay <- .subset2(self, "weight_decay")
   momentum <- .subset2(self, "momentum")
-  settings <- if (is.null(momentum)) {
-    beta1 <- .subset2(self, "beta1")
-    beta2 <- .subset2(self, "beta2")
+  beta1 <- .subset2(self, "beta1")
+  beta2 <- .subset2(self, "beta2")
+  eps <- .subset2(self, "eps")
+  decoupled <- oldClass(self)[[1L]] == "ag_optimizer_adamw"
+  function() {
+    lr <- if (is.null(fixed_lr)) .subset2(self, "lr") else fixed_lr
+    if (!is.numeric(lr) || length(lr) != 1L || is.na(lr) || lr < 0) check_nonnegative(lr, "lr")
     t <- .subset2(self, "t") + 1
-    c(
-      lr / (1 - beta1^t), if (inherits(self, "ag_optimizer_adamw")) c(1 - lr * decay, 0) else c(1, decay),
-      beta1, 1 - beta1, beta2, 1 - beta2, 1 / sqrt(1 - beta2^t), .subset2(self, "eps")
-    )
-  } else {
-    c(lr, 1, decay, momentum, 1, 0, 0, 0, 0)
+    settings <- if (is.null(momentum)) {
+      c(
+        lr / (1 - beta1^t), 1 - lr * decay * decoupled, decay * !decoupled,
+        beta1, 1 - beta1, beta2, 1 - beta2, 1 / sqrt(1 - beta2^t), eps
+      )
+    } else {
+      c(lr, 1, decay, momentum, 1, 0, 0, 0, 0)
+    }
+    if (!is.numeric(settings) || length(settings) != 9L || !is.finite(sum(settings))) {
+      abort("value", "The optimizer's settings must be single finite numbers.")
+    }
+    settings
   }
-  if (!is.numeric(settings) || length(settings) != 9L || !all(is.finite(settings))) {
-    abort("value", "The optimizer's settings must be single finite numbers.")
-  }
-  settings
 }
 
 #' @export

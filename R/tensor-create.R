@@ -45,6 +45,6 @@ filled <- function(dim, device, dtype, value) {
   .Call(C_fill, check_extents(dim, "dim"), usable_device(device), check_choice(dtype, "dtype", all_dtypes), value)
 }
 
-uniform <- function(dim, device, dtype) .Call(C_uniform, dim, device, dtype, draw_key())
+uniform <- function(dim, device, dtype) .Call(C_uniform, dim, device, dtype, at_each_run(draw_key))
 
 draw_key <- function() as.integer(stats::runif(2L) * .Machine$integer.max)

@@ -92,12 +92,14 @@ bind <- function(parts, along) {
   across <- dim_of(Find(Negate(is_plain_vector), parts) %||% parts[[1]])[[3L - along]]
   ag_cat(lapply(parts, function(x) {
     if (!is_plain_vector(x)) return(x)
-    if (length(x) == 1L) x <- rep(x, across)
+    if (length(x) == 1L && !is_fed(x)) x <- rep(x, across)
     if (along == 1L) t(x) else x
   }), along)
 }
 
-is_plain_vector <- function(x) is.atomic(x) && length(dim(x)) < 2L
+is_plain_vector <- function(x) {
+  if (is_fed(x)) isTRUE(.subset2(x, "was_vector")) else is.atomic(x) && length(dim(x)) < 2L
+}
 
 #' @export
 dim.ag_tensor <- function(x) .Call(C_dim, x, "x")

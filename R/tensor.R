@@ -67,7 +67,7 @@ placed_like <- function(x, model, name) {
 
 # An array as the tensor that it would become in an op with `partner`.
 as_operand <- function(x, partner, name) {
-  keep <- is_ag_tensor(x) || !is_ag_tensor(partner) || dtype_of(partner) == "i32"
+  keep <- (is_ag_tensor(x) && !is_fed(x)) || !is_ag_tensor(partner) || dtype_of(partner) == "i32"
   if (keep) x else placed_like(x, partner, name)
 }
 

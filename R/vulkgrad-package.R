@@ -10,6 +10,7 @@
 #' * Layers: [ag_linear()], [ag_sequential()], [ag_module()], [ag_dropout()], [ag_batch_norm()],
 #'   [ag_embedding()], [ag_train()].
 #' * Training: [optimizer_adam()], [lr_scheduler_step()], [clip_grad_norm()], [ag_dataloader()].
+#' * Speed: [ag_compile()].
 #'
 #' @section Conventions:
 #' **Layout** is R's: column-major, with samples along the last dimension. A tensor has 2 to 6
@@ -48,6 +49,9 @@ state <- new.env(parent = emptyenv())
 
 .onLoad <- function(libname, pkgname) {
   state$tape <- NULL
+  state$recorder <- NULL
+  # Bits for src/plan/optimize.c; the tests of the passes set them.
+  state$skipped_passes <- 0L
   set_defaults("cpu", "f32", reference_mode = FALSE)
   .Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA"))
   .Call(C_threads, initial_threads())

@@ -49,7 +49,7 @@ training_jobs <- function(net) {
   exact <- first_losses(training_step(net))
   vulkgrad::ag_device(previous$device)
   vulkgrad::ag_dtype(previous$dtype)
-  lapply(list(eager = identity), function(prepare) {
+  lapply(list(eager = identity, compiled = vulkgrad::ag_compile), function(prepare) {
     step <- training_step(net, prepare)
     list(run = step, error = relative_error(first_losses(step), exact))
   })

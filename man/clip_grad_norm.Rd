@@ -15,7 +15,7 @@ clip_grad_norm(params, grads, max_norm)
 \item{max_norm}{The largest norm allowed.}
 }
 \value{
-The norm before clipping, invisibly.
+The norm before clipping, invisibly; inside \code{\link[=ag_compile]{ag_compile()}}, as a tensor.
 }
 \description{
 If the Euclidean norm of all the gradients together exceeds \code{max_norm}, scales them in place so

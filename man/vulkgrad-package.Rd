@@ -20,6 +20,7 @@ Trains small neural networks on any graphics processor that has a 'Vulkan' drive
 \item Layers: \code{\link[=ag_linear]{ag_linear()}}, \code{\link[=ag_sequential]{ag_sequential()}}, \code{\link[=ag_module]{ag_module()}}, \code{\link[=ag_dropout]{ag_dropout()}}, \code{\link[=ag_batch_norm]{ag_batch_norm()}},
 \code{\link[=ag_embedding]{ag_embedding()}}, \code{\link[=ag_train]{ag_train()}}.
 \item Training: \code{\link[=optimizer_adam]{optimizer_adam()}}, \code{\link[=lr_scheduler_step]{lr_scheduler_step()}}, \code{\link[=clip_grad_norm]{clip_grad_norm()}}, \code{\link[=ag_dataloader]{ag_dataloader()}}.
+\item Speed: \code{\link[=ag_compile]{ag_compile()}}.
 }
 }
 

@@ -34,12 +34,12 @@ optimizer <- optimizer_adam(model$parameters(), lr = 1e-3)
 loader <- ag_dataloader(train$x, train$y, batch_size = 128)
 test_images <- ag_tensor(test$x)
 
-train_step <- function(x, y) {
+train_step <- ag_compile(function(x, y) {
   loss <- with_grad_tape(ag_softmax_cross_entropy_loss(model$forward(x), y))
   optimizer$step(backward(loss))
   optimizer$zero_grad()
   loss
-}
+})
 
 began <- Sys.time()
 seconds <- function() as.numeric(Sys.time() - began, units = "secs")

@@ -7,8 +7,9 @@ layout(constant_id = 2) const uint PER_THREAD = 4;
 
 layout(push_constant) uniform Arguments {
   Pairs table;
-  uvec2 extra[2];
+  uvec2 extra[3];
   uint rows, group_count;
+  float limit;
 } p;
 
 uint row, first_element, element_count;

@@ -35,6 +35,14 @@ typedef struct {
   void (*run)(const vg_node *node);
   void (*synchronize)(void);
 
+  // The GPU alone keeps recordings: the kernels among these nodes, which are in order of stage,
+  // with their addresses built in. After a failure, `*recording` is null or must be discarded.
+  void (*record)(void **recording, const vg_node *nodes, int count);
+  void (*replay)(void *recording);
+  void (*discard)(void *recording);
+  // Submits the queued work unless the device is still busy.
+  void (*start_if_idle)(void);
+
   vg_perf_stats *(*perf_stats)(void);
   void (*describe)(const vg_reporter *report);
 } vg_backend;

@@ -13,7 +13,8 @@ static void transfer(const vg_tensor *to, const vg_tensor *from) {
   }
 }
 
-static bool has_work(const vg_node *node) {
+bool vg_is_kernel(const vg_node *node) {
+  if (node->primitive == VG_FEED) return false;
   for (int i = 0; i < node->output_count; i++) {
     if (vg_count(&node->operand[i]) > 0) return true;
   }
@@ -26,7 +27,7 @@ void vg_execute(const vg_node *node) {
     return;
   }
   vg_track_ids(node);
-  if (!has_work(node)) return;
+  if (!vg_is_kernel(node)) return;
   if (node->primitive == VG_TRANSFER) {
     transfer(&node->operand[0], &node->operand[1]);
   } else {
@@ -34,4 +35,9 @@ void vg_execute(const vg_node *node) {
   }
 }
 
-void vg_run(vg_node *node) { vg_execute(node); }
+void (*vg_observer)(vg_node *node);
+
+void vg_run(vg_node *node) {
+  vg_execute(node);
+  if (vg_observer) vg_observer(node);
+}

@@ -31,13 +31,18 @@ typedef enum {
   // For each parameter, (value, moments) <- (value, moments, gradient). The settings and a factor
   // on every gradient, if `update.scaled`, come last. An output may share its input's storage.
   VG_UPDATE,
-  // out <- the sum of squares of all inputs.
-  VG_SUM_SQUARES,
+  // norm, factor <- the Euclidean norm of all inputs together, and what scales it to `max_norm` if
+  // it is larger, else 1.
+  VG_NORM,
   // The core runs the remaining primitives itself.
   // out <- x, across devices.
   VG_TRANSFER,
   // Fails unless its one input obeys `ids`.
   VG_CHECK_IDS,
+  // These occur only in plans, whose host runs them. A call computes the numbers of `feed.source`,
+  // and a feed puts those numbers in its one output.
+  VG_HOST_CALL,
+  VG_FEED,
   VG_PRIMITIVE_COUNT
 } vg_primitive;
 
@@ -73,6 +78,7 @@ typedef struct {
   int output_count, operand_count;
   vg_tensor *operand;
   bool partial; // a map that fills only part of its output's storage
+  int stage;    // in a plan
   vg_axis_split split;
   union {
     vg_program program;
@@ -82,6 +88,12 @@ typedef struct {
       int base;       // of an argmax
     } reduce;
     bool take_log;
+    double max_norm;
+    struct {
+      int source;
+      bool checked;
+      vg_id_rule rule;
+    } feed;
     vg_id_rule ids;
     struct {
       int moments; // 0: SGD, 1: SGD with momentum, 2: Adam
@@ -119,9 +131,13 @@ static inline bool vg_runs_along(const vg_tensor *x, int summed_axis) {
   return x->shape.dim[summed_axis] > 1 && x->stride[summed_axis] == 1;
 }
 
+// Whether a backend or a transfer has something to do for the node.
+bool vg_is_kernel(const vg_node *node);
 // Hands a node to its device.
 void vg_execute(const vg_node *node);
-// As vg_execute(), and adds the node to the recording, if one is under way.
+// As vg_execute(), and shows the node to the observer, if there is one, which gives its outputs
+// slots.
 void vg_run(vg_node *node);
+extern void (*vg_observer)(vg_node *node);
 
 #endif

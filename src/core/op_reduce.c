@@ -92,10 +92,11 @@ void vg_cross_entropy(const vg_tensor *logits, const vg_tensor *target, const vg
   *slope = operand[1];
 }
 
-vg_tensor vg_sum_squares(const vg_tensor *tensors, int count, vg_tensor *workspace) {
+void vg_norm(vg_tensor *operands, int count, double max_norm) {
   vg_shape scalar = vg_matrix_shape(1, 1);
-  workspace[0] = vg_tensor_new(vg_device_of(tensors), tensors->dtype, &scalar);
-  for (int i = 0; i < count; i++) workspace[1 + i] = vg_dense(&tensors[i]);
-  vg_run(&(vg_node){.primitive = VG_SUM_SQUARES, 1, 1 + count, workspace});
-  return workspace[0];
+  const vg_tensor *first = &operands[2];
+  for (int i = 0; i < 2; i++)
+    operands[i] = vg_tensor_new(vg_device_of(first), first->dtype, &scalar);
+  for (int i = 2; i < 2 + count; i++) operands[i] = vg_dense(&operands[i]);
+  vg_run(&(vg_node){VG_NORM, 2, 2 + count, operands, .max_norm = max_norm});
 }

@@ -32,8 +32,8 @@ vg_tensor vg_sum_to(const vg_tensor *x, const vg_shape *shape);
 vg_tensor vg_softmax(const vg_tensor *x, int axis, bool take_log);
 void vg_cross_entropy(const vg_tensor *logits, const vg_tensor *target, const vg_id_rule *rule,
                       vg_tensor *loss, vg_tensor *slope);
-// `workspace` has room for `count + 1` tensors.
-vg_tensor vg_sum_squares(const vg_tensor *tensors, int count, vg_tensor *workspace);
+// `operands` is room for the norm and the factor, followed by the `count` tensors.
+void vg_norm(vg_tensor *operands, int count, double max_norm);
 
 // op_index.c. Ids are i32 and count from `base`.
 // Checks values of any dtype against the rule and returns them as dense i32.

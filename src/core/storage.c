@@ -87,6 +87,7 @@ static vg_storage *allocate(vg_device device, size_t bytes) {
 vg_storage *vg_storage_new(vg_device device, size_t bytes) {
   vg_backends[device]->admit(bytes);
   pool *p = &pools[device];
+  const size_t requested_bytes = bytes;
   int index = size_class(&bytes);
   if (!p->cached[index]) relieve_pressure(device, (double)bytes);
   scope.items = vg_grow(scope.items, &scope.capacity, scope.count + 1, sizeof(vg_storage *));
@@ -98,6 +99,7 @@ vg_storage *vg_storage_new(vg_device device, size_t bytes) {
     storage = allocate(device, bytes);
   }
   storage->references = 1;
+  storage->requested_bytes = requested_bytes;
   storage->ids.known = false;
   p->stats.used += (double)bytes;
   p->stats.allocations++;
@@ -120,6 +122,12 @@ void vg_storage_release(vg_storage *storage) {
   p->cached[index] = storage;
   p->stats.used -= (double)bytes;
   p->stats.cached += (double)bytes;
+}
+
+void vg_scope_hold(vg_storage *storage) {
+  scope.items = vg_grow(scope.items, &scope.capacity, scope.count + 1, sizeof(vg_storage *));
+  scope.items[scope.count++] = storage;
+  vg_storage_retain(storage);
 }
 
 void vg_scope_release(void) {

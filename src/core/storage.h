@@ -16,7 +16,7 @@ typedef struct vg_storage {
   char *host;       // CPU: the first byte
   uint64_t address; // GPU: the first byte's device address
   void *block;      // the backend's allocation that holds the bytes
-  size_t bytes;
+  size_t bytes, requested_bytes;
   int references;
   vg_id_range ids;
   struct vg_storage *next_cached;
@@ -33,6 +33,8 @@ void vg_storage_release(vg_storage *storage);
 
 // A scope holds the temporaries of one call into the core, so that a failure leaks none of them.
 void vg_scope_release(void);
+// Keeps the storage alive until then.
+void vg_scope_hold(vg_storage *storage);
 // Host code that may call the core again runs between these two, which shield the current scope.
 int vg_scope_suspend(void);
 void vg_scope_resume(int suspended);

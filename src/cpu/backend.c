@@ -63,7 +63,7 @@ static void run(const vg_node *node) {
       [VG_LAST_POSITION] = vg_cpu_last_position,
       [VG_RANDOM] = vg_cpu_random,
       [VG_UPDATE] = vg_cpu_update,
-      [VG_SUM_SQUARES] = vg_cpu_sum_squares,
+      [VG_NORM] = vg_cpu_norm,
   };
   double start = vg_seconds();
   primitives[node->primitive](node);

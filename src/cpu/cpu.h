@@ -13,7 +13,7 @@ void vg_cpu_map(const vg_node *node);
 void vg_cpu_gemm(const vg_node *node);
 void vg_cpu_reduce(const vg_node *node);
 void vg_cpu_softmax(const vg_node *node);
-void vg_cpu_sum_squares(const vg_node *node);
+void vg_cpu_norm(const vg_node *node);
 void vg_cpu_update(const vg_node *node);
 void vg_cpu_gather(const vg_node *node);
 void vg_cpu_scatter_add(const vg_node *node);

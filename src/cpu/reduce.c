@@ -1,4 +1,6 @@
-// Reductions, softmax and cross-entropy.
+// Reductions, softmax, cross-entropy and the norm.
+#include <math.h>
+
 #include "cpu/cpu.h"
 
 // A longer axis is reduced in pieces of this length and then once more. The cut depends on the
@@ -67,16 +69,20 @@ void vg_cpu_softmax(const vg_node *node) {
   vg_parallel(softmax_part, node, vg_parts_for(work, VG_ELEMENTS_PER_PART));
 }
 
-void vg_cpu_sum_squares(const vg_node *node) {
-  const vg_tensor *out = node->operand;
+void vg_cpu_norm(const vg_node *node) {
   double total = 0;
-  for (int i = 1; i < node->operand_count; i++) {
+  for (int i = node->output_count; i < node->operand_count; i++) {
     const vg_tensor *x = &node->operand[i];
     total += vg_kernels_for(x->dtype)->sum_squares(vg_host_data(x), vg_count(x));
   }
-  if (out->dtype == VG_F64) {
-    *(double *)vg_host_data(out) = total;
-  } else {
-    *(float *)vg_host_data(out) = (float)total;
+  double norm = sqrt(total),
+         results[2] = {norm, norm <= node->max_norm ? 1 : node->max_norm / norm};
+  for (int i = 0; i < 2; i++) {
+    const vg_tensor *out = &node->operand[i];
+    if (out->dtype == VG_F64) {
+      *(double *)vg_host_data(out) = results[i];
+    } else {
+      *(float *)vg_host_data(out) = (float)results[i];
+    }
   }
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/ids.h"
 #include "core/ops.h"
 
 vg_shape r_array_shape(SEXP x, const char *name) {
@@ -75,17 +76,17 @@ static void write_floats(const vg_tensor *to, SEXP x) {
   }
 }
 
-vg_tensor r_upload(SEXP x, vg_device device, vg_dtype dtype, const char *name) {
-  vg_shape shape = r_array_shape(x, name);
-  vg_tensor operand[2] = {vg_tensor_new(device, dtype, &shape)};
-  operand[1] = device == VG_CPU ? operand[0] : vg_tensor_new(VG_CPU, dtype, &shape);
-  if (dtype == VG_I32) {
-    write_integers(vg_host_data(&operand[1]), x, vg_count(operand), name);
+void r_upload_into(const vg_tensor *to, SEXP x, const vg_id_rule *rule, const char *name) {
+  int64_t count = vg_count(to);
+  for (int64_t i = 0; rule && i < count; i++) vg_check_id(r_array_element(x, i), rule);
+  bool direct = vg_device_of(to) == VG_CPU;
+  vg_tensor operand[2] = {*to, direct ? *to : vg_tensor_new(VG_CPU, to->dtype, &to->shape)};
+  if (to->dtype == VG_I32) {
+    write_integers(vg_host_data(&operand[1]), x, count, name);
   } else {
     write_floats(&operand[1], x);
   }
-  if (device != VG_CPU) vg_execute(&(vg_node){.primitive = VG_TRANSFER, 1, 2, operand});
-  return operand[0];
+  if (!direct) vg_execute(&(vg_node){.primitive = VG_TRANSFER, 1, 2, operand});
 }
 
 SEXP r_download(const vg_tensor *x) {

@@ -2,13 +2,15 @@
 #ifndef VG_R_ARRAY_H
 #define VG_R_ARRAY_H
 
+#include "core/node.h"
 #include "r/host.h"
 
 // Fails unless `x` is a numeric or logical array, or a factor.
 vg_shape r_array_shape(SEXP x, const char *name);
 // NA of any type is NaN.
 double r_array_element(SEXP x, R_xlen_t i);
-vg_tensor r_upload(SEXP x, vg_device device, vg_dtype dtype, const char *name);
+// `to` is dense and as large as `x`. With a rule, the elements are first checked as ids.
+void r_upload_into(const vg_tensor *to, SEXP x, const vg_id_rule *rule, const char *name);
 SEXP r_download(const vg_tensor *x);
 
 #endif

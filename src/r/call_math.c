@@ -33,22 +33,27 @@ static vg_tensor evaluate(SEXP expression, SEXP operands, SEXP g) {
   vg_shape shape = vg_matrix_shape(1, 1);
   shape.rank = formula.rank;
   broadcast_inputs(&shape, &formula, inputs);
-  return vg_map(&formula.program, inputs, formula.input_count, placement.device,
-                         placement.dtype, &shape);
+  return vg_map(&formula.program, inputs, formula.input_count, placement.device, placement.dtype,
+                &shape);
 }
 
-SEXP call_map(SEXP expression, SEXP operands) { return r_finish(evaluate(expression, operands, R_NilValue)); }
+SEXP call_map(SEXP expression, SEXP operands) {
+  return r_finish(evaluate(expression, operands, R_NilValue));
+}
 
 // For a rule's result. The formula also has the variable `g`.
-SEXP call_map_gradient(SEXP expression, SEXP operands, SEXP g) { return r_finish_private(evaluate(expression, operands, g)); }
+SEXP call_map_gradient(SEXP expression, SEXP operands, SEXP g) {
+  return r_finish_private(evaluate(expression, operands, g));
+}
 
-// `form`, for a rule's result, has bits to transpose the first factor, to transpose the second, and to first join each
-// one's batch to its columns. `finish` is null, or a layer's formula in `product` and `extras`.
+// `form`, for a rule's result, has bits to transpose the first factor, to transpose the second, and
+// to first join each one's batch to its columns. `finish` is null, or a layer's formula in
+// `product` and `extras`.
 SEXP call_matmul(SEXP a, SEXP b, SEXP form, SEXP finish, SEXP extras) {
   enum { TRANSPOSE_FIRST = 1, JOIN_BATCH = 4 };
   r_formula formula;
   r_translate_finish(&formula, finish, extras);
- const char *names[2] = {finish == R_NilValue ? "A" : "W", finish == R_NilValue ? "B" : "x"};
+  const char *names[2] = {finish == R_NilValue ? "A" : "W", finish == R_NilValue ? "B" : "x"};
   SEXP all[1 + VG_MAX_INPUTS] = {a, b};
   for (int i = 1; i < formula.input_count; i++) all[1 + i] = formula.input[i];
   r_placement placement = r_promote(all, 1 + formula.input_count);
@@ -62,11 +67,13 @@ SEXP call_matmul(SEXP a, SEXP b, SEXP form, SEXP finish, SEXP extras) {
   for (int i = 1; i < formula.input_count; i++)
     x[1 + i] = r_operand(all[1 + i], placement, r_input_name(&formula, i));
   if (finish != R_NilValue && x[0].shape.dim[1] != x[1].shape.dim[0]) {
-    vg_fail(VG_SHAPE_ERROR, "`x` is %s, but this layer's `W` is %s and needs %.0f rows. Samples are columns.",
-            vg_format_shape(&x[1].shape).text, vg_format_shape(&x[0].shape).text, (double)x[0].shape.dim[1]);
+    vg_fail(VG_SHAPE_ERROR,
+            "`x` is %s, but this layer's `W` is %s and needs %.0f rows. Samples are columns.",
+            vg_format_shape(&x[1].shape).text, vg_format_shape(&x[0].shape).text,
+            (double)x[0].shape.dim[1]);
   }
   vg_tensor out = vg_matmul(&x[0], &x[1], &formula.program, x + 2, formula.input_count - 1);
- return bits ? r_finish_private(out) : r_finish(out);
+  return bits ? r_finish_private(out) : r_finish(out);
 }
 
 // `kind` counts from 0 in vg_reduction. Null axes reduce everything to 1 x 1.
@@ -100,9 +107,5 @@ SEXP call_cross_entropy(SEXP logits, SEXP target, SEXP base, SEXP ignored) {
                      .count = x.shape.dim[0],
                      .ignored = Rf_asReal(ignored)};
   vg_cross_entropy(&x, &wanted, &rule, &out[0], &out[1]);
-  SEXP both = PROTECT(Rf_allocVector(VECSXP, 2));
-  SET_VECTOR_ELT(both, 0, r_wrap(&out[0]));
-  SET_VECTOR_ELT(both, 1, r_finish(out[1]));
-  UNPROTECT(1);
-  return both;
+  return r_finish_pair(out);
 }

@@ -1,7 +1,7 @@
 // Entry points that work on all of a model's parameters or gradients at once.
 #include "core/ops.h"
 #include "r/entry_points.h"
-#include "r/operand.h"
+#include "r/recorder.h"
 
 // A step's tensors: `state` has a list for each parameter, of it and its moments.
 typedef struct {
@@ -30,6 +30,7 @@ static vg_tensor fitting(SEXP x, r_placement placement, const vg_shape *shape, c
 }
 
 // Storage that nothing else refers to is updated in place; values taken earlier never change.
+// A plan decides that for itself.
 static void fill_entry(const step *s, int parameter, r_placement placement, vg_update_entry entry) {
   vg_shape shape = r_value(member(s, parameter, 0)).shape;
   *entry.gradient =
@@ -37,7 +38,7 @@ static void fill_entry(const step *s, int parameter, r_placement placement, vg_u
   for (int i = 0; i < s->width; i++) {
     entry.now[i] =
         fitting(member(s, parameter, i), placement, &shape, "optimizer state", parameter);
-    bool exclusive = entry.now[i].storage->references == 1;
+    bool exclusive = !r_recording && entry.now[i].storage->references == 1;
     entry.next[i] =
         exclusive ? entry.now[i] : vg_tensor_new(placement.device, placement.dtype, &shape);
   }
@@ -77,11 +78,13 @@ SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP moments) {
   return R_NilValue;
 }
 
-SEXP call_sum_squares(SEXP tensors) {
+// The norm of all the tensors together, and the factor that clips it.
+SEXP call_norm(SEXP tensors, SEXP max_norm) {
   int count = LENGTH(tensors);
   const SEXP *given = r_elements(tensors);
   r_placement placement = r_promote(given, count);
-  vg_tensor *values = r_scratch(2 * (size_t)count + 1, sizeof *values);
-  for (int i = 0; i < count; i++) values[i] = r_operand(given[i], placement, "grads");
-  return r_finish(vg_sum_squares(values, count, values + count));
+  vg_tensor *operands = r_scratch((size_t)count + 2, sizeof *operands);
+  for (int i = 0; i < count; i++) operands[2 + i] = r_operand(given[i], placement, "grads");
+  vg_norm(operands, count, Rf_asReal(max_norm));
+  return r_finish_pair(operands);
 }

@@ -1,7 +1,6 @@
 // Entry points that rearrange or select elements. They keep the dtype, i32 too.
 #include <stdio.h>
 
-#include "core/ids.h"
 #include "core/ops.h"
 #include "r/array.h"
 #include "r/entry_points.h"
@@ -17,6 +16,13 @@ SEXP call_reshape(SEXP x, SEXP extents) {
   }
   value = vg_dense(&value);
   return r_finish(vg_reshaped(&value, &shape));
+}
+
+// As call_reshape(), but a tensor that stands for an array still does.
+SEXP call_reshape_operand(SEXP x, SEXP extents) {
+  SEXP out = call_reshape(x, extents);
+  if (r_is_fed(x)) r_cell_of(out)->source = r_cell_of(x)->source;
+  return out;
 }
 
 SEXP call_expand(SEXP x, SEXP extents) {
@@ -73,15 +79,12 @@ SEXP call_checked_ids(SEXP x, SEXP partner, SEXP range, SEXP ignored, SEXP name)
                      Rf_asReal(ignored), name == R_NilValue ? VG_POSITIONS : VG_IDS, "index"};
   if (name != R_NilValue) snprintf(rule.name, sizeof rule.name, "%s", CHAR(Rf_asChar(name)));
   vg_device device = r_promote((SEXP[]){x, partner}, 2).device;
-  if (r_is_tensor(x)) {
+  if (!r_is_array(x)) {
     vg_tensor ids = r_value(x);
     ids = vg_checked_ids(&ids, &rule);
     return r_finish(vg_convert(&ids, device, VG_I32));
   }
-  r_array_shape(x, rule.name);
-  for (R_xlen_t i = 0, count = XLENGTH(x); i < count; i++)
-    vg_check_id(r_array_element(x, i), &rule);
-  return r_finish(r_upload(x, device, VG_I32, rule.name));
+  return r_finish(r_upload(x, (r_placement){device, VG_I32}, &rule, rule.name));
 }
 
 // Puts the values and the ids on one device.

@@ -5,7 +5,7 @@
 #include "core/ops.h"
 #include "r/entry_points.h"
 #include "r/gradient.h"
-#include "r/operand.h"
+#include "r/recorder.h"
 
 // A tape is a list of its entries and two counts. Positions count from 1 over every entry ever
 // recorded, and the first SPENT of them have been dropped.
@@ -71,8 +71,9 @@ static SEXP snapshot(SEXP list) {
   SEXP copy = PROTECT(Rf_shallow_duplicate(list));
   for (R_xlen_t i = 0; i < Rf_xlength(copy); i++) {
     if (!r_is_tensor(VECTOR_ELT(copy, i))) continue;
- vg_tensor value = r_value(VECTOR_ELT(copy, i));
- SET_VECTOR_ELT(copy, i, r_wrap_private(&value));
+    vg_tensor value = r_value(VECTOR_ELT(copy, i));
+    int source = r_is_fed(VECTOR_ELT(copy, i)) ? r_cell_of(VECTOR_ELT(copy, i))->source : 0;
+    r_cell_of(SET_VECTOR_ELT(copy, i, r_wrap_private(&value)))->source = source;
   }
   UNPROTECT(1);
   return copy;
@@ -86,7 +87,8 @@ SEXP call_record(SEXP out, SEXP tape, SEXP rule, SEXP inputs, SEXP saved) {
   SET_VECTOR_ELT(entry, RULE, rule);
   SET_VECTOR_ELT(entry, SAVED, snapshot(saved));
   int *needs = LOGICAL(SET_VECTOR_ELT(entry, NEEDS, Rf_allocVector(LGLSXP, count)));
-  link *links = (link *)RAW(SET_VECTOR_ELT(entry, LINKS, Rf_allocVector(RAWSXP, count * (R_xlen_t)sizeof(link))));
+  link *links = (link *)RAW(
+      SET_VECTOR_ELT(entry, LINKS, Rf_allocVector(RAWSXP, count * (R_xlen_t)sizeof(link))));
   for (R_xlen_t i = 0; i < count; i++) {
     int position = position_on(tape, VECTOR_ELT(inputs, i));
     needs[i] = position != 0;
@@ -105,17 +107,25 @@ SEXP call_record(SEXP out, SEXP tape, SEXP rule, SEXP inputs, SEXP saved) {
 SEXP call_is_recorded(SEXP tensor) { return Rf_ScalarLogical(r_cell_of(tensor)->entry != 0); }
 
 static __attribute__((noreturn)) void fail_spent(void) {
-  vg_fail(VG_VALUE_ERROR, "The tape is spent: backward() has freed what it saved. Pass `retain = TRUE` to all but the last call.");
+  vg_fail(VG_VALUE_ERROR, "The tape is spent: backward() has freed what it saved. Pass `retain = "
+                          "TRUE` to all but the last call.");
 }
 
 // The gradients reach as far as the loss, whose own is 1. Unless retained, the tape is now spent.
 SEXP call_start_walk(SEXP loss, SEXP retain) {
   vg_tensor value = r_value(loss);
   if (vg_count(&value) != 1) {
-    vg_fail(VG_SHAPE_ERROR, "`loss` must be 1 x 1, not %s. Reduce it with ag_sum() or ag_mean().", vg_format_shape(&value.shape).text);
+    vg_fail(VG_SHAPE_ERROR, "`loss` must be 1 x 1, not %s. Reduce it with ag_sum() or ag_mean().",
+            vg_format_shape(&value.shape).text);
   }
   if (!r_cell_of(loss)->entry) {
-    vg_fail(VG_VALUE_ERROR, "`loss` was not recorded. Compute it inside with_grad_tape(), from at least one parameter.");
+    vg_fail(VG_VALUE_ERROR, "`loss` was not recorded. Compute it inside with_grad_tape(), from at "
+                            "least one parameter.");
+  }
+  if (r_recording && r_cell_of(loss)->capture) {
+    vg_fail(
+        VG_COMPILE_ERROR,
+        "`loss` comes from a tape outside the compiled function. Move with_grad_tape() inside it.");
   }
   SEXP tape = R_ExternalPtrProtected(r_pointer_of(loss));
   int *counts = counts_of(tape), last = r_cell_of(loss)->entry - counts[SPENT];
@@ -124,7 +134,8 @@ SEXP call_start_walk(SEXP loss, SEXP retain) {
   SET_VECTOR_ELT(walk, WALK_ENTRIES, VECTOR_ELT(tape, ENTRIES));
   SET_VECTOR_ELT(walk, WALK_SPENT, Rf_ScalarInteger(counts[SPENT]));
   SEXP gradients = SET_VECTOR_ELT(walk, WALK_GRADIENTS, Rf_allocVector(VECSXP, last));
-  SET_VECTOR_ELT(gradients, last - 1, r_finish_private(vg_filled(vg_device_of(&value), value.dtype, &value.shape, 1)));
+  SET_VECTOR_ELT(gradients, last - 1,
+                 r_finish_private(vg_filled(vg_device_of(&value), value.dtype, &value.shape, 1)));
   if (Rf_asLogical(retain) != TRUE) {
     SET_VECTOR_ELT(tape, ENTRIES, R_NilValue);
     counts[SPENT] = counts[SIZE];
@@ -140,7 +151,8 @@ static void recycle_all(SEXP list) {
 // Adds what an entry's rule returned to the gradients of its inputs, and frees what the rule used.
 SEXP call_propagate(SEXP walk, SEXP index, SEXP results, SEXP retain) {
   int at = Rf_asInteger(index) - 1, spent = Rf_asInteger(VECTOR_ELT(walk, WALK_SPENT));
-  SEXP entry = VECTOR_ELT(VECTOR_ELT(walk, WALK_ENTRIES), at), gradients = VECTOR_ELT(walk, WALK_GRADIENTS);
+  SEXP entry = VECTOR_ELT(VECTOR_ELT(walk, WALK_ENTRIES), at),
+       gradients = VECTOR_ELT(walk, WALK_GRADIENTS);
   for (R_xlen_t i = 0; i < XLENGTH(VECTOR_ELT(entry, NEEDS)); i++) {
     if (!LOGICAL_ELT(VECTOR_ELT(entry, NEEDS), i)) continue;
     const link *l = (const link *)RAW(VECTOR_ELT(entry, LINKS)) + i;
@@ -149,10 +161,11 @@ SEXP call_propagate(SEXP walk, SEXP index, SEXP results, SEXP retain) {
     for (int axis = 0; axis < VG_MAX_RANK; axis++) shape.dim[axis] = l->dim[axis];
     int target = l->position - spent - 1;
     if (VECTOR_ELT(gradients, target) == R_NilValue) {
-bool for_user = TYPEOF(VECTOR_ELT(VECTOR_ELT(walk, WALK_ENTRIES), target)) == ENVSXP;
-SET_VECTOR_ELT(gradients, target, for_user ? r_wrap(NULL) : r_wrap_private(NULL));
-}
-    r_accumulate(VECTOR_ELT(gradients, target), VECTOR_ELT(results, i), (r_placement){l->device, l->dtype}, &shape);
+      bool for_user = TYPEOF(VECTOR_ELT(VECTOR_ELT(walk, WALK_ENTRIES), target)) == ENVSXP;
+      SET_VECTOR_ELT(gradients, target, for_user ? r_wrap(NULL) : r_wrap_private(NULL));
+    }
+    r_accumulate(VECTOR_ELT(gradients, target), VECTOR_ELT(results, i),
+                 (r_placement){l->device, l->dtype}, &shape);
   }
   recycle_all(results);
   r_recycle(VECTOR_ELT(gradients, at));
@@ -170,8 +183,11 @@ SEXP call_finish_walk(SEXP walk, SEXP retain, SEXP add_to_grad, SEXP accessor, S
   SEXP grads = PROTECT(R_NewEnv(R_EmptyEnv, XLENGTH(gradients) > 32, 0));
   for (R_xlen_t i = 0; i < XLENGTH(entries); i++) {
     SEXP entry = VECTOR_ELT(entries, i);
-    if (TYPEOF(entry) == VECSXP && Rf_asLogical(retain) != TRUE) recycle_all(VECTOR_ELT(entry, SAVED));
-    if (TYPEOF(entry) != ENVSXP || i >= XLENGTH(gradients) || VECTOR_ELT(gradients, i) == R_NilValue) continue;
+    if (TYPEOF(entry) == VECSXP && Rf_asLogical(retain) != TRUE)
+      recycle_all(VECTOR_ELT(entry, SAVED));
+    if (TYPEOF(entry) != ENVSXP || i >= XLENGTH(gradients) ||
+        VECTOR_ELT(gradients, i) == R_NilValue)
+      continue;
     if (Rf_asLogical(add_to_grad) == TRUE) r_add_to_grad(entry, VECTOR_ELT(gradients, i));
     r_bind_gradient(grads, entry, VECTOR_ELT(gradients, i), accessor, package);
   }

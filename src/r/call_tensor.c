@@ -4,12 +4,12 @@
 #include "core/ops.h"
 #include "r/array.h"
 #include "r/entry_points.h"
-#include "r/operand.h"
+#include "r/recorder.h"
 
 // A new tensor with the value of a tensor or an array. A null device or dtype is kept as it is.
 SEXP call_convert(SEXP x, SEXP device, SEXP dtype, SEXP name) {
   r_placement to = r_promote(&x, 1);
-  bool is_tensor = r_is_tensor(x);
+  bool is_tensor = !r_is_array(x);
   vg_tensor value = is_tensor ? r_value(x) : (vg_tensor){0};
   if (is_tensor && (!r_reference_mode || value.dtype == VG_I32)) to.dtype = value.dtype;
   if (device != R_NilValue && !r_reference_mode) to.device = r_device(device);
@@ -24,6 +24,7 @@ SEXP call_convert(SEXP x, SEXP device, SEXP dtype, SEXP name) {
 }
 
 SEXP call_read(SEXP tensor) {
+  r_refuse_read();
   vg_tensor value = r_value(tensor);
   SEXP array = r_download(&value);
   vg_scope_release();
@@ -53,10 +54,17 @@ SEXP call_id_of(SEXP tensors) {
   return ids;
 }
 
-SEXP call_requires_grad(SEXP tensor) { return Rf_ScalarLogical(r_cell_of(tensor)->requires_grad); }
+SEXP call_is_fed(SEXP x) { return Rf_ScalarLogical(r_is_fed(x)); }
+
+// A recording depends on the flag, so it must see the tensor.
+SEXP call_requires_grad(SEXP tensor) {
+  r_peek(tensor);
+  return Rf_ScalarLogical(r_cell_of(tensor)->requires_grad);
+}
 
 // Either way the tensor becomes a leaf.
 SEXP call_set_requires_grad(SEXP tensor, SEXP flag) {
+  r_peek(tensor);
   r_cell *cell = r_cell_of(tensor);
   cell->requires_grad = Rf_asLogical(flag) == TRUE;
   cell->entry = 0;

@@ -3,6 +3,7 @@
 #include <R_ext/Altrep.h>
 #include <stdlib.h>
 
+#include "r/recorder.h"
 #include "r/saved.h"
 
 // A handle is an empty raw vector to R. Being ALTREP lets it save its cell's value.
@@ -52,7 +53,7 @@ void r_register_handles(DllInfo *dll) {
   MARK_NOT_MUTABLE(tensor_class);
 }
 
-static void hold(r_cell *cell, const vg_tensor *value) {
+void r_hold(r_cell *cell, const vg_tensor *value) {
   vg_storage *previous = cell->value.storage;
   cell->value = value ? *value : (vg_tensor){0};
   vg_storage_retain(cell->value.storage);
@@ -62,7 +63,7 @@ static void hold(r_cell *cell, const vg_tensor *value) {
 static void finalize(SEXP pointer) {
   r_cell *cell = R_ExternalPtrAddr(pointer);
   if (!cell) return;
-  hold(cell, NULL);
+  r_hold(cell, NULL);
   free(cell);
   R_ClearExternalPtr(pointer);
 }
@@ -73,7 +74,8 @@ SEXP r_new_handle(const vg_tensor *value, bool requires_grad) {
   r_cell *cell = vg_calloc(1, sizeof *cell);
   R_SetExternalPtrAddr(pointer, cell);
   cell->requires_grad = requires_grad;
-  hold(cell, value);
+  cell->recording = r_recording;
+  r_hold(cell, value);
   SEXP handle = R_new_altrep(handle_class, pointer, R_NilValue);
   UNPROTECT(1);
   return handle;
@@ -93,8 +95,8 @@ SEXP r_wrap_private(const vg_tensor *value) {
   SEXP spare = VECTOR_ELT(spares, --spare_count);
   SET_VECTOR_ELT(spares, spare_count, R_NilValue);
   r_cell *cell = r_cell_of(spare);
-  *cell = (r_cell){0};
-  hold(cell, value);
+  *cell = (r_cell){.recording = r_recording};
+  r_hold(cell, value);
   return spare;
 }
 
@@ -107,7 +109,7 @@ SEXP r_finish_private(vg_tensor value) {
 void r_recycle(SEXP x) {
   if (TYPEOF(x) != ENVSXP) return;
   r_cell *cell = r_cell_of(x);
-  hold(cell, NULL);
+  r_hold(cell, NULL);
   if (cell->spare || spare_count == MAX_SPARES) return;
   cell->spare = true;
   SET_VECTOR_ELT(spares, spare_count++, x);
@@ -116,7 +118,8 @@ void r_recycle(SEXP x) {
 int r_id_of(SEXP tensor) {
   static int last_id;
   r_cell *cell = r_cell_of(tensor);
-  if (!cell->id && last_id == INT32_MAX) vg_fail(VG_VALUE_ERROR, "This process has used up its tensor ids.");
+  if (!cell->id && last_id == INT32_MAX)
+    vg_fail(VG_VALUE_ERROR, "This process has used up its tensor ids.");
   if (!cell->id) cell->id = ++last_id;
   return cell->id;
 }
@@ -125,6 +128,14 @@ SEXP r_finish(vg_tensor value) {
   SEXP tensor = r_wrap(&value);
   vg_scope_release();
   return tensor;
+}
+
+SEXP r_finish_pair(const vg_tensor *values) {
+  SEXP pair = PROTECT(Rf_allocVector(VECSXP, 2));
+  SET_VECTOR_ELT(pair, 0, r_wrap(&values[0]));
+  SET_VECTOR_ELT(pair, 1, r_finish(values[1]));
+  UNPROTECT(1);
+  return pair;
 }
 
 bool r_is_tensor(SEXP x) { return TYPEOF(x) == ENVSXP && Rf_inherits(x, "ag_tensor"); }
@@ -145,6 +156,7 @@ r_cell *r_cell_of(SEXP tensor) { return R_ExternalPtrAddr(r_pointer_of(tensor));
 
 const vg_tensor *r_peek(SEXP tensor) {
   r_cell *cell = r_cell_of(tensor);
+  if (r_recording && cell->recording != r_recording) r_capture_cell(tensor, true);
   return cell->value.storage ? &cell->value : NULL;
 }
 
@@ -154,4 +166,13 @@ vg_tensor r_value(SEXP tensor) {
   return *value;
 }
 
-void r_assign(SEXP tensor, const vg_tensor *value) { hold(r_cell_of(tensor), value); }
+void r_assign(SEXP tensor, const vg_tensor *value) {
+  if (r_recording) r_note_write(tensor);
+  r_hold(r_cell_of(tensor), value);
+}
+
+bool r_is_fed(SEXP x) {
+  if (!r_recording || !r_is_tensor(x)) return false;
+  const r_cell *cell = r_cell_of(x);
+  return cell->recording == r_recording && cell->source;
+}

@@ -10,11 +10,15 @@
 typedef struct {
   vg_tensor value; // without storage once freed, and in a gradient's cell while there is none
   bool requires_grad;
-  int id;    // 0 until somebody asks
-  int entry; // its position on the tape that recorded it, or 0 for a leaf
+  int id;            // 0 until somebody asks
+  int entry;         // its position on the tape that recorded it, or 0 for a leaf
   int last_position; // where a parameter last joined a tape
-  SEXP key; // the symbol that spells its id, once that was needed
+  SEXP key;          // the symbol that spells its id, once that was needed
   bool spare;
+  // These hold only during the recording of that number; both count from 1.
+  int recording;
+  int capture; // if it came from outside
+  int source;  // if it stands for an R array
 } r_cell;
 
 void r_register_handles(DllInfo *dll);
@@ -29,6 +33,10 @@ const vg_tensor *r_peek(SEXP tensor);
 vg_tensor r_value(SEXP tensor);
 // A null value empties the cell.
 void r_assign(SEXP tensor, const vg_tensor *value);
+// As r_assign(), unseen by a recording.
+void r_hold(r_cell *cell, const vg_tensor *value);
+// Whether `x` stands for an R array in a recording, and so has no placement of its own.
+bool r_is_fed(SEXP x);
 
 // A new ag_tensor; a null value leaves it empty.
 SEXP r_wrap(const vg_tensor *value);
@@ -36,6 +44,7 @@ SEXP r_wrap(const vg_tensor *value);
 int r_id_of(SEXP tensor);
 // The last step of an entry point: wraps its result and releases its temporaries.
 SEXP r_finish(vg_tensor value);
+SEXP r_finish_pair(const vg_tensor *values);
 
 // The tape's own tensors are reused, since making and finalizing one costs more than a small op.
 // None may reach a user: it is old to R's collector, which would be slow to free its memory.

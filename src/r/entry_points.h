@@ -13,7 +13,7 @@
   /* call_tensor.c */ \
   X(convert, 4) X(read, 1) X(dim, 2) X(placement, 1) X(id_of, 1) X(requires_grad, 1) \
   X(set_requires_grad, 2) X(is_empty, 1) X(assign, 2) X(empty, 0) X(fill, 4) X(uniform, 4) \
-  X(release, 1) X(set_field, 3) \
+  X(release, 1) X(set_field, 3) X(is_fed, 1) \
   /* call_tape.c, gradient.c */ \
   X(new_tape, 0) X(record, 5) X(is_recorded, 1) X(start_walk, 2) X(propagate, 4) \
   X(finish_walk, 5) X(gradients_in, 2) \
@@ -22,9 +22,13 @@
   X(cross_entropy, 4) \
   /* call_shape.c */ \
   X(reshape, 2) X(permute, 2) X(slice, 4) X(pad, 4) X(concatenate, 2) X(checked_ids, 5) \
-  X(expand, 2) X(gather, 4) X(scatter_add, 5) X(last_position, 2) \
+  X(reshape_operand, 2) X(expand, 2) X(gather, 4) X(scatter_add, 5) X(last_position, 2) \
   /* call_optimizer.c */ \
-  X(update, 4) X(sum_squares, 1)
+  X(update, 4) X(norm, 2) \
+  /* recorder.c, guards.c, call_replay.c */ \
+  X(start_recording, 0) X(stop_recording, 0) X(record_input, 1) X(record_host_call, 2) \
+  X(record_result, 1) X(finish_recording, 1) X(describe_plan, 1) X(free_plan, 1) \
+  X(watched_value, 1) X(replay, 2)
 // clang-format on
 
 #define R_ARGUMENTS_0 void

@@ -41,7 +41,8 @@ static int translate_variable(r_formula *formula, SEXP symbol, SEXP operands) {
   for (int i = 0; i < formula->input_count; i++) {
     if (formula->symbol[i] == symbol) return i;
   }
-  SEXP value = symbol == gradient && formula->g != R_NilValue ? formula->g : operand_named(operands, symbol);
+  SEXP value =
+      symbol == gradient && formula->g != R_NilValue ? formula->g : operand_named(operands, symbol);
   if (r_is_tensor(value)) return add_input(formula, symbol, value);
   vg_shape shape = r_array_shape(value, CHAR(PRINTNAME(symbol)));
   if (vg_shape_count(&shape) != 1) return add_input(formula, symbol, value);

@@ -64,9 +64,11 @@ SEXP call_gradients_in(SEXP grads, SEXP parameters) {
   SEXP found = PROTECT(Rf_allocVector(VECSXP, XLENGTH(parameters)));
   for (R_xlen_t i = 0; i < XLENGTH(parameters); i++) {
     SEXP parameter = VECTOR_ELT(parameters, i), key = key_of(parameter);
-    SEXP gradient = grads == R_NilValue ? r_field(parameter, r_symbols.gradient) : bound_tensor(grads, key);
+    SEXP gradient =
+        grads == R_NilValue ? r_field(parameter, r_symbols.gradient) : bound_tensor(grads, key);
     if (gradient != R_NilValue && !r_peek(gradient)) continue;
-    SET_VECTOR_ELT(found, i, gradient == R_NilValue && grads != R_NilValue ? r_field(grads, key) : gradient);
+    SET_VECTOR_ELT(found, i,
+                   gradient == R_NilValue && grads != R_NilValue ? r_field(grads, key) : gradient);
   }
   UNPROTECT(1);
   return found;

@@ -63,7 +63,8 @@ static void poll_interrupt(void) {
 
 void r_install_hooks(void) {
   vg_host = (vg_host_hooks){raise_condition, collect_garbage, poll_interrupt};
- r_symbols = (r_symbol_table){Rf_install("handle"), Rf_install("gradient"), Rf_install("cell"), Rf_install("parameter")};
+  r_symbols = (r_symbol_table){Rf_install("handle"), Rf_install("gradient"), Rf_install("cell"),
+                               Rf_install("parameter")};
 }
 
 SEXP r_field(SEXP environment, SEXP symbol) {
@@ -73,6 +74,14 @@ SEXP r_field(SEXP environment, SEXP symbol) {
   SEXP value = Rf_findVarInFrame(environment, symbol);
   if (TYPEOF(value) == PROMSXP) return Rf_eval(value, environment);
   return value == R_UnboundValue ? R_NilValue : value;
+#endif
+}
+
+SEXP r_parent(SEXP environment) {
+#if R_VERSION >= R_Version(4, 5, 0)
+  return R_ParentEnv(environment);
+#else
+  return ENCLOS(environment);
 #endif
 }
 

@@ -21,6 +21,8 @@ SEXP r_evaluate(SEXP call, SEXP environment);
 // The value bound in this environment itself, or NULL.
 SEXP r_field(SEXP environment, SEXP symbol);
 
+SEXP r_parent(SEXP environment);
+
 vg_device r_device(SEXP name);
 vg_dtype r_dtype(SEXP name);
 // From extents that R code has checked to be whole and not negative.

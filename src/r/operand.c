@@ -2,6 +2,7 @@
 
 #include "core/ops.h"
 #include "r/array.h"
+#include "r/recorder.h"
 
 r_placement r_defaults = {VG_CPU, VG_F32};
 bool r_reference_mode;
@@ -11,7 +12,7 @@ r_placement r_promote(const SEXP *operands, int count) {
   r_placement placement = r_defaults;
   bool any_tensor = false, any_float = false;
   for (int i = 0; i < count; i++) {
-    if (!r_is_tensor(operands[i])) continue;
+    if (r_is_array(operands[i])) continue;
     vg_tensor x = r_value(operands[i]);
     if (!any_tensor || vg_device_of(&x) == VG_GPU) placement.device = vg_device_of(&x);
     any_tensor = true;
@@ -22,8 +23,17 @@ r_placement r_promote(const SEXP *operands, int count) {
   return placement;
 }
 
+vg_tensor r_upload(SEXP x, r_placement placement, const vg_id_rule *rule, const char *name) {
+  if (r_is_fed(x)) return r_feed(x, placement, rule, name);
+  vg_shape shape = r_array_shape(x, name);
+  vg_tensor value = vg_tensor_new(placement.device, placement.dtype, &shape);
+  r_upload_into(&value, x, rule, name);
+  if (r_recording) r_note_constant(&value);
+  return value;
+}
+
 vg_tensor r_operand(SEXP x, r_placement placement, const char *name) {
-  if (!r_is_tensor(x)) return r_upload(x, placement.device, placement.dtype, name);
+  if (r_is_array(x)) return r_upload(x, placement, NULL, name);
   vg_tensor value = r_value(x);
   return vg_convert(&value, placement.device, placement.dtype);
 }

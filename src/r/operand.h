@@ -2,6 +2,7 @@
 #ifndef VG_R_OPERAND_H
 #define VG_R_OPERAND_H
 
+#include "core/node.h"
 #include "r/cell.h"
 
 typedef struct {
@@ -13,6 +14,11 @@ typedef struct {
 extern r_placement r_defaults;
 // While set, every op computes in f64 on the CPU; ag_gradcheck() takes its differences so.
 extern bool r_reference_mode;
+
+// Whether `x` is no tensor, or one that stands for an array in a recording.
+static inline bool r_is_array(SEXP x) { return !r_is_tensor(x) || r_is_fed(x); }
+// For such an `x`. With a rule, its elements are first checked as ids.
+vg_tensor r_upload(SEXP x, r_placement placement, const vg_id_rule *rule, const char *name);
 
 // Where arithmetic on these runs: on the GPU if one is there, in the widest float dtype.
 r_placement r_promote(const SEXP *operands, int count);

@@ -4,6 +4,7 @@
 
 #include "core/backend.h"
 #include "core/ops.h"
+#include "r/recorder.h"
 
 #define FORMAT_VERSION 1
 
@@ -23,6 +24,7 @@ static void swap_if_big_endian(Rbyte *bytes, size_t count, size_t size) {
 
 SEXP r_saved_state(const r_cell *cell) {
   const vg_tensor *x = &cell->value;
+  r_refuse_read();
   SEXP state = PROTECT(Rf_allocVector(VECSXP, x->storage ? FIELD_COUNT : DEVICE));
   SET_VECTOR_ELT(state, VERSION, Rf_ScalarInteger(FORMAT_VERSION));
   // The tape is not saved, so a recorded result comes back as a constant.
@@ -66,6 +68,7 @@ static vg_tensor restore_value(SEXP state) {
 }
 
 SEXP r_restore_handle(SEXP state) {
+  r_refuse_read();
   if (TYPEOF(state) != VECSXP || !has(state, VERSION, INTSXP)) fail_damaged();
   int version = Rf_asInteger(VECTOR_ELT(state, VERSION));
   if (version != FORMAT_VERSION) {

@@ -2,6 +2,7 @@
 
 #include "vulkan/hazards.h"
 #include "vulkan/memory.h"
+#include "vulkan/recording.h"
 #include "vulkan/stream.h"
 #include "vulkan/work.h"
 
@@ -69,6 +70,10 @@ const vg_backend vg_vulkan_backend = {
     .download = vk_download,
     .run = run,
     .synchronize = vk_stream_finish,
+    .record = vk_record,
+    .replay = vk_replay,
+    .discard = vk_discard,
+    .start_if_idle = vk_stream_start_if_idle,
     .perf_stats = perf_stats,
     .describe = vk_describe_device,
 };

@@ -34,6 +34,8 @@ static void note(access next) {
 bool vk_conflicts(const vg_tensor *x, bool writes) { return conflicts(access_to(x, writes)); }
 void vk_note_access(const vg_tensor *x, bool writes) { note(access_to(x, writes)); }
 
+void vk_note_unknown_accesses(void) { pending_count = MAX_ACCESSES; }
+
 void vk_record_barrier(VkCommandBuffer commands) {
   VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, ALL_WRITES,
                              ALL_READS | ALL_WRITES};

@@ -7,6 +7,8 @@
 
 bool vk_conflicts(const vg_tensor *x, bool writes);
 void vk_note_access(const vg_tensor *x, bool writes);
+// Makes the next command wait, whatever it touches.
+void vk_note_unknown_accesses(void);
 // Records a barrier and forgets the accesses before it.
 void vk_order_all(VkCommandBuffer commands);
 // Prepares for a copy to or from these bytes.

@@ -4,8 +4,9 @@
 enum { ROW_PAIRS = 1, PER_THREAD, MOMENTS, SCALED };
 
 typedef struct {
-  uint64_t table, extra[2];
+  uint64_t table, extra[3];
   uint32_t rows, group_count;
+  float limit;
 } list_arguments;
 
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
 } list;
 
 static list start_list(uint32_t shader, int rows, int addresses, uint32_t per_thread) {
-  vg_storage *room = vg_storage_new(VG_CPU, sizeof(uint64_t) * rows * (1 + addresses));
+  vg_storage *room = vg_storage_new(VG_CPU, sizeof(uint64_t) * (rows * (1 + addresses) + 1));
   list l = {vk_variant_of(shader), {0}, (uint64_t *)room->host, (uint64_t *)room->host};
   l.variant.constant[ROW_PAIRS] = 1 + addresses;
   l.variant.constant[PER_THREAD] = per_thread;
@@ -50,17 +51,18 @@ void vk_lower_update(vk_work *work, const vg_node *node) {
   launch_list(work, &l);
 }
 
-void vk_lower_sum_squares(vk_work *work, const vg_node *node) {
-  list l = start_list(VK_SHADER_sum_squares, vg_input_count(node), 1, 16);
-  for (int i = 1; i < node->operand_count; i++) {
+void vk_lower_norm(vk_work *work, const vg_node *node) {
+  list l = start_list(VK_SHADER_norm, vg_input_count(node), 1, 16);
+  for (int i = node->output_count; i < node->operand_count; i++) {
     start_row(&l, vg_count(&node->operand[i]));
     *l.next++ = vg_address(&node->operand[i]);
   }
-  vg_tensor operand[2] = {node->operand[0],
-                          vk_scratch(work, vg_matrix_shape(l.arguments.group_count, 1))};
-  l.arguments.extra[0] = vg_address(&operand[1]);
+  // The count of finished groups starts at zero, after the last row.
+  *l.next++ = 0;
+  l.arguments.group_count = (uint32_t)vg_max(l.arguments.group_count, 1);
+  vg_tensor shares = vk_scratch(work, vg_matrix_shape(l.arguments.group_count, 1));
+  for (int i = 0; i < 2; i++) l.arguments.extra[i] = vg_address(&node->operand[i]);
+  l.arguments.extra[2] = vg_address(&shares);
+  l.arguments.limit = (float)node->max_norm;
   launch_list(work, &l);
-  vk_lower_reduce(work,
-                  &(vg_node){VG_REDUCE, 1, 2, operand, .split = vg_split_at(&operand[1].shape, 0),
-                             .reduce = {VG_SUM, 1, 0}});
 }

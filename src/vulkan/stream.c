@@ -11,8 +11,6 @@
 #define INLINE_BYTES 4096               // uploads up to this size travel in the command buffer
 #define TIMESTAMPS 32                   // for each batch: its own pair, and a pair for each copy
 #define LAUNCHES_PER_BATCH 64
-// A fraction of a second on the slowest GPUs, which keeps a batch clear of the system's watchdog.
-#define COST_PER_BATCH 4e9
 // Polling answers in half the time of sleeping, which counts for short waits.
 #define POLL_SECONDS 2e-3
 #define SLEEP_NANOSECONDS 50000000
@@ -29,19 +27,20 @@ typedef struct {
 } batch;
 
 vg_perf_stats vk_stats;
+VkCommandPool vk_command_pool;
+static int64_t submitted; // batches, ever
 static batch batches[BATCHES];
 static int current;
-static VkCommandPool command_pool;
 static vk_buffer staging;
 
 VkResult vk_stream_open(void) {
   VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
                                   VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                   gpu.adapter->queue_family};
-  VkResult result = vk.CreateCommandPool(gpu.handle, &pool, NULL, &command_pool);
+  VkResult result = vk.CreateCommandPool(gpu.handle, &pool, NULL, &vk_command_pool);
   if (result == VK_SUCCESS) result = vk_buffer_create(&staging, BATCHES * STAGING_BYTES, true);
   VkCommandBufferAllocateInfo commands = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL,
-                                          command_pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+                                          vk_command_pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
   VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
   VkQueryPoolCreateInfo timer = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                  .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = TIMESTAMPS};
@@ -61,8 +60,8 @@ void vk_stream_close(void) {
     vk.DestroyQueryPool(gpu.handle, b->timer, NULL);
     *b = (batch){0};
   }
-  vk.DestroyCommandPool(gpu.handle, command_pool, NULL);
-  command_pool = VK_NULL_HANDLE;
+  vk.DestroyCommandPool(gpu.handle, vk_command_pool, NULL);
+  vk_command_pool = VK_NULL_HANDLE;
   vk_buffer_destroy(&staging);
 }
 
@@ -138,6 +137,7 @@ static void submit(void) {
   check_or_lose(vk.QueueSubmit(gpu.queue, 1, &info, b->fence), "accepting work");
   b->state = SUBMITTED;
   vk_stats.submissions++;
+  submitted++;
   current = (current + 1) % BATCHES;
 }
 
@@ -148,7 +148,23 @@ void vk_stream_account(int launches, double cost) {
   vk_stats.kernel_launches += launches;
   b->launches += launches;
   b->cost += cost;
-  if (b->launches >= LAUNCHES_PER_BATCH || b->cost >= COST_PER_BATCH) submit();
+  if (b->launches >= LAUNCHES_PER_BATCH || b->cost >= VK_COST_PER_BATCH) submit();
+}
+
+int64_t vk_stream_open_batch(void) { return submitted + 1; }
+
+// Batches take their turns in the ring, and each is retired before its place is used again.
+bool vk_stream_has_finished(int64_t number) {
+  if (number > submitted) return false;
+  int64_t age = submitted - number + 1;
+  return number == 0 || age > BATCHES ||
+         batches[(current + BATCHES - age) % BATCHES].state != SUBMITTED;
+}
+
+void vk_stream_start_if_idle(void) {
+  const batch *previous = &batches[(current + BATCHES - 1) % BATCHES];
+  if (previous->state != SUBMITTED || vk.GetFenceStatus(gpu.handle, previous->fence) == VK_SUCCESS)
+    submit();
 }
 
 void vk_stream_finish(void) {
@@ -193,7 +209,7 @@ void vk_upload(const vg_tensor *to, const void *from) {
     VkCommandBuffer commands = vk_stream_commands();
     vk_order_copy(commands, vg_address(to), total, true);
     vk.CmdUpdateBuffer(commands, buffer->handle, vg_address(to) - buffer->address, total, from);
-    batches[current].cost += COST_PER_BATCH / 1024;
+    batches[current].cost += VK_COST_PER_BATCH / 1024;
     vk_stream_account(0, 0);
     return;
   }

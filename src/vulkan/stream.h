@@ -5,7 +5,11 @@
 
 #include "vulkan/device.h"
 
+// A fraction of a second on the slowest GPUs, which keeps a batch clear of the system's watchdog.
+#define VK_COST_PER_BATCH 4e9
+
 extern vg_perf_stats vk_stats;
+extern VkCommandPool vk_command_pool;
 
 VkResult vk_stream_open(void);
 void vk_stream_close(void);
@@ -15,6 +19,10 @@ VkCommandBuffer vk_stream_commands(void);
 // Counts what was just recorded, and submits if the batch is due. `cost` is in multiply-adds or
 // their like.
 void vk_stream_account(int launches, double cost);
+// Batches are numbered from 1.
+int64_t vk_stream_open_batch(void);
+bool vk_stream_has_finished(int64_t number);
+void vk_stream_start_if_idle(void);
 // Submits, and waits for everything.
 void vk_stream_finish(void);
 

@@ -20,7 +20,7 @@ void vk_lower(vk_work *work, const vg_node *node) {
       [VG_LAST_POSITION] = vk_lower_scatter,
       [VG_RANDOM] = vk_lower_random,
       [VG_UPDATE] = vk_lower_update,
-      [VG_SUM_SQUARES] = vk_lower_sum_squares,
+      [VG_NORM] = vk_lower_norm,
   };
   work->launch_count = work->scratch_count = 0;
   work->cost = 0;

@@ -42,7 +42,7 @@ void vk_lower_gather(vk_work *work, const vg_node *node);
 void vk_lower_scatter(vk_work *work, const vg_node *node);
 void vk_lower_random(vk_work *work, const vg_node *node);
 void vk_lower_update(vk_work *work, const vg_node *node);
-void vk_lower_sum_squares(vk_work *work, const vg_node *node);
+void vk_lower_norm(vk_work *work, const vg_node *node);
 
 static inline int64_t vk_groups_for(int64_t threads) {
   return vg_ceil_div(threads, gpu.group_size);

@@ -23,7 +23,7 @@ test_that("every exported op has a case", {
     "ag_device", "ag_dtype", "ag_default_device", "ag_default_dtype", "ag_gpu_available", "ag_devices",
     "ag_device_info", "ag_synchronize", "ag_memory_stats", "ag_perf_stats", "ag_free", "ag_empty_cache",
     "ag_threads", "ag_param", "ag_to_device", "ag_no_grad", "ag_gradcheck", "ag_zeros", "ag_ones",
-    "ag_rand", "ag_randn", "ag_sequential", "ag_module", "ag_train", "ag_eval", "ag_dataloader"
+    "ag_rand", "ag_randn", "ag_sequential", "ag_module", "ag_train", "ag_eval", "ag_dataloader", "ag_compile", "ag_plans"
   )
   used <- unlist(lapply(do.call(c, cases), function(case) all.names(body(case$op))))
   exported <- grep("^ag_", getNamespaceExports("vulkgrad"), value = TRUE)

@@ -1,0 +1,54 @@
+#version 450
+// The norm of many tensors, and the factor that clips it, to the first two extras. Each group leaves
+// its share in the third; the last to finish adds those up, always in the same order.
+#include "tensor_list.glsl"
+
+layout(buffer_reference, std430, buffer_reference_align = 4) coherent buffer Exchanged { uint at[]; };
+
+shared float sums[GROUP_SIZE];
+shared bool is_last;
+
+float group_total(float sum) {
+  uint thread = gl_LocalInvocationID.x;
+  sums[thread] = sum;
+  for (uint width = GROUP_SIZE / 2; width > 0; width /= 2) {
+    barrier();
+    if (thread < width) sums[thread] += sums[thread + width];
+  }
+  barrier();
+  return sums[0];
+}
+
+void main() {
+  if (!locate_share()) return;
+  Floats x = listed(0);
+  precise float sum = 0.0;
+  [[unroll]] for (uint i = 0; i < PER_THREAD; i++) {
+    uint at = first_element + i * GROUP_SIZE;
+    float value = at < element_count ? x.at[at] : 0.0;
+    sum += value * value;
+  }
+  float share = group_total(sum);
+
+  Exchanged shares = Exchanged(p.extra[2]);
+  Exchanged finished = Exchanged(advanced(uvec2(p.table), 2 * p.rows * ROW_PAIRS));
+  if (gl_LocalInvocationID.x == 0) {
+    atomicExchange(shares.at[group_index()], floatBitsToUint(share));
+    memoryBarrierBuffer();
+    is_last = atomicAdd(finished.at[0], 1) == p.group_count - 1;
+    memoryBarrierBuffer();
+  }
+  barrier();
+  if (!is_last) return;
+
+  sum = 0.0;
+  for (uint i = gl_LocalInvocationID.x; i < p.group_count; i += GROUP_SIZE) {
+    sum += uintBitsToFloat(atomicOr(shares.at[i], 0));
+  }
+  float total = group_total(sum), norm = total < INFINITY ? sqrt(total) : total;
+  if (gl_LocalInvocationID.x != 0) return;
+  Floats(p.extra[0]).at[0] = norm;
+  Floats(p.extra[1]).at[0] = norm <= p.limit ? 1.0 : quotient(p.limit, norm);
+  // A plan runs this again with the same table.
+  atomicExchange(finished.at[0], 0);
+}

@@ -1,0 +1,51 @@
+// Folds a map into the product that it alone reads: a bias, an activation, or an activation's
+// gradient. The product takes the map's place in the list.
+#include "plan/passes.h"
+
+// Views the map's operands as matrices of the product's shape; false if one has no such view.
+static bool as_matrices(vg_tensor *operands, int count, const vg_tensor *product, int input) {
+  if (vg_collapse(operands, count, 1) > 2) return false;
+  for (int i = 0; i < count; i++) operands[i].shape.rank = 2;
+  return vg_same_layout(&operands[1 + input], product) && vg_same_layout(&operands[0], product);
+}
+
+static bool fold_input(const vg_plan *plan, const vg_slot_use *uses, vg_node *map, int input) {
+  int slot = vg_inputs(map)[input].slot;
+  const vg_node *gemm = vg_sole_producer(plan, uses, slot, VG_GEMM);
+  if (!gemm || uses[slot].readers != 1 || plan->slots[slot].escapes > 0 || map->partial)
+    return false;
+  vg_tensor operands[1 + VG_MAX_INPUTS];
+  for (int i = 0; i < map->operand_count; i++) {
+    operands[i] = map->operand[i];
+    if (operands[i].dtype != gemm->operand->dtype) return false;
+    if (operands[i].slot == slot && i != 1 + input) return false;
+  }
+  if (!as_matrices(operands, map->operand_count, gemm->operand, input)) return false;
+
+  vg_node flat = *map;
+  flat.operand = operands;
+  vg_expression outer = vg_expression_of(&flat), fused;
+  vg_expression inner = {gemm->program, gemm->operand_count - 2, {gemm->operand[0]}};
+  for (int i = 1; i < inner.input_count; i++) inner.input[i] = gemm->operand[2 + i];
+  if (!vg_substitute(&fused, &outer, input, &inner)) return false;
+  if (fused.input_count > 1 + VG_MAX_GEMM_EXTRAS ||
+      fused.program.constant_count > VG_MAX_GEMM_CONSTANTS)
+    return false;
+
+  operands[1] = gemm->operand[1];
+  operands[2] = gemm->operand[2];
+  for (int i = 1; i < fused.input_count; i++) operands[2 + i] = fused.input[i];
+  vg_set_operands(map, operands, 2 + fused.input_count);
+  map->primitive = VG_GEMM;
+  map->program = fused.program;
+  return true;
+}
+
+void vg_fuse_products(vg_plan *plan) {
+  const vg_slot_use *uses = vg_count_uses(plan);
+  for (vg_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+    for (int i = 0; node->primitive == VG_MAP && i < vg_input_count(node); i++) {
+      if (fold_input(plan, uses, node, i)) break;
+    }
+  }
+}

@@ -1,0 +1,86 @@
+// A plan is a recorded list of nodes whose operands name slots in place of storage. Each slot is
+// written once (or in disjoint parts), which is what lets the passes rearrange the list.
+#ifndef VG_PLAN_H
+#define VG_PLAN_H
+
+#include "core/node.h"
+
+typedef enum {
+  VG_COMPUTED,
+  VG_FED,      // filled by the host in each run
+  VG_ARGUMENT, // bound in each run, to a different tensor as a rule
+  VG_CAPTURED, // bound in each run, to the same tensor as a rule
+  VG_CONSTANT
+} vg_slot_role;
+
+typedef struct {
+  vg_slot_role role;
+  size_t bytes;
+  int64_t origin;         // the offset of the tensor that it was recorded from
+  int escapes;            // how many results and assignments show it
+  int overwrites;         // the captured slot whose memory it takes over, or 0
+  bool reassigned;        // its tensor gets a new value from the plan
+  bool overwritten;       // in place
+  bool is_used, in_arena; // by a node; in the plan's own memory
+  int arena;
+  size_t arena_offset;
+  vg_storage stand_in; // what the nodes' operands point to
+  vg_tensor bound;     // what holds the slot's value outside the arena; a constant's is retained
+} vg_slot;
+
+// A new value for the tensor behind a captured slot.
+typedef struct {
+  vg_tensor before, after;
+} vg_assignment;
+
+typedef struct {
+  vg_device device;
+  size_t bytes;
+  vg_storage *storage;
+} vg_arena;
+
+typedef struct {
+  vg_node *nodes; // each owns its operands
+  vg_slot *slots; // from 1
+  vg_assignment *assignments;
+  vg_arena *arenas;
+  int node_count, slot_count, assignment_count, arena_count;
+  int node_capacity, slot_capacity, assignment_capacity, arena_capacity;
+  int recorded_kernels;
+  bool on_gpu_alone; // so the device can keep it as a recording
+  void *recording;
+  bool recording_is_stale;
+} vg_plan;
+
+// record.c. While a plan is being recorded, vg_run() adds to it. A tensor that enters from outside
+// is given a slot first.
+vg_plan *vg_plan_new(void);
+void vg_plan_free(vg_plan *plan);
+// Null stops the recording.
+void vg_plan_record_into(vg_plan *plan);
+void vg_plan_add_node(vg_plan *plan, vg_node *node);
+void vg_plan_admit(vg_plan *plan, vg_tensor *x, vg_slot_role role);
+// Both return the value as the plan sees it, for vg_plan_value().
+vg_tensor vg_plan_keep(vg_plan *plan, const vg_tensor *x);
+vg_tensor vg_plan_assign(vg_plan *plan, const vg_tensor *before, const vg_tensor *after);
+
+// optimize.c. `skipped` has a bit for each pass to leave out, in the order that they run.
+void vg_plan_optimize(vg_plan *plan, unsigned skipped);
+int vg_plan_kernel_count(const vg_plan *plan);
+int vg_plan_stage_count(const vg_plan *plan);
+double vg_plan_bytes(const vg_plan *plan);
+
+// replay.c. Runs a VG_HOST_CALL or fills a VG_FEED's output.
+typedef void (*vg_host_step)(void *context, const vg_node *node);
+// Whether a run changes the storage that is bound to this slot, which must then be unshared.
+bool vg_plan_overwrites(const vg_plan *plan, int slot);
+void vg_plan_bind(vg_plan *plan, int slot, const vg_tensor *value);
+void vg_plan_run(vg_plan *plan, vg_host_step host, void *context);
+// After a run, and until the scope ends.
+vg_tensor vg_plan_value(const vg_plan *plan, const vg_tensor *kept);
+
+static inline bool vg_is_host_step(const vg_node *node) {
+  return node->primitive == VG_HOST_CALL || node->primitive == VG_FEED;
+}
+
+#endif

@@ -1,0 +1,42 @@
+// Who writes and reads each slot, and small edits of nodes.
+#include <stdlib.h>
+#include <string.h>
+
+#include "plan/passes.h"
+
+void *vg_pass_scratch(size_t count, size_t size) {
+  return memset(vg_storage_new(VG_CPU, count * size)->host, 0, count * size);
+}
+
+vg_slot_use *vg_count_uses(const vg_plan *plan) {
+  vg_slot_use *uses = vg_pass_scratch(plan->slot_count, sizeof *uses);
+  for (int n = 0; n < plan->node_count; n++) {
+    const vg_node *node = &plan->nodes[n];
+    for (int i = 0; i < node->operand_count; i++) {
+      vg_slot_use *use = &uses[node->operand[i].slot];
+      if (i < node->output_count) {
+        use->writers++;
+        use->producer = n;
+      } else if (use->readers == 0 || use->last_reader != n) {
+        use->readers++;
+        use->last_reader = n;
+      }
+    }
+  }
+  return uses;
+}
+
+vg_node *vg_sole_producer(const vg_plan *plan, const vg_slot_use *uses, int slot,
+                          vg_primitive primitive) {
+  if (uses[slot].writers != 1) return NULL;
+  vg_node *node = &plan->nodes[uses[slot].producer];
+  return node->primitive == primitive && !node->partial ? node : NULL;
+}
+
+void vg_set_operands(vg_node *node, const vg_tensor *operands, int count) {
+  vg_tensor *copy = vg_calloc(count, sizeof *copy);
+  memcpy(copy, operands, count * sizeof *copy);
+  free(node->operand);
+  node->operand = copy;
+  node->operand_count = count;
+}

@@ -1,0 +1,155 @@
+// The one entry point that a call of a compiled function makes once it has a plan.
+#include "core/ops.h"
+#include "r/array.h"
+#include "r/entry_points.h"
+#include "r/guards.h"
+#include "r/recorder.h"
+
+// A cached plan is a list of these; R/compile.R builds it.
+enum { POINTER, SIGNATURE, WATCHES, EFFECTS, RESULT };
+// A result's recipe is a list: its kind, then a fixed value; a number and labels; or a list with
+// the right attributes and its elements' recipes.
+enum { FIXED, TENSOR, LIST };
+
+typedef struct {
+  r_plan *plan;
+  SEXP entry, captured, sources, host_calls;
+} replay;
+
+static SEXP tensor_of(const replay *r, int capture) {
+  int argument = r->plan->captures[capture].argument;
+  return argument ? VECTOR_ELT(r->sources, argument - 1) : VECTOR_ELT(r->captured, capture);
+}
+
+static bool holds_as_recorded(const r_capture *c, const r_cell *cell) {
+  if (!c->read || c->argument) return true;
+  if (cell->requires_grad != c->required_grad || (cell->value.storage != NULL) != c->had_value)
+    return false;
+  if (!c->had_value) return true;
+  vg_tensor value = cell->value;
+  value.offset = c->before.offset;
+  return vg_device_of(&value) == c->device && value.shape.rank == c->before.shape.rank &&
+         vg_same_layout(&value, &c->before);
+}
+
+// A tensor that the plan changes must be reached in one way only.
+static bool captures_hold(const replay *r) {
+  for (int i = 0; i < r->plan->capture_count; i++) {
+    const r_capture *c = &r->plan->captures[i];
+    SEXP tensor = tensor_of(r, i);
+    if (!holds_as_recorded(c, r_cell_of(tensor))) return false;
+    int others = !c->written ? 0 : c->argument ? r->plan->capture_count : r->plan->input_count;
+    for (int j = 0; j < others && j < r->plan->capture_count; j++) {
+      if (j != i && tensor_of(r, j) == tensor) return false;
+    }
+  }
+  return true;
+}
+
+static void bind_captures(const replay *r) {
+  vg_plan *plan = r->plan->plan;
+  for (int i = 0; i < r->plan->capture_count; i++) {
+    const r_capture *c = &r->plan->captures[i];
+    if (!c->read || !c->had_value) continue;
+    r_cell *cell = r_cell_of(tensor_of(r, i));
+    vg_tensor value = cell->value;
+    bool overwritten = vg_plan_overwrites(plan, c->before.slot);
+    if (overwritten && (value.storage->references > 1 || !vg_is_dense(&value))) {
+      value = vg_copy(&value, value.dtype);
+      r_hold(cell, &value);
+    }
+    if (c->argument) value = vg_dense(&value);
+    // The tensor may get a new value while another result still needs this one.
+    if (c->written && !overwritten) vg_scope_hold(value.storage);
+    vg_plan_bind(plan, c->before.slot, &value);
+  }
+}
+
+static void run_host_step(void *context, const vg_node *node) {
+  const replay *r = context;
+  int source = node->feed.source;
+  if (node->primitive == VG_HOST_CALL) {
+    SET_VECTOR_ELT(r->sources, source, r_evaluate(VECTOR_ELT(r->host_calls, source), R_BaseEnv));
+  } else {
+    r_upload_into(node->operand, VECTOR_ELT(r->sources, source),
+                  node->feed.checked ? &node->feed.rule : NULL, node->feed.rule.name);
+  }
+}
+
+static SEXP build_result(const replay *r, SEXP recipe) {
+  int kind = INTEGER_ELT(VECTOR_ELT(recipe, 0), 0);
+  if (kind == FIXED) return VECTOR_ELT(recipe, 1);
+  SEXP parts = VECTOR_ELT(recipe, 2), result;
+  if (kind == TENSOR) {
+    vg_tensor value =
+        vg_plan_value(r->plan->plan, &r->plan->results[Rf_asInteger(VECTOR_ELT(recipe, 1)) - 1]);
+    result = PROTECT(r_wrap(&value));
+    for (; parts != R_NilValue; parts = CDR(parts)) Rf_defineVar(TAG(parts), CAR(parts), result);
+  } else {
+    result = PROTECT(Rf_shallow_duplicate(VECTOR_ELT(recipe, 1)));
+    for (R_xlen_t i = 0; i < XLENGTH(parts); i++)
+      SET_VECTOR_ELT(result, i, build_result(r, VECTOR_ELT(parts, i)));
+  }
+  UNPROTECT(1);
+  return result;
+}
+
+static void apply_effects(const replay *r) {
+  for (int i = 0; i < r->plan->capture_count; i++) {
+    const r_capture *c = &r->plan->captures[i];
+    if (!c->written) continue;
+    vg_tensor value = c->has_value ? vg_plan_value(r->plan->plan, &c->after) : (vg_tensor){0};
+    r_hold(r_cell_of(tensor_of(r, i)), &value);
+  }
+  SEXP effects = VECTOR_ELT(r->entry, EFFECTS);
+  for (R_xlen_t i = 0; i < XLENGTH(effects); i++) {
+    SEXP effect = VECTOR_ELT(effects, i);
+    Rf_defineVar(VECTOR_ELT(effect, 1), VECTOR_ELT(effect, 2), VECTOR_ELT(effect, 0));
+  }
+}
+
+static SEXP run(void *context) {
+  replay *r = context;
+  bind_captures(r);
+  vg_plan_run(r->plan->plan, run_host_step, r);
+  SEXP result = PROTECT(build_result(r, VECTOR_ELT(r->entry, RESULT)));
+  apply_effects(r);
+  r->plan->replays++;
+  UNPROTECT(1);
+  return result;
+}
+
+static void forget_sources(const replay *r) {
+  for (R_xlen_t i = 0; i < XLENGTH(r->sources); i++) SET_VECTOR_ELT(r->sources, i, R_NilValue);
+}
+
+static void finish_run(void *context) {
+  const replay *r = context;
+  r->plan->running = false;
+  forget_sources(r);
+  vg_scope_release();
+}
+
+// Runs the first of the plans that fits, and moves it to the front of their list. If none does,
+// the result is that list itself.
+SEXP call_replay(SEXP plans, SEXP arguments) {
+  for (R_xlen_t i = 0; i < XLENGTH(plans); i++) {
+    SEXP entry = VECTOR_ELT(plans, i), pointer = VECTOR_ELT(entry, POINTER);
+    // A plan that was saved and restored has no address.
+    if (!r_plan_of(pointer) || r_plan_of(pointer)->running) continue;
+    SEXP lists = R_ExternalPtrProtected(pointer);
+    replay r = {r_plan_of(pointer), entry, VECTOR_ELT(lists, R_CAPTURED_TENSORS),
+                VECTOR_ELT(lists, R_SOURCES), VECTOR_ELT(lists, R_HOST_CALLS)};
+    int inputs = 0;
+    if (!r_matches(VECTOR_ELT(entry, SIGNATURE), arguments, r.sources, &inputs) ||
+        !r_unchanged(VECTOR_ELT(entry, WATCHES)) || !captures_hold(&r)) {
+      forget_sources(&r);
+      continue;
+    }
+    for (; i > 0; i--) SET_VECTOR_ELT(plans, i, VECTOR_ELT(plans, i - 1));
+    SET_VECTOR_ELT(plans, 0, entry);
+    r.plan->running = true;
+    return R_ExecWithCleanup(run, &r, finish_run, &r);
+  }
+  return plans;
+}
