@@ -15,8 +15,12 @@
 #' w$grad
 #' @export
 backward <- function(loss, retain = FALSE) {
-  if (!is.environment(loss)) check_tensor(loss, "loss")
-  if (!missing(retain)) check_flag(retain, "retain")
+  if (!is.environment(loss)) {
+    check_tensor(loss, "loss")
+  }
+  if (!missing(retain)) {
+    check_flag(retain, "retain")
+  }
   invisible(differentiate(loss, retain, TRUE))
 }
 
@@ -30,10 +34,12 @@ differentiate <- function(loss, retain, add_to_grad) {
   gradients <- walk[[2L]]
   for (i in seq.int(length(gradients), 1L)) {
     entry <- entries[[i]]
-    if (is.environment(entry) || is.null(gradients[[i]])) next
+    if (is.environment(entry) || is.null(gradients[[i]])) {
+      next
+    }
     .Call(C_propagate, walk, i, entry[[1L]](gradients[[i]], entry[[2L]], entry[[3L]]), retain)
   }
-  .Call(C_finish_walk, walk, retain, add_to_grad, gradient_accessor, parent.env(environment()))
+  .Call(C_finish_walk, walk, retain, add_to_grad, gradient_accessor)
 }
 
 gradient_accessor <- quote(function(value) gradient_access(cell, parameter, value))

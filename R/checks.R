@@ -7,16 +7,29 @@ refuse <- function(x, name, wanted, right_type) {
 is_single <- function(x) length(x) == 1L && !is.na(x)
 
 check_flag <- function(x, name) {
-  if (!is.logical(x) || !is_single(x)) refuse(x, name, "TRUE or FALSE", is.logical(x))
+  if (!is.logical(x) || !is_single(x)) {
+    refuse(x, name, "TRUE or FALSE", is.logical(x))
+  }
   x
 }
 
 check_number <- function(x, name, min = -Inf, max = Inf, open = "") {
-  fits <- is.numeric(x) && is_single(x) && x >= min && x <= max &&
+  fits <- is.numeric(x) &&
+    is_single(x) &&
+    x >= min &&
+    x <= max &&
     switch(open, min = x > min, max = x < max, both = x > min && x < max, TRUE)
   if (!fits) {
-    ends <- c(if (open %in% c("min", "both")) "(" else "[", if (open %in% c("max", "both")) ")" else "]")
-    refuse(x, name, sprintf("a number in %s%s, %s%s", ends[[1]], min, max, ends[[2]]), is.numeric(x))
+    ends <- c(
+      if (open %in% c("min", "both")) "(" else "[",
+      if (open %in% c("max", "both")) ")" else "]"
+    )
+    refuse(
+      x,
+      name,
+      sprintf("a number in %s%s, %s%s", ends[[1]], min, max, ends[[2]]),
+      is.numeric(x)
+    )
   }
   as.double(x)
 }
@@ -38,7 +51,9 @@ check_base <- function(base) check_whole(base, "base", 0, 1)
 
 # The whole of `choices`, as an argument's default, means the first.
 check_choice <- function(x, name, choices) {
-  if (identical(x, choices)) return(choices[[1]])
+  if (identical(x, choices)) {
+    return(choices[[1]])
+  }
   if (!is.character(x) || length(x) != 1L || !x %in% choices) {
     refuse(x, name, paste("one of", paste0('"', choices, '"', collapse = ", ")), is.character(x))
   }
@@ -46,12 +61,16 @@ check_choice <- function(x, name, choices) {
 }
 
 check_function <- function(x, name) {
-  if (!is.function(x)) refuse(x, name, "a function", FALSE)
+  if (!is.function(x)) {
+    refuse(x, name, "a function", FALSE)
+  }
   x
 }
 
 check_tensor <- function(x, name) {
-  if (!is_ag_tensor(x)) refuse(x, name, "a tensor", FALSE)
+  if (!is_ag_tensor(x)) {
+    refuse(x, name, "a tensor", FALSE)
+  }
   x
 }
 
@@ -63,15 +82,25 @@ check_extents <- function(x, name) {
 }
 
 check_axes <- function(x, name, rank) {
-  if (!is_whole(x)) refuse(x, name, "whole numbers", is.numeric(x))
+  if (!is_whole(x)) {
+    refuse(x, name, "whole numbers", is.numeric(x))
+  }
   if (any(x < 1 | x > rank) || anyDuplicated(x)) {
-    abort("index", "`%s` must name distinct dimensions from 1 to %d, not %s.", name, rank, describe(x))
+    abort(
+      "index",
+      "`%s` must name distinct dimensions from 1 to %d, not %s.",
+      name,
+      rank,
+      describe(x)
+    )
   }
   as.integer(x)
 }
 
 check_axis <- function(x, name, rank) {
-  if (length(x) != 1L) refuse(x, name, "one dimension", is.numeric(x))
+  if (length(x) != 1L) {
+    refuse(x, name, "one dimension", is.numeric(x))
+  }
   check_axes(x, name, rank)
 }
 

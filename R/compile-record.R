@@ -15,15 +15,24 @@ record_call <- function(cache, arguments) {
   check_generator(recorder)
   recipe <- recipe_of(outcome$value, recorder)
   effects <- effects_of(recorder)
-  if (!.Call(C_finish_recording, state$skipped_passes)) give_up(recorder, "it changes `$requires_grad`")
+  if (!.Call(C_finish_recording, state$skipped_passes)) {
+    give_up(recorder, "it changes `$requires_grad`")
+  }
 
   cache$visible <- outcome$visible
   kept <- is.null(recorder$obstacle)
   if (kept) {
-    remember(cache, list(
-      pointer = pointer, signature = signature, watches = recorder$watches, effects = effects,
-      result = recipe, label = signature_label(arguments)
-    ))
+    remember(
+      cache,
+      list(
+        pointer = pointer,
+        signature = signature,
+        watches = recorder$watches,
+        effects = effects,
+        result = recipe,
+        label = signature_label(arguments)
+      )
+    )
   }
   note_recording(cache, recorder$obstacle)
   outcome$value
@@ -35,26 +44,36 @@ give_up <- function(recorder, reason) recorder$obstacle <- recorder$obstacle %||
 random_state <- function() globalenv()$.Random.seed
 
 check_generator <- function(recorder) {
-  if (identical(random_state(), recorder$seed) && !recorder$sets_seed) return()
-  abort("compile", paste(
-    "R's random number generator was used while ag_compile() was recording, and a replay could not",
-    "repeat that. Use ag_rand() or ag_randn(), or draw outside and pass the numbers in."
-  ))
+  if (identical(random_state(), recorder$seed) && !recorder$sets_seed) {
+    return()
+  }
+  abort(
+    "compile",
+    paste(
+      "R's random number generator was used while ag_compile() was recording, and a replay could not",
+      "repeat that. Use ag_rand() or ag_randn(), or draw outside and pass the numbers in."
+    )
+  )
 }
 
-# Calls `fn`, which gives numbers or NULL. In a recording, every replay will call it again at this
-# point, and the result is a tensor that stands for the numbers. `fn` must not touch tensors.
-at_each_run <- function(fn) {
+# Evaluates a call, in the package's namespace, that gives numbers and touches no tensor. In a
+# recording, every replay will do so at this point, and the result is a tensor that stands for them.
+at_each_run <- function(call) {
   recorder <- state$recorder
-  if (is.null(recorder)) return(fn())
+  package <- parent.env(environment())
+  if (is.null(recorder)) {
+    return(eval(call, package))
+  }
   check_generator(recorder)
-  value <- fn()
+  value <- eval(call, package)
   recorder$seed <- random_state()
-  .Call(C_record_host_call, fn, value)
+  .Call(C_record_host_call, call, value)
 }
 
 refuse_in_recording <- function(what, advice) {
-  if (!is.null(state$recorder)) abort("compile", "%s while ag_compile() is recording. %s", what, advice)
+  if (!is.null(state$recorder)) {
+    abort("compile", "%s while ag_compile() is recording. %s", what, advice)
+  }
 }
 
 # How call_replay.c rebuilds the function's value.
@@ -65,11 +84,15 @@ recipe_of <- function(value, recorder) {
     return(list(2L, skeleton, lapply(elements, recipe_of, recorder)))
   }
   if (!is_ag_tensor(value)) {
-    if (!is_plain_data(value) && !is_known(recorder, value)) give_up(recorder, "it returns a new environment or function")
+    if (!is_plain_data(value) && !is_known(recorder, value)) {
+      give_up(recorder, "it returns a new environment or function")
+    }
     return(list(0L, value))
   }
   number <- .Call(C_record_result, value)
-  if (number == 0L) return(list(0L, value))
+  if (number == 0L) {
+    return(list(0L, value))
+  }
   if (!is.null(gradient_cell(value))) {
     give_up(recorder, "it returns a new parameter")
   } else {
@@ -79,19 +102,29 @@ recipe_of <- function(value, recorder) {
 }
 
 is_plain_data <- function(x) {
-  if (is.list(x)) all(vapply(unclass(x), is_plain_data, NA)) else is.null(x) || is.atomic(x) || is.language(x)
+  if (is.list(x)) {
+    all(vapply(unclass(x), is_plain_data, NA))
+  } else {
+    is.null(x) || is.atomic(x) || is.language(x)
+  }
 }
 
 # The assignments to outside variables that a replay repeats. They depend only on what is watched.
 effects_of <- function(recorder) {
-  changed <- function(watches) Filter(function(w) !identical(.Call(C_watched_value, w), w[[4L]]), watches)
+  changed <- function(watches) {
+    Filter(function(w) !identical(.Call(C_watched_value, w), w[[4L]]), watches)
+  }
   for (watch in changed(c(recorder$watches, recorder$targets))) {
     if (!is_plain_data(.Call(C_watched_value, watch)) || identical(watch[[1L]], state)) {
       give_up(recorder, sprintf("it assigns `%s` outside itself", as.character(watch[[2L]])))
     }
   }
   lapply(changed(recorder$watches), function(watch) {
-    home <- if (watch[[3L]] == scopes$field) watch[[1L]] else home_of(as.character(watch[[2L]]), watch[[1L]])
+    home <- if (watch[[3L]] == scopes$field) {
+      watch[[1L]]
+    } else {
+      home_of(as.character(watch[[2L]]), watch[[1L]])
+    }
     list(home %||% globalenv(), watch[[2L]], .Call(C_watched_value, watch))
   })
 }

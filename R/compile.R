@@ -49,18 +49,26 @@
 #' train_step
 #' @export
 ag_compile <- function(fn) {
-  if (inherits(fn, "ag_compiled")) return(fn)
-  cache <- list2env(parent = emptyenv(), list(
-    .format = 1L, fn = check_function(fn, "fn"), plans = list(), visible = TRUE, wasted = 0L
-  ))
+  if (inherits(fn, "ag_compiled")) {
+    return(fn)
+  }
+  cache <- list2env(
+    parent = emptyenv(),
+    list(.format = 1L, fn = check_function(fn, "fn"), plans = list(), visible = TRUE, wasted = 0L)
+  )
   home <- list2env(list(cache = cache), parent = topenv())
-  structure(eval(quote(function(...) compiled_call(cache, list(...))), home), class = c("ag_compiled", "function"))
+  structure(
+    eval(quote(function(...) compiled_call(cache, list(...))), home),
+    class = c("ag_compiled", "function")
+  )
 }
 
 #' @rdname ag_compile
 #' @export
 ag_plans <- function(fn) {
-  if (!inherits(fn, "ag_compiled")) refuse(fn, "fn", "a result of ag_compile()", FALSE)
+  if (!inherits(fn, "ag_compiled")) {
+    refuse(fn, "fn", "a result of ag_compile()", FALSE)
+  }
   plans <- live_plans(cache_of(fn))
   columns <- c(recorded = 0, kernels = 0, stages = 0, bytes = 0, replays = 0)
   facts <- vapply(plans, function(plan) .Call(C_describe_plan, plan$pointer), columns)
@@ -70,11 +78,23 @@ ag_plans <- function(fn) {
 #' @export
 print.ag_compiled <- function(x, ...) {
   plans <- ag_plans(x)
-  cat(sprintf("<ag_compiled function with %d %s>\n", nrow(plans), if (nrow(plans) == 1L) "plan" else "plans"))
-  cat(sep = "", sprintf(
-    "  (%s): %d kernels in %d stages, from %d recorded; %.0f bytes; %.0f replays\n",
-    plans$signature, plans$kernels, plans$stages, plans$recorded, plans$bytes, plans$replays
+  cat(sprintf(
+    "<ag_compiled function with %d %s>\n",
+    nrow(plans),
+    if (nrow(plans) == 1L) "plan" else "plans"
   ))
+  cat(
+    sep = "",
+    sprintf(
+      "  (%s): %d kernels in %d stages, from %d recorded; %.0f bytes; %.0f replays\n",
+      plans$signature,
+      plans$kernels,
+      plans$stages,
+      plans$recorded,
+      plans$bytes,
+      plans$replays
+    )
+  )
   invisible(x)
 }
 
@@ -82,14 +102,22 @@ max_plans <- 16L
 
 cache_of <- function(compiled) environment(compiled)$cache
 
-live_plans <- function(cache) Filter(function(plan) !is.null(.Call(C_describe_plan, plan$pointer)), cache$plans)
+live_plans <- function(cache) {
+  Filter(function(plan) !is.null(.Call(C_describe_plan, plan$pointer)), cache$plans)
+}
 
 compiled_call <- function(cache, arguments) {
   force(arguments)
-  if (!is.null(state$tape) || !is.null(state$recorder) || state$reference_mode) return(call_with(cache$fn, arguments))
+  if (!is.null(state$tape) || !is.null(state$recorder) || state$reference_mode) {
+    return(call_with(cache$fn, arguments))
+  }
   plans <- cache$plans
   value <- .Call(C_replay, plans, arguments)
-  if (is.list(value) && identical(value, plans)) value <- record_call(cache, arguments) else cache$wasted <- 0L
+  if (is.list(value) && identical(value, plans)) {
+    value <- record_call(cache, arguments)
+  } else {
+    cache$wasted <- 0L
+  }
   if (cache$visible) value else invisible(value)
 }
 
@@ -98,17 +126,22 @@ call_with <- function(fn, arguments) do.call(function(...) fn(...), arguments, q
 
 remember <- function(cache, plan) {
   plans <- c(list(plan), live_plans(cache))
-  for (evicted in plans[-seq_len(max_plans)]) .Call(C_free_plan, evicted$pointer)
+  for (evicted in plans[-seq_len(max_plans)]) {
+    .Call(C_free_plan, evicted$pointer)
+  }
   cache$plans <- utils::head(plans, max_plans)
 }
 
 # Recording at every call is right, but slower than not compiling.
 note_recording <- function(cache, reason) {
   cache$wasted <- cache$wasted + 1L
-  if (cache$wasted != 2L * max_plans || isTRUE(cache$warned)) return()
+  if (cache$wasted != 2L * max_plans || isTRUE(cache$warned)) {
+    return()
+  }
   cache$warned <- TRUE
   warn(
     "This compiled function was recorded %d times in a row, because %s. See ?ag_compile for how to pass what changes as a tensor.",
-    cache$wasted, reason %||% "its arguments or outside variables keep changing"
+    cache$wasted,
+    reason %||% "its arguments or outside variables keep changing"
   )
 }

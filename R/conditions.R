@@ -9,7 +9,8 @@ abort <- function(kind, format, ...) {
 warn <- function(format, ...) {
   warning(warningCondition(
     sprintf(format, ...),
-    class = "vulkgrad_warning", call = user_call(sys.nframe())
+    class = "vulkgrad_warning",
+    call = user_call(sys.nframe())
   ))
 }
 
@@ -25,17 +26,23 @@ user_call <- function(frame) {
   }
   caller_of <- function(i) {
     # A call from C has no parent frame; the function that made the .Call is just below it.
-    if (identical(sys.function(i), abort_from_c)) return(i - 1L)
+    if (identical(sys.function(i), abort_from_c)) {
+      return(i - 1L)
+    }
     caller <- parents[[i]]
     while (caller > 0L && caller < i && is_iterator(sys.function(caller))) {
       caller <- parents[[caller]]
     }
     if (caller < i) caller else 0L
   }
-  while (caller_of(frame) > 0L && is_ours(caller_of(frame))) frame <- caller_of(frame)
+  while (caller_of(frame) > 0L && is_ours(caller_of(frame))) {
+    frame <- caller_of(frame)
+  }
   call <- sys.call(frame)
   generic <- get0(".Generic", sys.frame(frame), inherits = FALSE)
-  if (is.character(generic)) call[[1]] <- as.name(generic)
+  if (is.character(generic)) {
+    call[[1]] <- as.name(generic)
+  }
   attr(call, "srcref") <- NULL
   call
 }
@@ -46,12 +53,24 @@ format_dim <- function(dim) paste(format(dim, scientific = FALSE, trim = TRUE), 
 
 # What was given, for the end of a message.
 describe <- function(x) {
-  if (is.null(x)) return("NULL")
-  if (is_ag_tensor(x)) return(sprintf("a %s %s tensor", format_dim(dim(x)), x$dtype))
-  if (is.function(x)) return("a function")
-  if (is.object(x) || !is.atomic(x)) return(sprintf("an object of class <%s>", class(x)[[1]]))
-  if (is.array(x)) return(sprintf("a %s %s array", format_dim(dim(x)), typeof(x)))
-  if (length(x) %in% 1:6) return(strtrim(deparse1(unname(x), control = NULL), 60))
+  if (is.null(x)) {
+    return("NULL")
+  }
+  if (is_ag_tensor(x)) {
+    return(sprintf("a %s %s tensor", format_dim(dim(x)), x$dtype))
+  }
+  if (is.function(x)) {
+    return("a function")
+  }
+  if (is.object(x) || !is.atomic(x)) {
+    return(sprintf("an object of class <%s>", class(x)[[1]]))
+  }
+  if (is.array(x)) {
+    return(sprintf("a %s %s array", format_dim(dim(x)), typeof(x)))
+  }
+  if (length(x) %in% 1:6) {
+    return(strtrim(deparse1(unname(x), control = NULL), 60))
+  }
   sprintf("a vector of type %s and length %.0f", typeof(x), length(x))
 }
 

@@ -23,24 +23,41 @@
 #' loader
 #' while (loader$has_next()) print(dim(loader$next_batch()$x))
 #' @export
-ag_dataloader <- function(x, y = NULL, batch_size = 32, shuffle = TRUE, col_major = TRUE, drop_last = TRUE) {
+ag_dataloader <- function(
+  x,
+  y = NULL,
+  batch_size = 32,
+  shuffle = TRUE,
+  col_major = TRUE,
+  drop_last = TRUE
+) {
   fields <- list(
-    batch_size = check_whole(batch_size, "batch_size"), shuffle = check_flag(shuffle, "shuffle"),
+    batch_size = check_whole(batch_size, "batch_size"),
+    shuffle = check_flag(shuffle, "shuffle"),
     drop_last = check_flag(drop_last, "drop_last")
   )
   check_flag(col_major, "col_major")
-  data <- list(x = samples_last(x, col_major, "x"), y = if (!is.null(y)) samples_last(y, col_major, "y"))
+  data <- list(
+    x = samples_last(x, col_major, "x"),
+    y = if (!is.null(y)) samples_last(y, col_major, "y")
+  )
   data <- Filter(Negate(is.null), data)
   counts <- vapply(data, function(part) utils::tail(dim_of(part), 1L), 0L)
   if (any(counts != counts[[1]])) {
     abort(
-      "shape", "`x` has %d samples (it is %s) but `y` has %d (it is %s). Samples lie along the %s dimension.",
-      counts[[1]], format_dim(dim_of(data$x)), counts[[2]], format_dim(dim_of(data$y)), if (col_major) "last" else "first"
+      "shape",
+      "`x` has %d samples (it is %s) but `y` has %d (it is %s). Samples lie along the %s dimension.",
+      counts[[1]],
+      format_dim(dim_of(data$x)),
+      counts[[2]],
+      format_dim(dim_of(data$y)),
+      if (col_major) "last" else "first"
     )
   }
-  self <- new_object("ag_dataloader", c(fields, list(
-    n = counts[[1]], device = state$device, .data = resident(data, state$device)
-  )))
+  self <- new_object(
+    "ag_dataloader",
+    c(fields, list(n = counts[[1]], device = state$device, .data = resident(data, state$device)))
+  )
   loader_reset(add_loader_methods(self))
   self
 }
@@ -56,26 +73,42 @@ add_loader_methods <- function(self) {
 
 samples_last <- function(data, col_major, name) {
   if (is.data.frame(data)) {
-    if (col_major) abort("value", "`%s` is a data frame, whose samples are rows. Pass `col_major = FALSE`.", name)
+    if (col_major) {
+      abort(
+        "value",
+        "`%s` is a data frame, whose samples are rows. Pass `col_major = FALSE`.",
+        name
+      )
+    }
     data <- as.matrix(data)
   }
   rank <- length(dim_of(data, name))
-  tensor <- if (is_ag_tensor(data)) ag_detach(data) else .Call(C_convert, data, "cpu", exact_dtype(data), name)
+  tensor <- if (is_ag_tensor(data)) {
+    ag_detach(data)
+  } else {
+    .Call(C_convert, data, "cpu", exact_dtype(data), name)
+  }
   perm <- if (is_plain_vector(data) || !col_major) c(seq_len(rank)[-1L], 1L) else seq_len(rank)
   turned <- .Call(C_permute, tensor, perm)
   with_levels_of(.Call(C_reshape, turned, dim_of(turned)), data)
 }
 
 exact_dtype <- function(data) {
-  if (is.factor(data) || (is.integer(data) && !anyNA(data))) return("i32")
-  if (!is.double(data) || length(data) == 0L || state$dtype == "f64") return(state$dtype)
+  if (is.factor(data) || (is.integer(data) && !anyNA(data))) {
+    return("i32")
+  }
+  if (!is.double(data) || length(data) == 0L || state$dtype == "f64") {
+    return(state$dtype)
+  }
   largest <- max(-min(data), max(data))
   needs_integers <- isTRUE(largest > 2^24 && largest <= .Machine$integer.max) && is_whole(data)
   if (needs_integers) "i32" else state$dtype
 }
 
 resident <- function(data, device) {
-  if (device == "gpu" && !fits_on_gpu(4 * vapply(data, length, 0))) return(data)
+  if (device == "gpu" && !fits_on_gpu(4 * vapply(data, length, 0))) {
+    return(data)
+  }
   lapply(data, ag_to_device, device)
 }
 
@@ -103,8 +136,13 @@ loader_has_next <- function(self) .subset2(self, "served") < loader_n_batches(se
 device_order <- function(self) {
   sent <- .subset2(self, ".sent")
   if (!identical(sent$order, .subset2(self, "order"))) {
-    if (length(self$order) != self$n) abort("shape", "`$order` has %d positions for %d samples.", length(self$order), self$n)
-    sent <- list(order = self$order, tensor = checked_ids(self$order, self$.data$x, 1L, self$n, NULL))
+    if (length(self$order) != self$n) {
+      abort("shape", "`$order` has %d positions for %d samples.", length(self$order), self$n)
+    }
+    sent <- list(
+      order = self$order,
+      tensor = checked_ids(self$order, self$.data$x, 1L, self$n, NULL)
+    )
     self$.sent <- sent
   }
   sent$tensor
@@ -112,10 +150,18 @@ device_order <- function(self) {
 
 loader_next_batch <- function(self) {
   refuse_in_recording("A loader cannot be used", "Take the batch outside, and pass it in.")
-  if (!loader_has_next(self)) abort("index", "The loader has no more batches. Call `$reset()` to start again.")
+  if (!loader_has_next(self)) {
+    abort("index", "The loader has no more batches. Call `$reset()` to start again.")
+  }
   served <- .subset2(self, "served")
   size <- .subset2(self, "batch_size")
-  positions <- .Call(C_slice, device_order(self), 1L, served * size + 1L, min(size, .subset2(self, "n") - served * size))
+  positions <- .Call(
+    C_slice,
+    device_order(self),
+    1L,
+    served * size + 1L,
+    min(size, .subset2(self, "n") - served * size)
+  )
   batch <- list(x = NULL, y = NULL)
   data <- .subset2(self, ".data")
   for (name in names(data)) {
@@ -139,7 +185,11 @@ loader_epoch <- function(self) {
 print.ag_dataloader <- function(x, ...) {
   cat(sprintf(
     "<ag_dataloader: n=%d, batch_size=%d, %d batches, shuffle=%s, data on the %s>\n",
-    x$n, x$batch_size, x$n_batches(), x$shuffle, toupper(device_of(x$.data$x))
+    x$n,
+    x$batch_size,
+    x$n_batches(),
+    x$shuffle,
+    toupper(device_of(x$.data$x))
   ))
   invisible(x)
 }

@@ -12,11 +12,16 @@
 #' @export
 ag_devices <- function() {
   gpus <- list_gpus()
-  if (is.character(gpus)) gpus <- list()
+  if (is.character(gpus)) {
+    gpus <- list()
+  }
   text <- function(field) vapply(gpus, `[[`, "", field)
   data.frame(
-    index = seq_along(gpus), name = text("name"), type = text("type"),
-    memory = vapply(gpus, `[[`, 0, "memory"), api_version = text("api_version"),
+    index = seq_along(gpus),
+    name = text("name"),
+    type = text("type"),
+    memory = vapply(gpus, `[[`, 0, "memory"),
+    api_version = text("api_version"),
     driver = trimws(text("driver"))
   )
 }
@@ -26,7 +31,12 @@ ag_devices <- function() {
 ag_device_info <- function() {
   facts <- lapply(.Call(C_describe_device, state$device), function(part) rev(as.list(part)))
   reasons <- unlist(facts[[3]])
-  fast_paths <- data.frame(name = names(reasons), on = is.na(reasons), reason = reasons, row.names = NULL)
+  fast_paths <- data.frame(
+    name = names(reasons),
+    on = is.na(reasons),
+    reason = reasons,
+    row.names = NULL
+  )
   c(facts[[1]], list(limits = facts[[2]], fast_paths = fast_paths))
 }
 
@@ -63,7 +73,9 @@ ag_memory_stats <- function() .Call(C_memory_stats, state$device)
 
 #' @rdname ag_memory_stats
 #' @export
-ag_perf_stats <- function(reset = FALSE) .Call(C_perf_stats, state$device, check_flag(reset, "reset"))
+ag_perf_stats <- function(reset = FALSE) {
+  .Call(C_perf_stats, state$device, check_flag(reset, "reset"))
+}
 
 #' @rdname ag_memory_stats
 #' @export
@@ -79,7 +91,9 @@ ag_empty_cache <- function() {
 #' @rdname ag_memory_stats
 #' @export
 ag_threads <- function(n = NULL) {
-  if (is.null(n)) return(.Call(C_threads, NULL))
+  if (is.null(n)) {
+    return(.Call(C_threads, NULL))
+  }
   invisible(.Call(C_threads, check_whole(n, "n", max = 256)))
 }
 
@@ -88,14 +102,18 @@ collect_garbage <- function(full) gc(verbose = FALSE, full = full)
 initial_threads <- function() {
   number <- function(text) suppressWarnings(as.numeric(text))
   wished <- number(Sys.getenv("VULKGRAD_THREADS"))
-  if (is.na(wished)) wished <- min(.Call(C_available_cores), container_cores())
+  if (is.na(wished)) {
+    wished <- min(.Call(C_available_cores), container_cores())
+  }
   checking <- any(nzchar(Sys.getenv(c("_R_CHECK_LIMIT_CORES_", "_R_CHECK_PACKAGE_NAME_"))))
   max(1, min(wished, number(Sys.getenv("OMP_THREAD_LIMIT")), if (checking) 2, 256, na.rm = TRUE))
 }
 
 # A container may see every core and be allowed the time of a few.
 container_cores <- function(path = "/sys/fs/cgroup/cpu.max") {
-  if (file.access(path, 4L) != 0L) return(Inf)
+  if (file.access(path, 4L) != 0L) {
+    return(Inf)
+  }
   quota <- suppressWarnings(as.numeric(scan(path, "", quiet = TRUE)))
   if (length(quota) == 2L && !anyNA(quota)) ceiling(quota[[1]] / quota[[2]]) else Inf
 }

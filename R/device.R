@@ -48,8 +48,11 @@ ag_gpu_available <- function() is.null(open_gpu())
 float_dtypes <- c("f32", "f64")
 all_dtypes <- c(float_dtypes, "i32")
 
-set_defaults <- function(device = state$device, dtype = state$dtype,
-                         reference_mode = state$reference_mode) {
+set_defaults <- function(
+  device = state$device,
+  dtype = state$dtype,
+  reference_mode = state$reference_mode
+) {
   .Call(C_set_defaults, device, dtype, reference_mode)
   state$device <- device
   state$dtype <- dtype
@@ -57,10 +60,16 @@ set_defaults <- function(device = state$device, dtype = state$dtype,
 }
 
 usable_device <- function(device, index = NULL) {
-  if (check_choice(device, "device", c("cpu", "gpu")) == "cpu") return("cpu")
-  if (is.null(index) && state$device == "gpu") return("gpu")
+  if (check_choice(device, "device", c("cpu", "gpu")) == "cpu") {
+    return("cpu")
+  }
+  if (is.null(index) && state$device == "gpu") {
+    return("gpu")
+  }
   problem <- open_gpu(index)
-  if (is.null(problem)) return("gpu")
+  if (is.null(problem)) {
+    return("gpu")
+  }
   warn("Using the CPU, because %s.", problem)
   "cpu"
 }
@@ -73,19 +82,36 @@ list_gpus <- function() .Call(C_list_gpus, nzchar(Sys.getenv("VULKGRAD_VALIDATE"
 
 # Returns NULL, or why there is no GPU.
 open_gpu <- function(index = NULL) {
-  if (!is.null(index) && !(is.character(index) && is_single(index))) check_whole(index, "index")
+  if (!is.null(index) && !(is.character(index) && is_single(index))) {
+    check_whole(index, "index")
+  }
   gpus <- list_gpus()
-  if (is.character(gpus)) return(gpus)
+  if (is.character(gpus)) {
+    return(gpus)
+  }
   open <- .Call(C_gpu_index)
-  if (open > 0L && is.null(index)) return(NULL)
+  if (open > 0L && is.null(index)) {
+    return(NULL)
+  }
   chosen <- choose_gpu(gpus, index)
-  if (is.character(chosen)) return(chosen)
-  if (open == chosen) return(NULL)
+  if (is.character(chosen)) {
+    return(chosen)
+  }
+  if (open == chosen) {
+    return(NULL)
+  }
   if (open > 0L) {
-    abort("device", "This process already uses GPU %d (%s). Restart R to use another.", open, gpus[[open]]$name)
+    abort(
+      "device",
+      "This process already uses GPU %d (%s). Restart R to use another.",
+      open,
+      gpus[[open]]$name
+    )
   }
   problem <- .Call(C_open_gpu, chosen, pipeline_cache_folder())
-  if (is.null(problem)) close_gpu_at_exit()
+  if (is.null(problem)) {
+    close_gpu_at_exit()
+  }
   problem
 }
 
@@ -95,23 +121,37 @@ choose_gpu <- function(gpus, index) {
   listing <- paste0(seq_along(gpus), " (", vapply(gpus, `[[`, "", "name"), ")", collapse = ", ")
   candidates <- gpus_matching(gpus, wish)
   if (length(candidates) == 0L) {
-    if (!is.null(index)) abort("index", "`index` is %s, but the devices are %s.", describe(index), listing)
-    if (nzchar(wish)) return(sprintf("VULKGRAD_GPU is \"%s\", but the devices are %s", wish, listing))
+    if (!is.null(index)) {
+      abort("index", "`index` is %s, but the devices are %s.", describe(index), listing)
+    }
+    if (nzchar(wish)) {
+      return(sprintf("VULKGRAD_GPU is \"%s\", but the devices are %s", wish, listing))
+    }
     return(paste0(
-      "the only Vulkan devices are software ones: ", listing, ". Install your GPU's Vulkan ",
+      "the only Vulkan devices are software ones: ",
+      listing,
+      ". Install your GPU's Vulkan ",
       "driver, or choose one of these with `index` or VULKGRAD_GPU"
     ))
   }
-  for (i in candidates) if (is.null(gpus[[i]]$unusable)) return(i)
+  for (i in candidates) {
+    if (is.null(gpus[[i]]$unusable)) return(i)
+  }
   best <- gpus[[candidates[[1]]]]
   sprintf("%s is unusable: %s. Update its driver", best$name, best$unusable)
 }
 
 gpus_matching <- function(gpus, wish) {
-  if (is.numeric(wish) || grepl("^[0-9]+$", wish)) return(which(seq_along(gpus) == as.numeric(wish)))
+  if (is.numeric(wish) || grepl("^[0-9]+$", wish)) {
+    return(which(seq_along(gpus) == as.numeric(wish)))
+  }
   names <- vapply(gpus, `[[`, "", "name")
   types <- vapply(gpus, `[[`, "", "type")
-  fits <- if (nzchar(wish)) grepl(tolower(wish), tolower(names), fixed = TRUE) else types != "software"
+  fits <- if (nzchar(wish)) {
+    grepl(tolower(wish), tolower(names), fixed = TRUE)
+  } else {
+    types != "software"
+  }
   ranking <- order(
     match(types, c("discrete", "integrated", "virtual", "other", "software")),
     -vapply(gpus, `[[`, 0, "memory")

@@ -22,16 +22,22 @@ ag_gradcheck <- function(fn, inputs, eps = 1e-5, atol = 1e-4, verbose = FALSE, q
   check_nonnegative(atol, "atol")
   check_flag(verbose, "verbose")
   check_flag(quiet, "quiet")
-  if (!is.list(inputs)) refuse(inputs, "inputs", "a list of tensors", FALSE)
+  if (!is.list(inputs)) {
+    refuse(inputs, "inputs", "a list of tensors", FALSE)
+  }
   checked <- which(vapply(inputs, function(x) is_ag_tensor(x) && x$requires_grad, NA))
-  if (length(checked) == 0L) abort("value", "`inputs` has no parameter to check. Make one with ag_param().")
+  if (length(checked) == 0L) {
+    abort("value", "`inputs` has no parameter to check. Make one with ag_param().")
+  }
 
   evaluate <- repeatable(function() fn(inputs))
   on.exit(state$statistics_frozen <- NULL)
   state$statistics_frozen <- TRUE
   loss <- with_grad_tape(evaluate())
   unrecorded <- is_ag_tensor(loss) && length(loss) == 1L && !.Call(C_is_recorded, loss)
-  found <- if (!unrecorded) differentiate(check_tensor(loss, "fn(inputs)"), retain = FALSE, add_to_grad = FALSE)
+  found <- if (!unrecorded) {
+    differentiate(check_tensor(loss, "fn(inputs)"), retain = FALSE, add_to_grad = FALSE)
+  }
   passed <- TRUE
   for (i in checked) {
     x <- inputs[[i]]
@@ -39,7 +45,9 @@ ag_gradcheck <- function(fn, inputs, eps = 1e-5, atol = 1e-4, verbose = FALSE, q
     approximate <- central_differences(evaluate, x, eps)
     allowed <- atol + if (dtype_of(x) == "f32") 1e-5 * max(abs(approximate), 0) else 0
     matches <- isTRUE(all(abs(exact - approximate) <= allowed))
-    if (!quiet) report_check(names(inputs)[i] %||% i, matches, exact, approximate, verbose)
+    if (!quiet) {
+      report_check(names(inputs)[i] %||% i, matches, exact, approximate, verbose)
+    }
     passed <- passed && matches
   }
   passed
@@ -47,7 +55,9 @@ ag_gradcheck <- function(fn, inputs, eps = 1e-5, atol = 1e-4, verbose = FALSE, q
 
 # Makes `fn` draw the same random numbers at every call.
 repeatable <- function(fn) {
-  if (is.null(globalenv()$.Random.seed)) stats::runif(1L)
+  if (is.null(globalenv()$.Random.seed)) {
+    stats::runif(1L)
+  }
   seed <- globalenv()$.Random.seed
   function() {
     list2env(list(.Random.seed = seed), globalenv())
@@ -74,8 +84,20 @@ central_differences <- function(evaluate, x, eps) {
 
 report_check <- function(name, matches, exact, approximate, verbose) {
   errors <- abs(exact - approximate)
-  cat(sprintf("%s %s: largest difference %.2g\n", if (matches) "PASS" else "FAIL", name, max(errors, 0)))
-  if (!verbose || length(errors) == 0L) return()
+  cat(sprintf(
+    "%s %s: largest difference %.2g\n",
+    if (matches) "PASS" else "FAIL",
+    name,
+    max(errors, 0)
+  ))
+  if (!verbose || length(errors) == 0L) {
+    return()
+  }
   worst <- order(errors, decreasing = TRUE, na.last = FALSE)[[1]]
-  cat(sprintf("  element %d: gradient %.7g, differences %.7g\n", worst, exact[[worst]], approximate[[worst]]))
+  cat(sprintf(
+    "  element %d: gradient %.7g, differences %.7g\n",
+    worst,
+    exact[[worst]],
+    approximate[[worst]]
+  ))
 }

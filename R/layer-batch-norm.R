@@ -19,13 +19,20 @@
 ag_batch_norm <- function(num_features, eps = 1e-5, momentum = 0.1) {
   num_features <- check_whole(num_features, "num_features")
   buffers <- list(running_mean = ag_zeros(num_features), running_var = ag_ones(num_features))
-  self <- new_layer("ag_batch_norm",
-    gamma = ag_param(ag_ones(num_features)), beta = ag_param(ag_zeros(num_features)),
-    num_features = num_features, eps = check_positive(eps, "eps"),
+  self <- new_layer(
+    "ag_batch_norm",
+    gamma = ag_param(ag_ones(num_features)),
+    beta = ag_param(ag_zeros(num_features)),
+    num_features = num_features,
+    eps = check_positive(eps, "eps"),
     momentum = check_number(momentum, "momentum", 0, 1),
-    .members = c("gamma", "beta"), .buffers = buffers, .shown = "num_features"
+    .members = c("gamma", "beta"),
+    .buffers = buffers,
+    .shown = "num_features"
   )
-  for (name in names(buffers)) makeActiveBinding(name, buffer_binding(buffers[[name]], name), self)
+  for (name in names(buffers)) {
+    makeActiveBinding(name, buffer_binding(buffers[[name]], name), self)
+  }
   self
 }
 
@@ -36,9 +43,17 @@ buffer_binding <- function(buffer, name) {
 }
 
 buffer_access <- function(buffer, name, value) {
-  if (missing(value)) return(read_data(buffer))
+  if (missing(value)) {
+    return(read_data(buffer))
+  }
   if (!same_extents(dim_of(value, name), dim_of(buffer))) {
-    abort("shape", "`%s` must be %s, not %s.", name, format_dim(dim_of(buffer)), format_dim(dim_of(value)))
+    abort(
+      "shape",
+      "`%s` must be %s, not %s.",
+      name,
+      format_dim(dim_of(buffer)),
+      format_dim(dim_of(value))
+    )
   }
   write_data(buffer, value)
 }
@@ -49,9 +64,17 @@ ag_batch_norm_forward <- function(self, x) {
   features <- .subset2(self, "num_features")
   axis <- if (length(extents) >= 4L) length(extents) - 1L else 1L
   if (extents[[axis]] != features) {
-    abort("shape", "`x` is %s, but this layer needs %d features along dimension %d.", format_dim(extents), features, axis)
+    abort(
+      "shape",
+      "`x` is %s, but this layer needs %d features along dimension %d.",
+      format_dim(extents),
+      features,
+      axis
+    )
   }
-  per_feature <- function(values) if (axis == 1L) values else in_shape(values, c(rep(1L, axis - 1L), features))
+  per_feature <- function(values) {
+    if (axis == 1L) values else in_shape(values, c(rep(1L, axis - 1L), features))
+  }
   gamma <- .subset2(self, "gamma")
   running <- .subset2(self, ".buffers")
   x <- as_operand(x, gamma, "x")
@@ -70,7 +93,13 @@ ag_batch_norm_forward <- function(self, x) {
 }
 
 track <- function(running, batch, momentum) {
-  if (isTRUE(state$statistics_frozen)) return()
-  operands <- list(running = running, batch = .Call(C_reshape, batch, dim_of(running)), momentum = momentum)
+  if (isTRUE(state$statistics_frozen)) {
+    return()
+  }
+  operands <- list(
+    running = running,
+    batch = .Call(C_reshape, batch, dim_of(running)),
+    momentum = momentum
+  )
   write_data(running, .Call(C_map, quote((1 - momentum) * running + momentum * batch), operands))
 }

@@ -11,7 +11,9 @@
 #' @export
 ag_sequential <- function(...) {
   layers <- list(...)
-  if (length(layers) == 1L && is.list(layers[[1]]) && !is_layer(layers[[1]])) layers <- layers[[1]]
+  if (length(layers) == 1L && is.list(layers[[1]]) && !is_layer(layers[[1]])) {
+    layers <- layers[[1]]
+  }
   for (i in seq_along(layers)) {
     if (!is_layer(layers[[i]]) && !is.function(layers[[i]])) {
       abort("type", "Layer %d must be a layer or a function, not %s.", i, describe(layers[[i]]))
@@ -21,7 +23,9 @@ ag_sequential <- function(...) {
 }
 
 ag_sequential_forward <- function(self, x) {
-  for (layer in .subset2(self, "layers")) x <- if (is.function(layer)) layer(x) else .subset2(layer, "forward")(x)
+  for (layer in .subset2(self, "layers")) {
+    x <- if (is.function(layer)) layer(x) else .subset2(layer, "forward")(x)
+  }
   x
 }
 
@@ -60,7 +64,9 @@ ag_module <- function(forward, ...) {
     abort("value", "Every member of a module needs a name of its own.")
   }
   taken <- labels[labels %in% c("training", "parameters", "params") | startsWith(labels, ".")]
-  if (length(taken) > 0L) abort("value", "A module's member cannot be named `%s`.", taken[[1]])
+  if (length(taken) > 0L) {
+    abort("value", "A module's member cannot be named `%s`.", taken[[1]])
+  }
   list2env(members, new_layer("ag_module", .forward = forward, .members = labels))
 }
 

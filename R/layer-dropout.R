@@ -18,8 +18,12 @@ ag_dropout_forward <- function(self, x) {
   watch_in_recording(self)
   x <- as_tensor(x)
   rate <- check_rate(.subset2(self, "rate"))
-  if (!.subset2(self, "training") || rate == 0) return(x)
-  if (dtype_of(x) == "i32") x <- ag_cast(x, state$dtype)
+  if (!.subset2(self, "training") || rate == 0) {
+    return(x)
+  }
+  if (dtype_of(x) == "i32") {
+    x <- ag_cast(x, state$dtype)
+  }
   draw <- uniform(dim_of(x), device_of(x), dtype_of(x))
   # The draws are odd multiples of 2^-24, so they never tie with this threshold in any dtype.
   threshold <- round(rate * 2^23) / 2^23

@@ -16,11 +16,15 @@
 ag_embedding <- function(vocab_size, dim, base = 0, keep_shape = FALSE) {
   vocab_size <- check_whole(vocab_size, "vocab_size")
   dim <- check_whole(dim, "dim")
-  new_layer("ag_embedding",
-    vocab_size = vocab_size, dim = dim, base = check_base(base),
+  new_layer(
+    "ag_embedding",
+    vocab_size = vocab_size,
+    dim = dim,
+    base = check_base(base),
     keep_shape = check_flag(keep_shape, "keep_shape"),
     weight = uniform_parameter(dim, vocab_size, sqrt(1 / vocab_size)),
-    .members = "weight", .shown = c("vocab_size", "dim")
+    .members = "weight",
+    .shown = c("vocab_size", "dim")
   )
 }
 

@@ -18,19 +18,34 @@
 ag_linear <- function(in_features, out_features, activation = NULL) {
   in_features <- check_whole(in_features, "in_features")
   out_features <- check_whole(out_features, "out_features")
-  if (!is.null(activation)) check_choice(activation, "activation", names(activations))
-  new_layer("ag_linear",
-    W = uniform_parameter(out_features, in_features, sqrt(6 / (as.double(in_features) + out_features))),
+  if (!is.null(activation)) {
+    check_choice(activation, "activation", names(activations))
+  }
+  new_layer(
+    "ag_linear",
+    W = uniform_parameter(
+      out_features,
+      in_features,
+      sqrt(6 / (as.double(in_features) + out_features))
+    ),
     b = ag_param(ag_zeros(out_features)),
-    in_features = in_features, out_features = out_features, activation = activation,
-    .members = c("W", "b"), .shown = c("in_features", "out_features", "activation")
+    in_features = in_features,
+    out_features = out_features,
+    activation = activation,
+    .members = c("W", "b"),
+    .shown = c("in_features", "out_features", "activation")
   )
 }
 
 uniform_parameter <- function(rows, columns, limit) {
   count <- as.double(rows) * columns
   if (count > .Machine$integer.max) {
-    abort("memory", "A %s tensor is past the limit of %d elements.", format_dim(c(rows, columns)), .Machine$integer.max)
+    abort(
+      "memory",
+      "A %s tensor is past the limit of %d elements.",
+      format_dim(c(rows, columns)),
+      .Machine$integer.max
+    )
   }
   ag_param(matrix(stats::runif(count, -limit, limit), rows, columns))
 }

@@ -26,14 +26,22 @@ ag_eval.default <- function(model) invisible(set_mode(model, FALSE, ag_eval))
 
 # Nested layers go through the generic, so that users' methods see them.
 set_mode <- function(model, training, generic) {
-  if (!is.list(model) && !is_layer(model)) return(model)
+  if (!is.list(model) && !is_layer(model)) {
+    return(model)
+  }
   if (is.environment(model)) {
     ancestors <- state$changing_mode
-    if (any(vapply(ancestors, identical, NA, model))) return(model)
+    if (any(vapply(ancestors, identical, NA, model))) {
+      return(model)
+    }
     on.exit(state$changing_mode <- ancestors)
     state$changing_mode <- c(ancestors, model)
   }
-  if (is_layer(model)) model[["training"]] <- training
-  for (member in layer_members(model)) if (is.list(member) || is_layer(member)) generic(member)
+  if (is_layer(model)) {
+    model[["training"]] <- training
+  }
+  for (member in layer_members(model)) {
+    if (is.list(member) || is_layer(member)) generic(member)
+  }
   model
 }

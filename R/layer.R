@@ -39,8 +39,12 @@ layer_members.default <- function(self) {
 layer_parameters <- function(self) named_parameters(layer_members(self))
 
 is_layer <- function(x) {
-  if (inherits(x, "ag_layer")) return(TRUE)
-  (is.list(x) || is.environment(x)) && !is_ag_tensor(x) && is.function(.subset2(x, "forward")) &&
+  if (inherits(x, "ag_layer")) {
+    return(TRUE)
+  }
+  (is.list(x) || is.environment(x)) &&
+    !is_ag_tensor(x) &&
+    is.function(.subset2(x, "forward")) &&
     !is.null(.subset2(x, "parameters") %||% .subset2(x, "params"))
 }
 
@@ -63,11 +67,22 @@ named_parameters <- function(members) {
   for (i in seq_along(members)) {
     member <- members[[i]]
     if (is_ag_tensor(member)) {
-      if (!is.null(gradient_cell(member))) found <- c(found, structure(list(member), names = labels[[i]]))
+      if (!is.null(gradient_cell(member))) {
+        found <- c(found, structure(list(member), names = labels[[i]]))
+      }
       next
     }
-    inner <- if (is_layer(member)) parameters_of(member) else if (is.list(member)) named_parameters(member)
-    if (length(inner) > 0L) found <- c(found, structure(inner, names = paste0(labels[[i]], "_", names_or_positions(inner))))
+    inner <- if (is_layer(member)) {
+      parameters_of(member)
+    } else if (is.list(member)) {
+      named_parameters(member)
+    }
+    if (length(inner) > 0L) {
+      found <- c(
+        found,
+        structure(inner, names = paste0(labels[[i]], "_", names_or_positions(inner)))
+      )
+    }
   }
   found
 }
@@ -82,11 +97,19 @@ visit_layers <- function(x, visit) {
   seen <- list()
   walk <- function(x) {
     if (is.environment(x)) {
-      if (!is_layer(x) || any(vapply(seen, identical, NA, x))) return()
+      if (!is_layer(x) || any(vapply(seen, identical, NA, x))) {
+        return()
+      }
       seen <<- c(seen, x)
     }
-    if (is_layer(x)) visit(x)
-    if (is.list(x) || is.environment(x)) for (member in layer_members(x)) walk(member)
+    if (is_layer(x)) {
+      visit(x)
+    }
+    if (is.list(x) || is.environment(x)) {
+      for (member in layer_members(x)) {
+        walk(member)
+      }
+    }
   }
   walk(x)
 }
@@ -106,14 +129,24 @@ format.ag_layer <- function(x, ...) {
 #' @export
 print.ag_layer <- function(x, ...) {
   cat(sprintf(
-    "<%s: %s parameters, %s mode>\n", format(x), format(count_parameters(x), big.mark = ",", scientific = FALSE),
+    "<%s: %s parameters, %s mode>\n",
+    format(x),
+    format(count_parameters(x), big.mark = ",", scientific = FALSE),
     if (isTRUE(x$training)) "training" else "evaluation"
   ))
   members <- layer_members(x)
-  for (name in names(members)) cat(sprintf("  %s: %s\n", name, member_summary(members[[name]])))
+  for (name in names(members)) {
+    cat(sprintf("  %s: %s\n", name, member_summary(members[[name]])))
+  }
   invisible(x)
 }
 
 member_summary <- function(x) {
-  if (inherits(x, "ag_layer")) format(x) else if (is_layer(x)) "a user's layer" else describe(x)
+  if (inherits(x, "ag_layer")) {
+    format(x)
+  } else if (is_layer(x)) {
+    "a user's layer"
+  } else {
+    describe(x)
+  }
 }

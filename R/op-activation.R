@@ -71,7 +71,15 @@ log_softmax_rule <- function(g, saved, needs) {
 }
 
 activations <- list(
-  linear = identity, none = identity, relu = ag_relu, sigmoid = ag_sigmoid, tanh = ag_tanh,
-  leaky_relu = ag_leaky_relu, gelu = ag_gelu, silu = ag_silu, softplus = ag_softplus,
-  softmax = ag_softmax, log_softmax = ag_log_softmax
+  linear = identity,
+  none = identity,
+  relu = ag_relu,
+  sigmoid = ag_sigmoid,
+  tanh = ag_tanh,
+  leaky_relu = ag_leaky_relu,
+  gelu = ag_gelu,
+  silu = ag_silu,
+  softplus = ag_softplus,
+  softmax = ag_softmax,
+  log_softmax = ag_log_softmax
 )

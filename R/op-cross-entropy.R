@@ -21,15 +21,29 @@
 #' ag_softmax_cross_entropy_loss(logits, factor(c("a", "b"), levels = c("a", "b", "c")))
 #' ag_cross_entropy_loss(ag_softmax(logits), diag(3)[, 1:2])
 #' @export
-ag_softmax_cross_entropy_loss <- function(logits, target, base = 0, weights = NULL, ignore = NULL,
-                                          reduction = c("mean", "sum", "none")) {
+ag_softmax_cross_entropy_loss <- function(
+  logits,
+  target,
+  base = 0,
+  weights = NULL,
+  ignore = NULL,
+  reduction = c("mean", "sum", "none")
+) {
   extents <- dim_of(logits, "logits")
   given <- dim_of(target, "target")
-  if (extents[[1]] == 0L) abort("shape", "`logits` is %s, so it has no classes.", format_dim(extents))
-  if (!is.null(weights)) weights <- class_weights(weights, extents[[1]])
+  if (extents[[1]] == 0L) {
+    abort("shape", "`logits` is %s, so it has no classes.", format_dim(extents))
+  }
+  if (!is.null(weights)) {
+    weights <- class_weights(weights, extents[[1]])
+  }
   if (same_extents(given, extents) && is.null(levels_of(target))) {
-    if (!is.null(ignore)) abort("value", "`ignore` needs `target` to be ids or a factor, not one-hot.")
-    if (!is.null(weights)) target <- ag_mul(as_operand(target, logits, "target"), weights)
+    if (!is.null(ignore)) {
+      abort("value", "`ignore` needs `target` to be ids or a factor, not one-hot.")
+    }
+    if (!is.null(weights)) {
+      target <- ag_mul(as_operand(target, logits, "target"), weights)
+    }
     return(reduce_loss(entropy_of_weights(logits, target), reduction))
   }
   check_id_shape(given, extents)
@@ -39,11 +53,17 @@ ag_softmax_cross_entropy_loss <- function(logits, target, base = 0, weights = NU
   both <- .Call(C_cross_entropy, logits, ids, first, ignore)
   losses <- record(both[[1L]], entropy_rule, list(logits), list(slope = both[[2L]]))
   .Call(C_release, both[[2L]])
-  if (is.null(weights) && is.na(ignore)) return(reduce_loss(losses, reduction))
+  if (is.null(weights) && is.na(ignore)) {
+    return(reduce_loss(losses, reduction))
+  }
 
   shares <- position_weights(losses, ids, first, weights, ignore)
   losses <- ag_mul(losses, shares)
-  if (check_reduction(reduction) == "mean") ag_div(ag_sum(losses), ag_sum(shares)) else reduce_loss(losses, reduction)
+  if (check_reduction(reduction) == "mean") {
+    ag_div(ag_sum(losses), ag_sum(shares))
+  } else {
+    reduce_loss(losses, reduction)
+  }
 }
 
 #' @rdname ag_softmax_cross_entropy_loss
@@ -55,7 +75,12 @@ ag_cross_entropy_loss <- function(pred, target, reduction = c("mean", "sum", "no
 
 class_weights <- function(weights, classes) {
   if (prod(dim_of(weights, "weights")) != classes) {
-    abort("shape", "`weights` is %s, but there are %d classes.", format_dim(dim_of(weights)), classes)
+    abort(
+      "shape",
+      "`weights` is %s, but there are %d classes.",
+      format_dim(dim_of(weights)),
+      classes
+    )
   }
   in_shape(weights, c(classes, 1L))
 }
@@ -63,15 +88,22 @@ class_weights <- function(weights, classes) {
 check_id_shape <- function(given, extents) {
   positions <- extents[-1L]
   is_flat <- sum(given != 1L) <= 1L && prod(given) == prod(positions)
-  if (is_flat || identical(given[given != 1L], positions[positions != 1L])) return()
+  if (is_flat || identical(given[given != 1L], positions[positions != 1L])) {
+    return()
+  }
   abort(
-    "shape", "`logits` is %s and `target` is %s, but it must have that shape, or one id for each of the %s positions.",
-    format_dim(extents), format_dim(given), format_dim(positions)
+    "shape",
+    "`logits` is %s and `target` is %s, but it must have that shape, or one id for each of the %s positions.",
+    format_dim(extents),
+    format_dim(given),
+    format_dim(positions)
   )
 }
 
 ignored_id <- function(ignore, target, shift) {
-  if (is.null(ignore)) return(NA)
+  if (is.null(ignore)) {
+    return(NA)
+  }
   if (is.character(ignore) && !is.null(levels_of(target))) {
     return(match(check_choice(ignore, "ignore", levels_of(target)), levels_of(target)))
   }
@@ -85,7 +117,9 @@ position_weights <- function(losses, ids, base, weights, ignore) {
   } else {
     reshape(gather(as_operand(weights, losses, "weights"), 1L, ids, base), dim_of(losses))
   }
-  if (is.na(ignore)) return(shares)
+  if (is.na(ignore)) {
+    return(shares)
+  }
   ag_where(ag_sub(placed_like(ids, losses, "target"), ignore), shares, 0)
 }
 

@@ -72,7 +72,9 @@ ag_scale <- function(x, scalar) apply_op(ops$scale, list(x = x, scalar = scalar)
 #' @rdname ag_exp
 #' @export
 ag_pow <- function(x, p) {
-  if (identical(p, 2) || identical(p, 2L)) return(apply_op(ops$square, list(x = x)))
+  if (identical(p, 2) || identical(p, 2L)) {
+    return(apply_op(ops$square, list(x = x)))
+  }
   dim_of(x)
   dim_of(p, "p")
   apply_op(operators[["^"]], list(A = x, B = p))

@@ -22,7 +22,9 @@ formula_op <- function(value, ...) {
 
 apply_op <- function(op, operands) {
   out <- .Call(C_map, op$value, operands)
-  if (is.null(state$tape)) return(out)
+  if (is.null(state$tape)) {
+    return(out)
+  }
   .Call(C_record, out, state$tape, op$rule, operands[op$inputs], c(operands, y = out)[op$saves])
 }
 
@@ -31,7 +33,8 @@ operators <- list(
   "-" = formula_op(A - B, A = g, B = -g),
   "*" = formula_op(A * B, A = g * B, B = g * A),
   "/" = formula_op(A / B, A = g / B, B = -g * y / B),
-  "^" = formula_op(A^B,
+  "^" = formula_op(
+    A^B,
     A = where(B == 0, 0, g * B * A^(B - 1)),
     B = where((A == 0) * (B >= 0), 0, g * y * log(A))
   ),
@@ -46,18 +49,21 @@ operators <- list(
 )
 
 ops <- list(
-  maximum = formula_op(maximum(A, B),
+  maximum = formula_op(
+    maximum(A, B),
     A = where(A == B, 0.5 * g, where(A > B, g, 0)),
     B = where(A == B, 0.5 * g, where(A < B, g, 0))
   ),
-  minimum = formula_op(minimum(A, B),
+  minimum = formula_op(
+    minimum(A, B),
     A = where(A == B, 0.5 * g, where(A < B, g, 0)),
     B = where(A == B, 0.5 * g, where(A > B, g, 0))
   ),
   where = formula_op(where(cond, A, B), A = where(cond, g, 0), B = where(cond, 0, g)),
   scale = formula_op(x * scalar, x = g * scalar, scalar = g * x),
   square = formula_op(x * x, x = g * (x + x)),
-  clamp = formula_op(minimum(maximum(x, lo), hi),
+  clamp = formula_op(
+    minimum(maximum(x, lo), hi),
     x = where((x >= lo) * (x <= hi), g, 0),
     lo = where((x < lo) * (lo <= hi), g, 0),
     hi = where(maximum(x, lo) > hi, g, 0)
@@ -82,18 +88,25 @@ ops <- list(
   softplus = formula_op(relu(x) + log1p(exp(-abs(x))), x = g * sigmoid(x)),
   gelu = formula_op(x * pnorm(x), x = g * (pnorm(x) + x * exp(x * x * -0.5) * 0.3989422804014327)),
   # (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u.
-  gelu_tanh = formula_op(x * sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * (x * x))),
-    x = g * sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * (x * x))) * (1 + if_positive(
-      1e3 - x * x,
-      (x - y) * (1.5957691216057308 + 0.21406444881780073 * (x * x))
-    ))
+  gelu_tanh = formula_op(
+    x * sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * (x * x))),
+    x = g *
+      sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * (x * x))) *
+      (1 + if_positive(1e3 - x * x, (x - y) * (1.5957691216057308 + 0.21406444881780073 * (x * x))))
   ),
-  dropout = formula_op(if_positive(draw - rate, x * scale), x = if_positive(draw - rate, g * scale)),
-  squared_error = formula_op((pred - target) * (pred - target),
-    pred = 2 * g * (pred - target), target = 2 * g * (target - pred)
+  dropout = formula_op(
+    if_positive(draw - rate, x * scale),
+    x = if_positive(draw - rate, g * scale)
   ),
-  absolute_error = formula_op(abs(pred - target),
-    pred = g * sign(pred - target), target = g * sign(target - pred)
+  squared_error = formula_op(
+    (pred - target) * (pred - target),
+    pred = 2 * g * (pred - target),
+    target = 2 * g * (target - pred)
+  ),
+  absolute_error = formula_op(
+    abs(pred - target),
+    pred = g * sign(pred - target),
+    target = g * sign(target - pred)
   ),
   huber = formula_op(
     minimum(abs(pred - target), delta) *
@@ -101,11 +114,14 @@ ops <- list(
     pred = g * minimum(maximum(pred - target, -delta), delta),
     target = g * minimum(maximum(target - pred, -delta), delta)
   ),
-  binary_entropy = formula_op(relu(logits) - logits * target + log1p(exp(-abs(logits))),
-    logits = g * (sigmoid(logits) - target), target = -g * logits
+  binary_entropy = formula_op(
+    relu(logits) - logits * target + log1p(exp(-abs(logits))),
+    logits = g * (sigmoid(logits) - target),
+    target = -g * logits
   ),
   # The clamp only guards the logarithm: a hopeless prediction still gets a gradient.
-  surprise = formula_op(-target * log(minimum(maximum(pred, 1e-7), 0.9999999)),
+  surprise = formula_op(
+    -target * log(minimum(maximum(pred, 1e-7), 0.9999999)),
     pred = -g * target / minimum(maximum(pred, 1e-7), 0.9999999),
     target = -g * log(minimum(maximum(pred, 1e-7), 0.9999999))
   )

@@ -25,19 +25,30 @@ NULL
 `[.ag_tensor` <- function(x, ..., drop = FALSE) {
   selection <- selection_of(x, given_indices(...))
   out <- if (length(selection) == 1L) reshape(x, length(x)) else permute(x, 1:2)
-  for (axis in seq_along(selection)) out <- select_along(out, axis, selection[[axis]])
+  for (axis in seq_along(selection)) {
+    out <- select_along(out, axis, selection[[axis]])
+  }
   with_levels_of(out, x)
 }
 
 #' @export
 `[<-.ag_tensor` <- function(x, ..., value) {
   selection <- selection_of(x, given_indices(...))
-  if (!is.null(levels_of(value)) && !is.null(levels_of(x)) && !identical(levels_of(value), levels_of(x))) {
+  if (
+    !is.null(levels_of(value)) &&
+      !is.null(levels_of(x)) &&
+      !identical(levels_of(value), levels_of(x))
+  ) {
     abort("value", "`value` is a factor with other levels than the tensor's.")
   }
   if (length(selection) == 1L) {
-    if (length(value) > 1L) value <- as_column(value)
-    out <- reshape(replace_selection(reshape(x, length(x)), c(selection, list(NULL)), value), dim_of(x))
+    if (length(value) > 1L) {
+      value <- as_column(value)
+    }
+    out <- reshape(
+      replace_selection(reshape(x, length(x)), c(selection, list(NULL)), value),
+      dim_of(x)
+    )
   } else {
     out <- replace_selection(x, selection, value)
   }
@@ -46,7 +57,15 @@ NULL
   if (in_place) write_data(x, out) else out
 }
 
-as_column <- function(x) if (is_ag_tensor(x)) reshape(x, length(x)) else if (is.array(x)) c(x) else x
+as_column <- function(x) {
+  if (is_ag_tensor(x)) {
+    reshape(x, length(x))
+  } else if (is.array(x)) {
+    c(x)
+  } else {
+    x
+  }
+}
 
 # The indices, with NULL for each that was left out.
 given_indices <- function(...) {
@@ -64,28 +83,48 @@ selection_of <- function(x, indices) {
   if (length(indices) == 1L && !is.null(indices[[1]])) {
     return(list(positions_of(linear_index(indices[[1]], extents), x, length(x), NULL)))
   }
-  if (length(indices) <= 1L) return(vector("list", length(extents)))
+  if (length(indices) <= 1L) {
+    return(vector("list", length(extents)))
+  }
   if (length(indices) != length(extents)) {
-    abort("index", "A %s tensor takes %d indices, or one, not %d.", format_dim(extents), length(extents), length(indices))
+    abort(
+      "index",
+      "A %s tensor takes %d indices, or one, not %d.",
+      format_dim(extents),
+      length(extents),
+      length(indices)
+    )
   }
   lapply(seq_along(extents), function(axis) {
-    if (!is.null(indices[[axis]])) positions_of(indices[[axis]], x, extents[[axis]], dimnames(x)[[axis]])
+    if (!is.null(indices[[axis]])) {
+      positions_of(indices[[axis]], x, extents[[axis]], dimnames(x)[[axis]])
+    }
   })
 }
 
 linear_index <- function(index, extents) {
-  if (!is.numeric(index) || !is.matrix(index) || ncol(index) != length(extents)) return(index)
+  if (!is.numeric(index) || !is.matrix(index) || ncol(index) != length(extents)) {
+    return(index)
+  }
   if (anyNA(index) || any(index < 1 | index >= rep(extents, each = nrow(index)) + 1)) {
-    abort("index", "The index matrix has a row that lies outside the %s tensor.", format_dim(extents))
+    abort(
+      "index",
+      "The index matrix has a row that lies outside the %s tensor.",
+      format_dim(extents)
+    )
   }
   drop((trunc(index) - 1) %*% cumprod(c(1, extents[-length(extents)]))) + 1
 }
 
 positions_of <- function(index, x, extent, labels) {
-  if (is_ag_tensor(index)) return(tensor_positions(index, x, extent))
+  if (is_ag_tensor(index)) {
+    return(tensor_positions(index, x, extent))
+  }
   if (is.character(index)) {
     positions <- match(index, labels)
-    if (anyNA(positions)) abort("index", "The index \"%s\" is not among the dimnames.", index[is.na(positions)][[1]])
+    if (anyNA(positions)) {
+      abort("index", "The index \"%s\" is not among the dimnames.", index[is.na(positions)][[1]])
+    }
     return(positions)
   }
   if (!typeof(index) %in% c("logical", "integer", "double")) {
@@ -97,13 +136,25 @@ positions_of <- function(index, x, extent, labels) {
 }
 
 check_index <- function(index, extent) {
-  if (anyNA(index)) abort("index", "The index holds NA.")
+  if (anyNA(index)) {
+    abort("index", "The index holds NA.")
+  }
   if (is.logical(index)) {
     if (length(index) > max(extent, 1L) || (extent == 0L && any(index))) {
-      abort("index", "The logical index has length %.0f, but the extent is %d.", length(index), extent)
+      abort(
+        "index",
+        "The logical index has length %.0f, but the extent is %d.",
+        length(index),
+        extent
+      )
     }
   } else if (any(index >= extent + 1 | is.infinite(index))) {
-    abort("index", "The index holds %s, but positions are from 1 to %d.", index[which.max(abs(index))], extent)
+    abort(
+      "index",
+      "The index holds %s, but positions are from 1 to %d.",
+      index[which.max(abs(index))],
+      extent
+    )
   } else if (any(index <= -1) && any(index >= 1)) {
     abort("index", "The index mixes positive and negative positions.")
   }
@@ -111,11 +162,16 @@ check_index <- function(index, extent) {
 
 tensor_positions <- function(index, x, extent) {
   if (is_fed(index) && (isTRUE(index$was_logical) || !is_plain_vector(index))) {
-    refuse_in_recording("A logical or matrix argument cannot be an index", "Pass a vector of positions, or use ag_where().")
+    refuse_in_recording(
+      "A logical or matrix argument cannot be an index",
+      "Pass a vector of positions, or use ag_where()."
+    )
   }
   if (dtype_of(index) != "i32" && !is_fed(index)) {
     abort(
-      "type", "A tensor index must hold i32 positions, not %s values. %s", dtype_of(index),
+      "type",
+      "A tensor index must hold i32 positions, not %s values. %s",
+      dtype_of(index),
       "Use ag_cast() for positions; for a condition, use ag_where() or as.logical()."
     )
   }
@@ -123,13 +179,21 @@ tensor_positions <- function(index, x, extent) {
 }
 
 is_run <- function(positions) {
-  is.integer(positions) && length(positions) > 0L && !is.unsorted(positions, strictly = TRUE) &&
+  is.integer(positions) &&
+    length(positions) > 0L &&
+    !is.unsorted(positions, strictly = TRUE) &&
     positions[[length(positions)]] - positions[[1L]] < length(positions)
 }
 
 select_along <- function(x, axis, positions) {
-  if (is.null(positions)) return(x)
-  if (is_run(positions)) slice(x, axis, positions[[1L]], length(positions)) else gather(x, axis, positions)
+  if (is.null(positions)) {
+    return(x)
+  }
+  if (is_run(positions)) {
+    slice(x, axis, positions[[1L]], length(positions))
+  } else {
+    gather(x, axis, positions)
+  }
 }
 
 # Each element of the result is picked from `x` and `value` joined end to end along one axis, so
@@ -137,11 +201,19 @@ select_along <- function(x, axis, positions) {
 # replaces, within the rows selected on one, the selection on the rest.
 replace_selection <- function(x, selection, value) {
   extents <- dim_of(x)
-  selected <- ifelse(vapply(selection, is.null, NA), extents, vapply(selection, function(s) length(s), 0L))
+  selected <- ifelse(
+    vapply(selection, is.null, NA),
+    extents,
+    vapply(selection, function(s) length(s), 0L)
+  )
   replace_from <- function(x, axis) {
-    if (axis > length(selection)) return(fitted_value(value, x, selected))
+    if (axis > length(selection)) {
+      return(fitted_value(value, x, selected))
+    }
     positions <- selection[[axis]]
-    if (is.null(positions)) return(replace_from(x, axis + 1L))
+    if (is.null(positions)) {
+      return(replace_from(x, axis + 1L))
+    }
     part <- replace_from(select_along(x, axis, positions), axis + 1L)
     gather(join(list(x, part), axis), axis, replacement_sources(positions, extents[[axis]]))
   }
@@ -150,7 +222,9 @@ replace_selection <- function(x, selection, value) {
 
 # For each position, where it comes from once the replacements are appended to the originals.
 replacement_sources <- function(positions, extent) {
-  if (!is_ag_tensor(positions)) return(replace(seq_len(extent), positions, extent + seq_along(positions)))
+  if (!is_ag_tensor(positions)) {
+    return(replace(seq_len(extent), positions, extent + seq_along(positions)))
+  }
   own <- .Call(C_convert, seq_len(extent), device_of(positions), "i32", "index")
   .Call(C_last_position, join(list(own, reshape(positions, length(positions))), 1L), extent)
 }
@@ -160,11 +234,20 @@ fitted_value <- function(value, x, selected) {
   given <- dim_of(value, "value")
   fills <- is_plain_vector(value) && length(value) == prod(selected)
   if (!fills && any(padded_dim(given) != 1L & padded_dim(given) != padded_dim(selected))) {
-    abort("shape", "`value` is %s, which does not fit the %s selection.", format_dim(given), format_dim(selected))
+    abort(
+      "shape",
+      "`value` is %s, which does not fit the %s selection.",
+      format_dim(given),
+      format_dim(selected)
+    )
   }
   fitted <- placed_like(value, x, "value")
-  if (dtype_of(x) != "i32") record(fitted, pass_rule, list(value))
-  if (fills) return(reshape(fitted, selected))
+  if (dtype_of(x) != "i32") {
+    record(fitted, pass_rule, list(value))
+  }
+  if (fills) {
+    return(reshape(fitted, selected))
+  }
   fitted <- reshape(fitted, padded_dim(given)[seq_along(selected)])
   record(.Call(C_expand, fitted, selected), pass_rule, list(fitted))
 }

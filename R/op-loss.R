@@ -14,19 +14,29 @@
 #' ag_bce_with_logits_loss(pred, c(1, 1, 0))
 #' @export
 ag_mse_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
-  reduce_loss(apply_op(ops$squared_error, list(pred = pred, target = matching(target, pred))), reduction)
+  reduce_loss(
+    apply_op(ops$squared_error, list(pred = pred, target = matching(target, pred))),
+    reduction
+  )
 }
 
 #' @rdname ag_mse_loss
 #' @export
 ag_l1_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
-  reduce_loss(apply_op(ops$absolute_error, list(pred = pred, target = matching(target, pred))), reduction)
+  reduce_loss(
+    apply_op(ops$absolute_error, list(pred = pred, target = matching(target, pred))),
+    reduction
+  )
 }
 
 #' @rdname ag_mse_loss
 #' @export
 ag_huber_loss <- function(pred, target, delta = 1, reduction = c("mean", "sum", "none")) {
-  operands <- list(pred = pred, target = matching(target, pred), delta = check_positive(delta, "delta"))
+  operands <- list(
+    pred = pred,
+    target = matching(target, pred),
+    delta = check_positive(delta, "delta")
+  )
   reduce_loss(apply_op(ops$huber, operands), reduction)
 }
 
@@ -40,11 +50,16 @@ ag_bce_with_logits_loss <- function(logits, target, reduction = c("mean", "sum",
 loss_reductions <- c("mean", "sum", "none")
 
 check_reduction <- function(reduction) {
-  if (identical(reduction, loss_reductions)) "mean" else check_choice(reduction, "reduction", loss_reductions)
+  if (identical(reduction, loss_reductions)) {
+    "mean"
+  } else {
+    check_choice(reduction, "reduction", loss_reductions)
+  }
 }
 
 reduce_loss <- function(losses, reduction) {
-  switch(check_reduction(reduction),
+  switch(
+    check_reduction(reduction),
     mean = divided_sum(losses, NULL, prod(.Call(C_dim, losses, "losses"))),
     sum = ag_sum(losses),
     none = losses
@@ -55,17 +70,30 @@ matching <- function(target, pred, name = "pred") {
   extents <- .Call(C_dim, pred, name)
   given <- .Call(C_dim, target, "target")
   if (!is.null(levels_of(target))) {
-    abort("type", "`target` is a factor, but this loss compares numbers. Convert it, or use ag_softmax_cross_entropy_loss().")
+    abort(
+      "type",
+      "`target` is a factor, but this loss compares numbers. Convert it, or use ag_softmax_cross_entropy_loss()."
+    )
   }
-  if (same_extents(given, extents)) return(target)
+  if (same_extents(given, extents)) {
+    return(target)
+  }
   if (is_plain_vector(target) && extents[[1]] == 1L && given[[1]] == prod(extents)) {
     return(in_shape(target, extents))
   }
-  abort("shape", "`%s` is %s and `target` is %s, but they must have the same shape.", name, format_dim(extents), format_dim(given))
+  abort(
+    "shape",
+    "`%s` is %s and `target` is %s, but they must have the same shape.",
+    name,
+    format_dim(extents),
+    format_dim(given)
+  )
 }
 
 # An array stays one, so that it takes the dtype of the tensor that it meets.
 in_shape <- function(x, extents) {
-  if (is_fed(x)) return(.Call(C_reshape_operand, x, extents))
+  if (is_fed(x)) {
+    return(.Call(C_reshape_operand, x, extents))
+  }
   if (is_ag_tensor(x)) reshape(x, extents) else array(x, extents)
 }

@@ -18,8 +18,11 @@ ag_matmul <- function(A, B) {
 ag_bmm <- function(A, B) {
   if (!same_extents(dim_of(A, "A")[-(1:2)], dim_of(B, "B")[-(1:2)])) {
     abort(
-      "shape", "`A` is %s and `B` is %s, but their extents past the first two must be equal. %s",
-      format_dim(dim_of(A)), format_dim(dim_of(B)), "ag_matmul() broadcasts them."
+      "shape",
+      "`A` is %s and `B` is %s, but their extents past the first two must be equal. %s",
+      format_dim(dim_of(A)),
+      format_dim(dim_of(B)),
+      "ag_matmul() broadcasts them."
     )
   }
   ag_matmul(A, B)
@@ -50,13 +53,20 @@ affine_op <- function(activation) {
   )
 }
 
-affine_ops <- lapply(c(list(none = formula_op(x, x = g)), ops[c("relu", "sigmoid", "tanh")]), affine_op)
+affine_ops <- lapply(
+  c(list(none = formula_op(x, x = g)), ops[c("relu", "sigmoid", "tanh")]),
+  affine_op
+)
 
 # activation(W %*% x + b)
 affine <- function(W, x, b, activation) {
   op <- affine_ops[[if (is.null(activation)) "none" else activation]]
-  if (is.null(op)) return(activations[[activation]](affine(W, x, b, NULL)))
+  if (is.null(op)) {
+    return(activations[[activation]](affine(W, x, b, NULL)))
+  }
   out <- .Call(C_matmul, W, x, 0L, op$value, list(b = b))
-  if (is.null(state$tape)) return(out)
+  if (is.null(state$tape)) {
+    return(out)
+  }
   .Call(C_record, out, state$tape, op$rule, list(W, x, b), list(A = W, B = x, y = out))
 }

@@ -65,18 +65,29 @@ reductions <- list(sum = 0L, max = 1L, min = 2L)
 # NULL stands for all of them.
 reduced_axes <- function(x, dim, keepdim, along) {
   check_flag(keepdim, "keepdim")
-  if (is.null(dim) && is.null(along)) return(NULL)
+  if (is.null(dim) && is.null(along)) {
+    return(NULL)
+  }
   if (!is.null(dim) && !is.null(along)) {
     abort("value", "Give `dim` (the dimensions kept) or `along` (those reduced), not both.")
   }
   rank <- length(dim_of(x))
-  if (is.null(dim)) check_axes(along, "along", rank) else setdiff(seq_len(rank), check_axes(dim, "dim", rank))
+  if (is.null(dim)) {
+    check_axes(along, "along", rank)
+  } else {
+    setdiff(seq_len(rank), check_axes(dim, "dim", rank))
+  }
 }
 
 sum_along <- function(x, axes) .Call(C_reduce, x, reductions$sum, axes, 1)
 
 divided_sum <- function(x, axes, count) {
-  record(.Call(C_reduce, x, reductions$sum, axes, count), divided_sum_rule, list(x), list(count = count))
+  record(
+    .Call(C_reduce, x, reductions$sum, axes, count),
+    divided_sum_rule,
+    list(x),
+    list(count = count)
+  )
 }
 
 divided_sum_rule <- function(g, saved, needs) {
@@ -90,7 +101,11 @@ extreme <- function(x, kind, axes) {
 
 extreme_rule <- function(g, saved, needs) {
   hits <- .Call(C_map, quote(x == y), saved)
-  list(.Call(C_map, quote(hits * (g / ties)), list(hits = hits, g = g, ties = sum_along(hits, saved$axes))))
+  list(.Call(
+    C_map,
+    quote(hits * (g / ties)),
+    list(hits = hits, g = g, ties = sum_along(hits, saved$axes))
+  ))
 }
 
 logsumexp_rule <- function(g, saved, needs) {

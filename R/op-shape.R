@@ -24,7 +24,12 @@ ag_reshape <- function(x, nrow, ncol, ...) {
   if (any(unknown)) {
     missing_extent <- prod(dim_of(x)) / prod(extents[!unknown])
     if (!is_whole(missing_extent)) {
-      abort("shape", "Cannot reshape %s to %s: no one extent fits in place of -1.", format_dim(dim_of(x)), format_dim(extents))
+      abort(
+        "shape",
+        "Cannot reshape %s to %s: no one extent fits in place of -1.",
+        format_dim(dim_of(x)),
+        format_dim(extents)
+      )
     }
     extents[unknown] <- missing_extent
   }
@@ -41,7 +46,13 @@ ag_permute <- function(x, perm) {
   rank <- length(dim_of(x))
   perm <- check_axes(perm, "perm", rank)
   if (length(perm) != rank) {
-    abort("shape", "`perm` must list all %d dimensions of the %s tensor, not %s.", rank, format_dim(dim_of(x)), describe(perm))
+    abort(
+      "shape",
+      "`perm` must list all %d dimensions of the %s tensor, not %s.",
+      rank,
+      format_dim(dim_of(x)),
+      describe(perm)
+    )
   }
   with_levels_of(permute(x, perm), x)
 }
@@ -54,15 +65,21 @@ ag_cat <- function(tensors, along) {
   }
   out <- join(tensors, check_axis(along, "along", 6L))
   if (dtype_of(out) == "i32" && length(unique(lapply(tensors, levels_of))) > 1L) {
-    abort("value", "These tensors hold factors with different levels, so their codes cannot be joined.")
+    abort(
+      "value",
+      "These tensors hold factors with different levels, so their codes cannot be joined."
+    )
   }
   with_levels_of(out, tensors[[1]])
 }
 
 join <- function(tensors, along) {
-  record(.Call(C_concatenate, tensors, along), join_rule, tensors, list(
-    along = along, lengths = vapply(tensors, function(x) padded_dim(dim_of(x))[[along]], 0L)
-  ))
+  record(
+    .Call(C_concatenate, tensors, along),
+    join_rule,
+    tensors,
+    list(along = along, lengths = vapply(tensors, function(x) padded_dim(dim_of(x))[[along]], 0L))
+  )
 }
 
 join_rule <- function(g, saved, needs) {
@@ -78,7 +95,9 @@ reshape <- function(x, extents) {
 
 reshape_rule <- function(g, saved, needs) list(reshape(g, saved$dim))
 
-permute <- function(x, perm) record(.Call(C_permute, x, perm), permute_rule, list(x), list(perm = perm))
+permute <- function(x, perm) {
+  record(.Call(C_permute, x, perm), permute_rule, list(x), list(perm = perm))
+}
 
 permute_rule <- function(g, saved, needs) list(permute(g, match(seq_along(saved$perm), saved$perm)))
 
@@ -92,9 +111,12 @@ slice_rule <- function(g, saved, needs) list(.Call(C_pad, g, saved$axis, saved$f
 # The ids must have been checked: one that is out of range picks zeros.
 gather <- function(x, axis, ids, base = 1L) {
   out <- .Call(C_gather, x, axis, ids, base)
-  record(out, gather_rule, list(x), list(
-    axis = axis, ids = ids, base = base, extent = padded_dim(dim_of(x))[[axis]]
-  ))
+  record(
+    out,
+    gather_rule,
+    list(x),
+    list(axis = axis, ids = ids, base = base, extent = padded_dim(dim_of(x))[[axis]])
+  )
 }
 
 gather_rule <- function(g, saved, needs) {

@@ -19,14 +19,19 @@ clip_grad_norm <- function(params, grads, max_norm) {
   parameters <- parameter_list(params)
   gradients <- gradients_in(grads, parameters)
   present <- which(!vapply(gradients, is.null, NA))
-  if (length(present) == 0L) return(invisible(0))
+  if (length(present) == 0L) {
+    return(invisible(0))
+  }
 
   found <- .Call(C_norm, gradients[present], max_norm)
   factor <- found[[2L]]
   for (i in present) {
     gradient <- gradients[[i]]
     if (is_ag_tensor(gradient)) {
-      write_data(gradient, .Call(C_map, quote(gradient * factor), list(gradient = gradient, factor = factor)))
+      write_data(
+        gradient,
+        .Call(C_map, quote(gradient * factor), list(gradient = gradient, factor = factor))
+      )
     } else {
       assign(gradient_key(parameters[i]), gradient * as.double(factor), grads)
     }

@@ -23,49 +23,66 @@
 #' replicate(5, scheduler$step())
 #' @export
 lr_scheduler_step <- function(optimizer, step_size, gamma = 0.1) {
-  new_scheduler("lr_scheduler_step", optimizer, list(
-    step_size = check_whole(step_size, "step_size"), gamma = check_nonnegative(gamma, "gamma")
-  ))
+  new_scheduler(
+    "lr_scheduler_step",
+    optimizer,
+    list(step_size = check_whole(step_size, "step_size"), gamma = check_nonnegative(gamma, "gamma"))
+  )
 }
 
 #' @rdname lr_scheduler_step
 #' @export
 lr_scheduler_cosine <- function(optimizer, T_max, lr_min = 0, restart = FALSE) {
-  new_scheduler("lr_scheduler_cosine", optimizer, list(
-    T_max = check_whole(T_max, "T_max"), lr_min = check_nonnegative(lr_min, "lr_min"),
-    restart = check_flag(restart, "restart")
-  ))
+  new_scheduler(
+    "lr_scheduler_cosine",
+    optimizer,
+    list(
+      T_max = check_whole(T_max, "T_max"),
+      lr_min = check_nonnegative(lr_min, "lr_min"),
+      restart = check_flag(restart, "restart")
+    )
+  )
 }
 
 #' @rdname lr_scheduler_step
 #' @export
 lr_scheduler_one_cycle <- function(optimizer, steps, warmup = 0.1) {
-  self <- new_scheduler("lr_scheduler_one_cycle", optimizer, list(
-    steps = check_whole(steps, "steps"), warmup = check_number(warmup, "warmup", 0, 1)
-  ))
+  self <- new_scheduler(
+    "lr_scheduler_one_cycle",
+    optimizer,
+    list(steps = check_whole(steps, "steps"), warmup = check_number(warmup, "warmup", 0, 1))
+  )
   optimizer$lr <- scheduled_rate(self, 0L)
   self
 }
 
 new_scheduler <- function(class, optimizer, fields) {
-  if (!inherits(optimizer, "ag_optimizer")) refuse(optimizer, "optimizer", "an optimizer", FALSE)
+  if (!inherits(optimizer, "ag_optimizer")) {
+    refuse(optimizer, "optimizer", "an optimizer", FALSE)
+  }
   fields <- c(fields, list(optimizer = optimizer, lr_max = optimizer$lr, calls = 0L))
   add_scheduler_methods(new_object(c(class, "lr_scheduler"), fields))
 }
 
 add_scheduler_methods <- function(self) {
   self$step <- function() scheduler_step(self)
-  self$get_lr <- function() self$optimizer$lr
+  self$get_lr <- function() scheduler_rate(self)
   self
 }
 
+scheduler_rate <- function(self) self$optimizer$lr
+
 scheduler_step <- function(self) {
   watch_in_recording(self)
-  if (names_learning_rate()) give_up(state$recorder, "it both steps a scheduler and uses `$lr`")
-  invisible(at_each_run(function() {
-    calls <- .Call(C_set_field, self, "calls", .subset2(self, "calls") + 1L)
-    .Call(C_set_field, .subset2(self, "optimizer"), "lr", scheduled_rate(self, calls))
-  }))
+  if (names_learning_rate()) {
+    give_up(state$recorder, "it both steps a scheduler and uses `$lr`")
+  }
+  invisible(at_each_run(as.call(list(advance_schedule, self))))
+}
+
+advance_schedule <- function(self) {
+  calls <- .Call(C_set_field, self, "calls", .subset2(self, "calls") + 1L)
+  .Call(C_set_field, .subset2(self, "optimizer"), "lr", scheduled_rate(self, calls))
 }
 
 # The rate after this many calls.
@@ -86,7 +103,8 @@ scheduled_rate.lr_scheduler_cosine <- function(self, calls) {
 scheduled_rate.lr_scheduler_one_cycle <- function(self, calls) {
   step <- min(calls + 1L, self$steps)
   peak <- max(1, round(self$warmup * self$steps))
-  self$lr_max * if (step <= peak) step / peak else half_cosine((step - peak) / (self$steps - peak + 1))
+  self$lr_max *
+    if (step <= peak) step / peak else half_cosine((step - peak) / (self$steps - peak + 1))
 }
 
 half_cosine <- function(phase) (1 + cos(pi * phase)) / 2

@@ -19,8 +19,12 @@
 #' @export
 ag_to_device <- function(tensor, device) {
   device <- usable_device(device)
-  if (is_layer(tensor)) return(invisible(move_model(tensor, device)))
-  if (!is_ag_tensor(tensor)) refuse(tensor, "tensor", "a tensor or a model", FALSE)
+  if (is_layer(tensor)) {
+    return(invisible(move_model(tensor, device)))
+  }
+  if (!is_ag_tensor(tensor)) {
+    refuse(tensor, "tensor", "a tensor or a model", FALSE)
+  }
   if (device_of(tensor) == device) tensor else converted(tensor, device, NULL)
 }
 
@@ -29,7 +33,9 @@ ag_to_device <- function(tensor, device) {
 ag_cast <- function(x, dtype) {
   dtype <- check_choice(dtype, "dtype", all_dtypes)
   if (!is_ag_tensor(x)) {
-    if (dtype == "i32" && is.double(x)) x <- trunc(x)
+    if (dtype == "i32" && is.double(x)) {
+      x <- trunc(x)
+    }
     return(with_labels_of(.Call(C_convert, x, NULL, dtype, "x"), x))
   }
   if (dtype_of(x) == dtype) x else converted(x, NULL, dtype)
@@ -41,8 +47,12 @@ ag_detach <- function(x) with_labels_of(.Call(C_convert, x, NULL, NULL, "x"), x)
 
 converted <- function(x, device, dtype) {
   out <- with_labels_of(.Call(C_convert, x, device, dtype, "x"), x)
-  if (dtype_of(out) == "i32") return(out)
-  if (!is.null(state$tape)) return(record(out, pass_rule, list(x)))
+  if (dtype_of(out) == "i32") {
+    return(out)
+  }
+  if (!is.null(state$tape)) {
+    return(record(out, pass_rule, list(x)))
+  }
   set_requires_grad(out, .Call(C_requires_grad, x))
 }
 
@@ -51,7 +61,9 @@ move_model <- function(model, device) {
   tensors <- c(parameters_of(model), buffers_of(model))
   tensors <- c(tensors, Filter(Negate(is.null), lapply(tensors, held_gradient)))
   moved <- lapply(tensors, function(x) .Call(C_convert, x, device, NULL, "tensor"))
-  for (i in seq_along(tensors)) .Call(C_assign, tensors[[i]], moved[[i]])
+  for (i in seq_along(tensors)) {
+    .Call(C_assign, tensors[[i]], moved[[i]])
+  }
   .Call(C_release, moved)
   model
 }

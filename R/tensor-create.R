@@ -28,7 +28,11 @@ ag_ones <- function(dim, device = ag_default_device(), dtype = ag_default_dtype(
 #' @rdname ag_zeros
 #' @export
 ag_rand <- function(dim, device = ag_default_device(), dtype = ag_default_dtype()) {
-  uniform(check_extents(dim, "dim"), usable_device(device), check_choice(dtype, "dtype", float_dtypes))
+  uniform(
+    check_extents(dim, "dim"),
+    usable_device(device),
+    check_choice(dtype, "dtype", float_dtypes)
+  )
 }
 
 #' @rdname ag_zeros
@@ -42,9 +46,17 @@ ag_randn <- function(dim, device = ag_default_device(), dtype = ag_default_dtype
 }
 
 filled <- function(dim, device, dtype, value) {
-  .Call(C_fill, check_extents(dim, "dim"), usable_device(device), check_choice(dtype, "dtype", all_dtypes), value)
+  .Call(
+    C_fill,
+    check_extents(dim, "dim"),
+    usable_device(device),
+    check_choice(dtype, "dtype", all_dtypes),
+    value
+  )
 }
 
-uniform <- function(dim, device, dtype) .Call(C_uniform, dim, device, dtype, at_each_run(draw_key))
+uniform <- function(dim, device, dtype) {
+  .Call(C_uniform, dim, device, dtype, at_each_run(quote(draw_key())))
+}
 
 draw_key <- function() as.integer(stats::runif(2L) * .Machine$integer.max)

@@ -27,9 +27,14 @@ unsupported <- function(generic) {
 #' @export
 Ops.ag_tensor <- function(e1, e2) {
   generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
-  if (generic == "^") return(ag_pow(e1, e2))
-  if (nargs() == 2L) return(apply_op(operators[[generic]] %||% unsupported(generic), list(A = e1, B = e2)))
-  switch(generic,
+  if (generic == "^") {
+    return(ag_pow(e1, e2))
+  }
+  if (nargs() == 2L) {
+    return(apply_op(operators[[generic]] %||% unsupported(generic), list(A = e1, B = e2)))
+  }
+  switch(
+    generic,
     "+" = e1,
     "-" = apply_op(ops$negate, list(x = e1)),
     "!" = apply_op(operators[["=="]], list(A = e1, B = 0)),
@@ -40,7 +45,8 @@ Ops.ag_tensor <- function(e1, e2) {
 #' @export
 Math.ag_tensor <- function(x, ...) {
   generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
-  switch(generic,
+  switch(
+    generic,
     log = if (...length() == 0L) ag_log(x) else ag_div(ag_log(x), log(..1)),
     log2 = ag_div(ag_log(x), log(2)),
     log10 = ag_div(ag_log(x), log(10)),
@@ -51,15 +57,21 @@ Math.ag_tensor <- function(x, ...) {
 #' @export
 Summary.ag_tensor <- function(..., na.rm = FALSE) {
   generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
-  way <- switch(generic,
+  way <- switch(
+    generic,
     sum = list(reduce = ag_sum, join = ag_add, neutral = 0),
     max = list(reduce = ag_max, join = ag_maximum, neutral = -Inf),
     min = list(reduce = ag_min, join = ag_minimum, neutral = Inf),
     unsupported(generic)
   )
   parts <- list(...)
-  if (check_flag(na.rm, "na.rm")) parts <- lapply(parts, function(x) ag_where(is.na(x), way$neutral, x))
-  Reduce(way$join, lapply(parts, function(x) if (is.environment(x) || length(x) != 1L) way$reduce(x) else x))
+  if (check_flag(na.rm, "na.rm")) {
+    parts <- lapply(parts, function(x) ag_where(is.na(x), way$neutral, x))
+  }
+  Reduce(
+    way$join,
+    lapply(parts, function(x) if (is.environment(x) || length(x) != 1L) way$reduce(x) else x)
+  )
 }
 
 #' @export
@@ -90,11 +102,18 @@ cbind.ag_tensor <- function(..., deparse.level = 1) bind(list(...), 2L)
 bind <- function(parts, along) {
   parts <- Filter(Negate(is.null), parts)
   across <- dim_of(Find(Negate(is_plain_vector), parts) %||% parts[[1]])[[3L - along]]
-  ag_cat(lapply(parts, function(x) {
-    if (!is_plain_vector(x)) return(x)
-    if (length(x) == 1L && !is_fed(x)) x <- rep(x, across)
-    if (along == 1L) t(x) else x
-  }), along)
+  ag_cat(
+    lapply(parts, function(x) {
+      if (!is_plain_vector(x)) {
+        return(x)
+      }
+      if (length(x) == 1L && !is_fed(x)) {
+        x <- rep(x, across)
+      }
+      if (along == 1L) t(x) else x
+    }),
+    along
+  )
 }
 
 is_plain_vector <- function(x) {
@@ -139,6 +158,12 @@ as.vector.ag_tensor <- function(x, mode = "any") as.vector(read_data(x), mode)
 all.equal.ag_tensor <- function(target, current, tolerance = NULL, ...) {
   is_f32 <- function(x) is_ag_tensor(x) && dtype_of(x) == "f32"
   precision <- if (is_f32(target) || is_f32(current)) 1e-5 else sqrt(.Machine$double.eps)
-  plain <- function(x) if (!is_ag_tensor(x)) x else if (!.Call(C_is_empty, x)) read_data(x)
+  plain <- function(x) {
+    if (!is_ag_tensor(x)) {
+      x
+    } else if (!.Call(C_is_empty, x)) {
+      read_data(x)
+    }
+  }
   all.equal(plain(target), plain(current), tolerance = tolerance %||% precision, ...)
 }

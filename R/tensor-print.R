@@ -1,8 +1,13 @@
 tensor_header <- function(x) {
-  if (.Call(C_is_empty, x)) return("<ag_tensor, released>")
+  if (.Call(C_is_empty, x)) {
+    return("<ag_tensor, released>")
+  }
   sprintf(
     "<ag_tensor %s, %s, %s, requires_grad = %s>",
-    format_dim(dim_of(x)), dtype_of(x), device_of(x), .Call(C_requires_grad, x)
+    format_dim(dim_of(x)),
+    dtype_of(x),
+    device_of(x),
+    .Call(C_requires_grad, x)
   )
 }
 
@@ -10,9 +15,13 @@ tensor_header <- function(x) {
 read_corner <- function(x, most) {
   labels <- dimnames(x)
   shown <- pmin(dim_of(x), padded_dim(most)[seq_along(dim_of(x))])
-  for (axis in seq_along(shown)) x <- .Call(C_slice, x, axis, 1L, shown[[axis]])
+  for (axis in seq_along(shown)) {
+    x <- .Call(C_slice, x, axis, 1L, shown[[axis]])
+  }
   corner <- matrix(.Call(C_read, x)[seq_len(prod(shown))], shown[[1]], shown[[2]])
-  if (!is.null(labels)) dimnames(corner) <- Map(utils::head, labels[1:2], shown[1:2])
+  if (!is.null(labels)) {
+    dimnames(corner) <- Map(utils::head, labels[1:2], shown[1:2])
+  }
   corner
 }
 
@@ -22,11 +31,17 @@ format.ag_tensor <- function(x, ...) tensor_header(x)
 #' @export
 print.ag_tensor <- function(x, digits = 4, ...) {
   cat(tensor_header(x), "\n", sep = "")
-  if (length(x) == 0L) return(invisible(x))
+  if (length(x) == 0L) {
+    return(invisible(x))
+  }
   corner <- read_corner(x, c(6L, 6L))
   print(corner, digits = digits, ...)
-  if (length(corner) < length(x)) cat("... and", length(x) - length(corner), "more values\n")
-  if (!is.null(levels(x))) cat("Levels:", toString(levels(x), width = 70), "\n")
+  if (length(corner) < length(x)) {
+    cat("... and", length(x) - length(corner), "more values\n")
+  }
+  if (!is.null(levels(x))) {
+    cat("Levels:", toString(levels(x), width = 70), "\n")
+  }
   invisible(x)
 }
 

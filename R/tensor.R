@@ -29,7 +29,9 @@
 #' ag_free(w)
 #' @export
 ag_tensor <- function(data, device = ag_default_device(), dtype = ag_default_dtype()) {
-  if (missing(dtype) && !is.null(levels_of(data))) dtype <- "i32"
+  if (missing(dtype) && !is.null(levels_of(data))) {
+    dtype <- "i32"
+  }
   dtype <- check_choice(dtype, "dtype", all_dtypes)
   with_labels_of(.Call(C_convert, data, usable_device(device), dtype, "data"), data)
 }
@@ -57,7 +59,9 @@ device_of <- function(x) .Call(C_placement, x)[[1]]
 
 dtype_of <- function(x) .Call(C_placement, x)[[2]]
 
-as_tensor <- function(x, name = "x") if (is_ag_tensor(x)) x else .Call(C_convert, x, NULL, NULL, name)
+as_tensor <- function(x, name = "x") {
+  if (is_ag_tensor(x)) x else .Call(C_convert, x, NULL, NULL, name)
+}
 
 # A new tensor with the value of `x`, and the device and dtype of `model`.
 placed_like <- function(x, model, name) {
@@ -76,31 +80,48 @@ filled_like <- function(model, value, dim = dim_of(model)) {
   .Call(C_fill, dim, placement[[1]], placement[[2]], value)
 }
 
-levels_of <- function(x) if (is.environment(x)) .subset2(x, "levels") else if (is.factor(x)) levels(x)
+levels_of <- function(x) {
+  if (is.environment(x)) {
+    .subset2(x, "levels")
+  } else if (is.factor(x)) {
+    levels(x)
+  }
+}
 
 with_levels_of <- function(tensor, source) {
   levels <- levels_of(source)
-  if (!is.null(levels) && dtype_of(tensor) == "i32") assign("levels", levels, tensor)
+  if (!is.null(levels) && dtype_of(tensor) == "i32") {
+    assign("levels", levels, tensor)
+  }
   tensor
 }
 
 with_labels_of <- function(tensor, source) {
-  labels <- dimnames(source) %||% if (is.atomic(source) && !is.null(names(source))) list(names(source))
-  if (length(labels) == 1L) labels <- c(labels, list(NULL))
-  if (!is.null(labels) || !is.null(.subset2(tensor, "dimnames"))) assign("dimnames", labels, tensor)
+  labels <- dimnames(source) %||%
+    if (is.atomic(source) && !is.null(names(source))) list(names(source))
+  if (length(labels) == 1L) {
+    labels <- c(labels, list(NULL))
+  }
+  if (!is.null(labels) || !is.null(.subset2(tensor, "dimnames"))) {
+    assign("dimnames", labels, tensor)
+  }
   with_levels_of(tensor, source)
 }
 
 read_data <- function(x) {
   data <- .Call(C_read, x)
   labels <- .subset2(x, "dimnames")
-  if (!is.null(labels)) dimnames(data) <- labels
+  if (!is.null(labels)) {
+    dimnames(data) <- labels
+  }
   data
 }
 
 write_data <- function(x, value) {
   replacement <- placed_like(value, x, "data")
-  if (!identical(dim_of(replacement), dim_of(x))) .Call(C_release, gradient_cell(x))
+  if (!identical(dim_of(replacement), dim_of(x))) {
+    .Call(C_release, gradient_cell(x))
+  }
   .Call(C_assign, x, replacement)
   .Call(C_release, replacement)
   with_labels_of(x, value)
@@ -110,7 +131,9 @@ write_data <- function(x, value) {
 gradient_cell <- function(x) .subset2(x, "gradient")
 
 ensure_gradient_cell <- function(x) {
-  if (is.null(gradient_cell(x))) assign("gradient", .Call(C_empty), x)
+  if (is.null(gradient_cell(x))) {
+    assign("gradient", .Call(C_empty), x)
+  }
   gradient_cell(x)
 }
 
@@ -120,19 +143,27 @@ held_gradient <- function(x) {
 }
 
 read_gradient <- function(cell, parameter) {
-  if (is.null(cell) || .Call(C_is_empty, cell)) return(NULL)
+  if (is.null(cell) || .Call(C_is_empty, cell)) {
+    return(NULL)
+  }
   data <- .Call(C_read, cell)
   labels <- .subset2(parameter, "dimnames")
-  if (!is.null(labels) && identical(dim(data), dim_of(parameter))) dimnames(data) <- labels
+  if (!is.null(labels) && identical(dim(data), dim_of(parameter))) {
+    dimnames(data) <- labels
+  }
   data
 }
 
 write_gradient <- function(cell, parameter, value) {
-  if (is.null(value)) return(.Call(C_release, cell))
+  if (is.null(value)) {
+    return(.Call(C_release, cell))
+  }
   if (!same_extents(dim_of(value, "grad"), dim_of(parameter))) {
     abort(
-      "shape", "The gradient is %s, but its parameter is %s.",
-      format_dim(dim_of(value)), format_dim(dim_of(parameter))
+      "shape",
+      "The gradient is %s, but its parameter is %s.",
+      format_dim(dim_of(value)),
+      format_dim(dim_of(parameter))
     )
   }
   .Call(C_assign, cell, .Call(C_reshape, placed_like(value, parameter, "grad"), dim_of(parameter)))
@@ -144,8 +175,12 @@ same_extents <- function(a, b) identical(a, b) || identical(padded_dim(a), padde
 
 set_requires_grad <- function(x, flag) {
   if (check_flag(flag, "requires_grad")) {
-    if (.Call(C_is_recorded, x)) return(x)
-    if (dtype_of(x) == "i32") abort("type", "An i32 tensor cannot have a gradient. Use a float dtype.")
+    if (.Call(C_is_recorded, x)) {
+      return(x)
+    }
+    if (dtype_of(x) == "i32") {
+      abort("type", "An i32 tensor cannot have a gradient. Use a float dtype.")
+    }
     ensure_gradient_cell(x)
   }
   .Call(C_set_requires_grad, x, flag)
@@ -154,7 +189,8 @@ set_requires_grad <- function(x, flag) {
 
 #' @export
 `$.ag_tensor` <- function(x, name) {
-  switch(name,
+  switch(
+    name,
     data = read_data(x),
     grad = read_gradient(gradient_cell(x), x),
     requires_grad = .Call(C_requires_grad, x),
@@ -167,7 +203,8 @@ set_requires_grad <- function(x, flag) {
 
 #' @export
 `$<-.ag_tensor` <- function(x, name, value) {
-  switch(name,
+  switch(
+    name,
     data = write_data(x, value),
     grad = write_gradient(ensure_gradient_cell(x), x, value),
     requires_grad = set_requires_grad(x, value),

@@ -48,6 +48,7 @@
 state <- new.env(parent = emptyenv())
 
 .onLoad <- function(libname, pkgname) {
+  .Call(C_set_namespace, topenv())
   state$tape <- NULL
   state$recorder <- NULL
   # Bits for src/plan/optimize.c; the tests of the passes set them.

@@ -6,11 +6,16 @@ withCallingHandlers(ag_device(commandArgs(trailingOnly = TRUE)[[1]]), warning = 
 
 step <- training_step(nets$mlp)
 mebibytes_after <- function(steps) {
-  for (i in seq_len(steps)) step()
+  for (i in seq_len(steps)) {
+    step()
+  }
   ag_synchronize()
   resident <- grep("^VmRSS", readLines("/proc/self/status"), value = TRUE)
   pool <- ag_memory_stats()
-  c(resident = as.numeric(gsub("\\D", "", resident)) / 2^10, tensors = (pool$used + pool$cached) / 2^20)
+  c(
+    resident = as.numeric(gsub("\\D", "", resident)) / 2^10,
+    tensors = (pool$used + pool$cached) / 2^20
+  )
 }
 
 levels <- rbind("2,000 steps" = mebibytes_after(2000), "20,000 steps" = mebibytes_after(18000))

@@ -6,36 +6,53 @@ source("bench/workloads.R")
 arguments <- commandArgs(trailingOnly = TRUE)
 device <- c(arguments, if (ag_gpu_available()) "gpu" else "cpu")[[1]]
 workloads <- if (length(arguments) > 1) arguments[-1] else c(names(nets), "product")
-withCallingHandlers(ag_device(device), warning = function(w) stop(conditionMessage(w), call. = FALSE))
+withCallingHandlers(ag_device(device), warning = function(w) {
+  stop(conditionMessage(w), call. = FALSE)
+})
 
-time_pytorch <- function(workload) {
-  command <- shQuote(c("bench/pytorch.py", device, ag_threads(), workload))
+time_pytorch <- function() {
+  command <- shQuote(c("bench/pytorch.py", device, ag_threads(), workloads))
   rows <- system2(Sys.getenv("PYTHON", "python3"), command, stdout = TRUE)
-  if (!is.null(attr(rows, "status"))) stop("PyTorch did not run. Set PYTHON to an interpreter that has it.", call. = FALSE)
-  rows <- read.csv(text = rows, header = FALSE)
-  setNames(rows[[3]], rows[[2]])
+  if (!is.null(attr(rows, "status"))) {
+    stop("PyTorch did not run. Set PYTHON to an interpreter that has it.", call. = FALSE)
+  }
+  read.csv(text = rows, header = FALSE, col.names = c("workload", "mode", "us"))
 }
 
 # A step is compared with the quickest of PyTorch's ways to do the like.
-rival <- function(times, mode) {
-  candidates <- switch(mode, eager = c("eager", "eager-fused"), compiled = names(times), mode)
-  candidates[[which.min(times[candidates])]]
+rival <- function(theirs, workload, mode) {
+  modes <- switch(mode, eager = c("eager", "eager-fused"), compiled = theirs$mode, mode)
+  candidates <- theirs[theirs$workload == workload & theirs$mode %in% modes, ]
+  candidates[which.min(candidates$us), ]
 }
 
-compare <- function(workload) {
-  theirs <- time_pytorch(workload)
-  jobs <- jobs_of(workload)
-  do.call(rbind, lapply(names(jobs), function(mode) {
-    job <- jobs[[mode]]
-    if (!isTRUE(job$error < 1e-4)) stop(sprintf("%s (%s) is wrong: error %g", workload, mode, job$error), call. = FALSE)
-    ours <- time_job(job$run)
-    against <- rival(theirs, mode)
-    data.frame(
-      workload, mode, vulkgrad_us = round(ours, 1), pytorch_mode = against, pytorch_us = theirs[[against]],
-      ratio = round(ours / theirs[[against]], 3), error = signif(job$error, 2)
-    )
-  }))
+jobs <- lapply(setNames(nm = workloads), jobs_of)
+results <- data.frame(workload = rep(workloads, lengths(jobs)), mode = unlist(lapply(jobs, names)))
+jobs <- do.call(c, unname(jobs))
+errors <- vapply(jobs, function(job) job$error, 0)
+if (!isTRUE(all(errors < 1e-4))) {
+  stop("A result is wrong. Errors against f64: ", toString(errors), call. = FALSE)
 }
 
+# The two take turns and each keeps its best round, so that a busy spell of the machine hits neither.
+theirs <- NULL
+ours <- Inf
+for (turn in seq_len(as.integer(Sys.getenv("ROUNDS", "3")))) {
+  theirs <- rbind(theirs, time_pytorch())
+  ours <- pmin(vapply(jobs, function(job) time_job(job$run), 0), ours)
+}
+
+rivals <- do.call(rbind, Map(rival, list(theirs), results$workload, results$mode))
 cat(sprintf("%s, %d CPU threads\n", ag_device_info()$name, ag_threads()))
-print(do.call(rbind, lapply(workloads, compare)), row.names = FALSE)
+print(
+  row.names = FALSE,
+  cbind(
+    results,
+    vulkgrad_us = round(unname(ours), 1),
+    pytorch_mode = rivals$mode,
+    pytorch_us = rivals$us,
+    ratio = round(unname(ours) / rivals$us, 3),
+    error = signif(unname(errors), 2),
+    row.names = NULL
+  )
+)

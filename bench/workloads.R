@@ -4,7 +4,9 @@
 time_job <- function(job) {
   seconds_per_call <- function(calls) {
     began <- Sys.time()
-    for (i in seq_len(calls)) job()
+    for (i in seq_len(calls)) {
+      job()
+    }
     vulkgrad::ag_synchronize()
     as.numeric(Sys.time() - began, units = "secs") / calls
   }
@@ -32,7 +34,13 @@ training_step <- function(net, prepare = identity) {
   x <- vulkgrad::ag_tensor(matrix(rnorm(widths[[1]] * net$batch), widths[[1]]))
   outputs <- widths[[depth + 1]]
   loss_fn <- if (outputs == 1) vulkgrad::ag_mse_loss else vulkgrad::ag_softmax_cross_entropy_loss
-  y <- vulkgrad::ag_tensor(if (outputs == 1) t(rnorm(net$batch)) else factor(sample(outputs, net$batch, TRUE), seq_len(outputs)))
+  y <- vulkgrad::ag_tensor(
+    if (outputs == 1) {
+      t(rnorm(net$batch))
+    } else {
+      factor(sample(outputs, net$batch, TRUE), seq_len(outputs))
+    }
+  )
   step <- prepare(function(x, y) {
     loss <- vulkgrad::with_grad_tape(loss_fn(model$forward(x), y))
     optimizer$step(vulkgrad::backward(loss))
@@ -68,4 +76,6 @@ product_jobs <- function() {
   })
 }
 
-jobs_of <- function(workload) if (workload == "product") product_jobs() else training_jobs(nets[[workload]])
+jobs_of <- function(workload) {
+  if (workload == "product") product_jobs() else training_jobs(nets[[workload]])
+}

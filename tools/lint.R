@@ -4,7 +4,14 @@ library(testthat)
 invisible(source_test_helpers("tests/testthat", env = globalenv()))
 source("bench/workloads.R")
 
-files <- list.files(c("R", "tests", "bench", "tools", "inst", "vignettes"), "\\.R(md)?$", recursive = TRUE, full.names = TRUE)
+files <- list.files(
+  c("R", "tests", "bench", "tools", "inst", "vignettes"),
+  "\\.R(md)?$",
+  recursive = TRUE,
+  full.names = TRUE
+)
 lints <- lapply(files, lintr::lint)
-for (found in lints) if (length(found) > 0) print(found)
+for (found in lints) {
+  if (length(found) > 0) print(found)
+}
 quit(status = as.integer(sum(lengths(lints)) > 0))

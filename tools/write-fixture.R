@@ -7,7 +7,9 @@ set.seed(1)
 
 forward <- eval(quote(function(self, x) self$gain * self$dense$forward(x)), baseenv())
 model <- ag_sequential(
-  ag_embedding(5, 3), ag_batch_norm(3), ag_dropout(0),
+  ag_embedding(5, 3),
+  ag_batch_norm(3),
+  ag_dropout(0),
   ag_module(forward, gain = ag_param(2), dense = ag_linear(3, 1, "tanh"))
 )
 optimizer <- optimizer_adamw(model$parameters(), lr = 0.1)
@@ -25,11 +27,20 @@ step <- function() {
 
 grads <- step()
 key <- as.character(model$layers[[1]]$weight$id)
-saved <- unserialize(serialize(connection = NULL, list(
-  model = model, optimizer = optimizer, scheduler = scheduler, loader = loader,
-  grads = grads, key = key, gradient = grads[[key]],
-  double = ag_tensor(c(a = pi, b = NaN), dtype = "f64"), factor = ag_tensor(factor(c("v", "u")))
-)))
+saved <- unserialize(serialize(
+  connection = NULL,
+  list(
+    model = model,
+    optimizer = optimizer,
+    scheduler = scheduler,
+    loader = loader,
+    grads = grads,
+    key = key,
+    gradient = grads[[key]],
+    double = ag_tensor(c(a = pi, b = NaN), dtype = "f64"),
+    factor = ag_tensor(factor(c("v", "u")))
+  )
+))
 
 invisible(step())
 saved$next_rate <- optimizer$lr

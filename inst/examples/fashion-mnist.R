@@ -7,7 +7,9 @@ folder <- c(commandArgs(trailingOnly = TRUE), "/usr/share/datasets/fashion-mnist
 # An IDX file has a rank, its extents, then bytes. Gives one column for each sample.
 read_idx <- function(name) {
   path <- file.path(folder, name)
-  if (!file.exists(path)) stop(path, " is missing. Name the folder that holds Fashion-MNIST.", call. = FALSE)
+  if (!file.exists(path)) {
+    stop(path, " is missing. Name the folder that holds Fashion-MNIST.", call. = FALSE)
+  }
   file <- gzfile(path, "rb")
   on.exit(close(file))
   rank <- as.integer(readBin(file, "raw", 4)[[4]])
@@ -22,7 +24,9 @@ read_set <- function(prefix) {
   )
 }
 
-if (ag_gpu_available()) ag_device("gpu")
+if (ag_gpu_available()) {
+  ag_device("gpu")
+}
 cat("Device:", ag_device_info()$name, "\n")
 train <- read_set("train")
 test <- read_set("t10k")
@@ -53,7 +57,11 @@ for (epoch in seq_len(epochs)) {
   accuracy <- mean(ag_argmax(model$forward(test_images), base = 0)$data == test$y)
   cat(sprintf(
     "Epoch %d of %d: loss %.4f, test accuracy %.2f%%, %.2f s\n",
-    epoch, epochs, as.numeric(total) / loader$n_batches(), 100 * accuracy, seconds()
+    epoch,
+    epochs,
+    as.numeric(total) / loader$n_batches(),
+    100 * accuracy,
+    seconds()
   ))
 }
 cat(sprintf("Test accuracy %.2f%% after %.2f s.\n", 100 * accuracy, seconds()))

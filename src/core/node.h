@@ -51,7 +51,7 @@ typedef enum {
 
 typedef enum { VG_SUM, VG_MAXIMUM, VG_MINIMUM, VG_ARGMAX } vg_reduction;
 
-// The positions in an update's settings. update.comp and the optimizers in R follow this order.
+// The positions in an update's settings. update.comp follows this order.
 typedef enum {
   VG_STEP_SIZE,  // the rate; for Adam, over the first moment's bias correction
   VG_SHRINK,     // factor on the value (decoupled weight decay)

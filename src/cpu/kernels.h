@@ -43,7 +43,9 @@ typedef struct {
   double (*sum_squares)(const void *x, int64_t count);
   // A softmax or cross-entropy node, for the columns from `begin` to `end`.
   void (*softmax)(const vg_node *node, int64_t begin, int64_t end);
-  void (*update)(const vg_node *node, int parameter, int64_t begin, int64_t end);
+  // `runs` runs of `length` elements, `stride` apart.
+  void (*update)(const vg_node *node, int parameter, int64_t first, int64_t length, int64_t runs,
+                 int64_t stride);
 } vg_kernels;
 
 #if defined(__x86_64__) && !defined(_WIN32)

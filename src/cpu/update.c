@@ -1,4 +1,5 @@
 #include "cpu/cpu.h"
+#include "cpu/grid.h"
 
 static int64_t total_elements(const vg_node *node) {
   int64_t total = 0;
@@ -7,15 +8,19 @@ static int64_t total_elements(const vg_node *node) {
   return total;
 }
 
-// Each thread takes the same share of every parameter, as it does of the products that use it.
 static void update_part(const void *data, int part, int parts) {
   const vg_node *node = data;
   const vg_kernels *kernels = vg_kernels_for(node->operand->dtype);
   for (int i = 0; i < vg_update_count(node); i++) {
-    int64_t count = vg_count(vg_update_entry_at(node, i).now), lines = vg_ceil_div(count, 256);
-    int64_t begin = 256 * vg_part_start(lines, part, parts);
-    int64_t end = vg_min(count, 256 * vg_part_start(lines, part + 1, parts));
-    if (begin < end) kernels->update(node, i, begin, end);
+    vg_axis_split split = vg_split_at(&vg_update_entry_at(node, i).now->shape, 0);
+    vg_grid grid = vg_choose_grid(split.length, split.outer, kernels->tile_rows, parts);
+    vg_region region = vg_region_of(&grid, part);
+    int64_t first = region.column * split.length + region.row;
+    if (region.rows == split.length) {
+      kernels->update(node, i, first, region.rows * region.columns, 1, 0);
+    } else {
+      kernels->update(node, i, first, region.rows, region.columns, split.length);
+    }
   }
 }
 

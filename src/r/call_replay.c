@@ -13,15 +13,11 @@ enum { FIXED, TENSOR, LIST };
 
 typedef struct {
   r_plan *plan;
-  SEXP entry, captured, sources, host_calls;
+  SEXP entry, sources, host_calls;
 } replay;
 
-static SEXP tensor_of(const replay *r, int capture) {
-  int argument = r->plan->captures[capture].argument;
-  return argument ? VECTOR_ELT(r->sources, argument - 1) : VECTOR_ELT(r->captured, capture);
-}
-
-static bool holds_as_recorded(const r_capture *c, const r_cell *cell) {
+static bool holds_as_recorded(const r_capture *c) {
+  const r_cell *cell = c->cell;
   if (!c->read || c->argument) return true;
   if (cell->requires_grad != c->required_grad || (cell->value.storage != NULL) != c->had_value)
     return false;
@@ -32,15 +28,14 @@ static bool holds_as_recorded(const r_capture *c, const r_cell *cell) {
          vg_same_layout(&value, &c->before);
 }
 
-// A tensor that the plan changes must be reached in one way only.
+// A tensor that the plan changes must be reached in one way only. Arguments are the first captures.
 static bool captures_hold(const replay *r) {
-  for (int i = 0; i < r->plan->capture_count; i++) {
-    const r_capture *c = &r->plan->captures[i];
-    SEXP tensor = tensor_of(r, i);
-    if (!holds_as_recorded(c, r_cell_of(tensor))) return false;
-    int others = !c->written ? 0 : c->argument ? r->plan->capture_count : r->plan->input_count;
-    for (int j = 0; j < others && j < r->plan->capture_count; j++) {
-      if (j != i && tensor_of(r, j) == tensor) return false;
+  r_capture *captures = r->plan->captures, *end = captures + r->plan->capture_count, *c = captures;
+  for (; c < end && c->argument; c++) c->cell = r_cell_of(VECTOR_ELT(r->sources, c->argument - 1));
+  for (c = captures; c < end; c++) {
+    if (!holds_as_recorded(c)) return false;
+    for (const r_capture *given = captures; given < c && given->argument; given++) {
+      if (given->cell == c->cell && (given->written || c->written)) return false;
     }
   }
   return true;
@@ -51,7 +46,7 @@ static void bind_captures(const replay *r) {
   for (int i = 0; i < r->plan->capture_count; i++) {
     const r_capture *c = &r->plan->captures[i];
     if (!c->read || !c->had_value) continue;
-    r_cell *cell = r_cell_of(tensor_of(r, i));
+    r_cell *cell = c->cell;
     vg_tensor value = cell->value;
     bool overwritten = vg_plan_overwrites(plan, c->before.slot);
     if (overwritten && (value.storage->references > 1 || !vg_is_dense(&value))) {
@@ -69,7 +64,7 @@ static void run_host_step(void *context, const vg_node *node) {
   const replay *r = context;
   int source = node->feed.source;
   if (node->primitive == VG_HOST_CALL) {
-    SET_VECTOR_ELT(r->sources, source, r_evaluate(VECTOR_ELT(r->host_calls, source), R_BaseEnv));
+    SET_VECTOR_ELT(r->sources, source, r_evaluate(VECTOR_ELT(r->host_calls, source)));
   } else {
     r_upload_into(node->operand, VECTOR_ELT(r->sources, source),
                   node->feed.checked ? &node->feed.rule : NULL, node->feed.rule.name);
@@ -99,7 +94,7 @@ static void apply_effects(const replay *r) {
     const r_capture *c = &r->plan->captures[i];
     if (!c->written) continue;
     vg_tensor value = c->has_value ? vg_plan_value(r->plan->plan, &c->after) : (vg_tensor){0};
-    r_hold(r_cell_of(tensor_of(r, i)), &value);
+    r_hold(c->cell, &value);
   }
   SEXP effects = VECTOR_ELT(r->entry, EFFECTS);
   for (R_xlen_t i = 0; i < XLENGTH(effects); i++) {
@@ -138,8 +133,8 @@ SEXP call_replay(SEXP plans, SEXP arguments) {
     // A plan that was saved and restored has no address.
     if (!r_plan_of(pointer) || r_plan_of(pointer)->running) continue;
     SEXP lists = R_ExternalPtrProtected(pointer);
-    replay r = {r_plan_of(pointer), entry, VECTOR_ELT(lists, R_CAPTURED_TENSORS),
-                VECTOR_ELT(lists, R_SOURCES), VECTOR_ELT(lists, R_HOST_CALLS)};
+    replay r = {r_plan_of(pointer), entry, VECTOR_ELT(lists, R_SOURCES),
+                VECTOR_ELT(lists, R_HOST_CALLS)};
     int inputs = 0;
     if (!r_matches(VECTOR_ELT(entry, SIGNATURE), arguments, r.sources, &inputs) ||
         !r_unchanged(VECTOR_ELT(entry, WATCHES)) || !captures_hold(&r)) {

@@ -178,7 +178,7 @@ SEXP call_propagate(SEXP walk, SEXP index, SEXP results, SEXP retain) {
 }
 
 // Returns the environment of gradients. `accessor` is the code of its bindings' functions.
-SEXP call_finish_walk(SEXP walk, SEXP retain, SEXP add_to_grad, SEXP accessor, SEXP package) {
+SEXP call_finish_walk(SEXP walk, SEXP retain, SEXP add_to_grad, SEXP accessor) {
   SEXP entries = VECTOR_ELT(walk, WALK_ENTRIES), gradients = VECTOR_ELT(walk, WALK_GRADIENTS);
   SEXP grads = PROTECT(R_NewEnv(R_EmptyEnv, XLENGTH(gradients) > 32, 0));
   for (R_xlen_t i = 0; i < XLENGTH(entries); i++) {
@@ -189,7 +189,7 @@ SEXP call_finish_walk(SEXP walk, SEXP retain, SEXP add_to_grad, SEXP accessor, S
         VECTOR_ELT(gradients, i) == R_NilValue)
       continue;
     if (Rf_asLogical(add_to_grad) == TRUE) r_add_to_grad(entry, VECTOR_ELT(gradients, i));
-    r_bind_gradient(grads, entry, VECTOR_ELT(gradients, i), accessor, package);
+    r_bind_gradient(grads, entry, VECTOR_ELT(gradients, i), accessor);
   }
   UNPROTECT(1);
   return grads;

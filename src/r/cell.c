@@ -138,7 +138,10 @@ SEXP r_finish_pair(const vg_tensor *values) {
   return pair;
 }
 
-bool r_is_tensor(SEXP x) { return TYPEOF(x) == ENVSXP && Rf_inherits(x, "ag_tensor"); }
+bool r_is_tensor(SEXP x) {
+  if (TYPEOF(x) != ENVSXP) return false;
+  return Rf_getAttrib(x, R_ClassSymbol) == tensor_class || Rf_inherits(x, "ag_tensor");
+}
 
 SEXP r_pointer_of(SEXP tensor) {
   if (TYPEOF(tensor) != ENVSXP)

@@ -6,6 +6,8 @@
 
 // clang-format off
 #define R_ENTRY_POINTS(X) \
+  /* host.c */ \
+  X(set_namespace, 1) \
   /* call_device.c */ \
   X(set_defaults, 3) X(list_gpus, 1) X(open_gpu, 2) X(gpu_index, 0) X(close_gpu, 0) \
   X(validation_messages, 0) X(describe_device, 1) X(synchronize, 0) X(memory_stats, 1) \
@@ -16,7 +18,7 @@
   X(release, 1) X(set_field, 3) X(is_fed, 1) \
   /* call_tape.c, gradient.c */ \
   X(new_tape, 0) X(record, 5) X(is_recorded, 1) X(start_walk, 2) X(propagate, 4) \
-  X(finish_walk, 5) X(gradients_in, 2) \
+  X(finish_walk, 4) X(gradients_in, 2) \
   /* call_math.c */ \
   X(map, 2) X(map_gradient, 3) X(matmul, 5) X(reduce, 4) X(argmax, 3) X(softmax, 3) \
   X(cross_entropy, 4) \
@@ -24,7 +26,7 @@
   X(reshape, 2) X(permute, 2) X(slice, 4) X(pad, 4) X(concatenate, 2) X(checked_ids, 5) \
   X(reshape_operand, 2) X(expand, 2) X(gather, 4) X(scatter_add, 5) X(last_position, 2) \
   /* call_optimizer.c */ \
-  X(update, 4) X(norm, 2) \
+  X(step_settings, 2) X(update, 4) X(norm, 2) \
   /* recorder.c, guards.c, call_replay.c */ \
   X(start_recording, 0) X(stop_recording, 0) X(record_input, 1) X(record_host_call, 2) \
   X(record_result, 1) X(finish_recording, 1) X(describe_plan, 1) X(free_plan, 1) \

@@ -43,14 +43,14 @@ static SEXP bound_tensor(SEXP grads, SEXP key) {
   return Rf_getAttrib(R_ActiveBindingFunction(key, grads), r_symbols.cell);
 }
 
-void r_bind_gradient(SEXP grads, SEXP parameter, SEXP gradient, SEXP accessor, SEXP package) {
+void r_bind_gradient(SEXP grads, SEXP parameter, SEXP gradient, SEXP accessor) {
   // A parameter is on a tape twice if an inner tape used it in between.
   SEXP key = key_of(parameter), earlier = bound_tensor(grads, key);
   if (earlier != R_NilValue) {
     accumulate_like(earlier, gradient, earlier);
     return;
   }
-  SEXP home = PROTECT(R_NewEnv(package, FALSE, 0));
+  SEXP home = PROTECT(R_NewEnv(r_namespace(), FALSE, 0));
   Rf_defineVar(r_symbols.cell, gradient, home);
   Rf_defineVar(r_symbols.parameter, parameter, home);
   SEXP function = PROTECT(Rf_eval(accessor, home));

@@ -8,7 +8,7 @@
 // Gives the gradient this placement and shape, and adds it to `total`, which may be empty.
 void r_accumulate(SEXP total, SEXP gradient, r_placement placement, const vg_shape *shape);
 void r_add_to_grad(SEXP parameter, SEXP gradient);
-// The binding's function is `accessor`, evaluated with `cell` and `parameter` inside `package`.
-void r_bind_gradient(SEXP grads, SEXP parameter, SEXP gradient, SEXP accessor, SEXP package);
+// The binding's function is `accessor`, evaluated with `cell` and `parameter` inside the package.
+void r_bind_gradient(SEXP grads, SEXP parameter, SEXP gradient, SEXP accessor);
 
 #endif

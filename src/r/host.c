@@ -4,37 +4,36 @@
 #include <Rversion.h>
 #include <string.h>
 
+#include "r/entry_points.h"
+
 r_symbol_table r_symbols;
 
-static SEXP package_namespace(void) {
-  SEXP name = PROTECT(Rf_mkString("vulkgrad"));
-  SEXP environment = R_FindNamespace(name);
-  UNPROTECT(1);
-  return environment;
+static SEXP package;
+
+// Each load of the package has a namespace of its own.
+SEXP call_set_namespace(SEXP environment) {
+  R_PreserveObject(environment);
+  if (package) R_ReleaseObject(package);
+  package = environment;
+  return R_NilValue;
 }
 
-typedef struct {
-  SEXP call, environment;
-} evaluation;
+SEXP r_namespace(void) { return package; }
 
-static SEXP evaluate(void *data) {
-  const evaluation *e = data;
-  return Rf_eval(e->call, e->environment);
-}
+static SEXP evaluate(void *call) { return Rf_eval(call, package); }
 
 static void resume_scope(void *suspended) { vg_scope_resume(*(int *)suspended); }
 
-SEXP r_evaluate(SEXP call, SEXP environment) {
+SEXP r_evaluate(SEXP call) {
   int suspended = vg_scope_suspend();
-  return R_ExecWithCleanup(evaluate, &(evaluation){call, environment}, resume_scope, &suspended);
+  return R_ExecWithCleanup(evaluate, call, resume_scope, &suspended);
 }
 
 SEXP r_call(const char *function, SEXP argument) {
   PROTECT(argument);
-  SEXP environment = PROTECT(package_namespace());
   SEXP call = PROTECT(Rf_lang2(Rf_install(function), argument));
-  SEXP result = r_evaluate(call, environment);
-  UNPROTECT(3);
+  SEXP result = r_evaluate(call);
+  UNPROTECT(2);
   return result;
 }
 

@@ -14,10 +14,11 @@ extern r_symbol_table r_symbols;
 
 // Gives the core its hooks, and fills in the symbols.
 void r_install_hooks(void);
+SEXP r_namespace(void);
 // Calls one of the package's R functions with one argument. The current scope survives it.
 SEXP r_call(const char *function, SEXP argument);
-// Evaluates a call. The current scope survives it.
-SEXP r_evaluate(SEXP call, SEXP environment);
+// Evaluates a call in the package's namespace. The current scope survives it.
+SEXP r_evaluate(SEXP call);
 // The value bound in this environment itself, or NULL.
 SEXP r_field(SEXP environment, SEXP symbol);
 

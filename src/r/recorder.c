@@ -78,6 +78,7 @@ static void add_capture(SEXP tensor, bool reading, int argument) {
                   had_value,
                   cell->requires_grad,
                   .argument = argument,
+                  .cell = argument ? NULL : cell,
                   .before = cell->value,
                   .device = had_value ? vg_device_of(&cell->value) : VG_CPU};
   cell->recording = r_recording;
@@ -156,15 +157,12 @@ SEXP call_record_input(SEXP x) {
   return stand_in;
 }
 
-// Every run calls `function` at this point. `value` is what it gave this time; unless that is
-// null, the result is a tensor that stands for it.
-SEXP call_record_host_call(SEXP function, SEXP value) {
+// Every run evaluates `call` at this point. The result stands for `value`, which it gave this time.
+SEXP call_record_host_call(SEXP call, SEXP value) {
   r_plan *p = r_plan_of(active);
-  store(R_HOST_CALLS, p->source_count, Rf_lang1(function));
+  store(R_HOST_CALLS, p->source_count, call);
   vg_plan_add_node(p->plan, &(vg_node){VG_HOST_CALL, .feed = {.source = p->source_count}});
-  if (value != R_NilValue) return fed_tensor(value, (r_placement){VG_CPU, VG_F64});
-  p->source_count++;
-  return R_NilValue;
+  return fed_tensor(value, (r_placement){VG_CPU, VG_F64});
 }
 
 // The number, from 1, under which runs return this tensor; 0 if it existed before the recording.

@@ -12,6 +12,7 @@ typedef struct {
   bool written, had_value, required_grad;
   bool has_value;          // at the end
   int argument;            // its place among the inputs, from 1; 0 if it is no argument
+  r_cell *cell;            // an argument's is set for each run
   vg_device device;        // of `before`
   vg_tensor before, after; // layouts and slots only
 } r_capture;

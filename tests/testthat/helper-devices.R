@@ -26,7 +26,9 @@ test_devices <- function(description, code, placements = c(cpu = "f32", gpu = "f
     device <- names(placements)[[i]]
     dtype <- placements[[i]]
     test <- bquote(testthat::test_that(.(sprintf("%s (%s, %s)", description, device, dtype)), {
-      if (device == "gpu") skip_without_gpu()
+      if (device == "gpu") {
+        skip_without_gpu()
+      }
       local_defaults(device, dtype)
       withr::local_seed(1)
       .(code)
@@ -44,8 +46,16 @@ in_new_process <- function(code, env = character()) {
   writeLines(deparse(bquote(saveRDS(.(code), .(result)))), script)
   libraries <- paste(.libPaths(), collapse = .Platform$path.sep)
   withr::local_envvar(c(R_LIBS = libraries, R_TESTS = "", env))
-  output <- suppressWarnings(system2(file.path(R.home("bin"), "Rscript"), shQuote(script), stdout = TRUE, stderr = TRUE, timeout = 300))
-  if (!is.null(attr(output, "status"))) stop(paste(c("The process failed:", output), collapse = "\n"))
+  output <- suppressWarnings(system2(
+    file.path(R.home("bin"), "Rscript"),
+    shQuote(script),
+    stdout = TRUE,
+    stderr = TRUE,
+    timeout = 300
+  ))
+  if (!is.null(attr(output, "status"))) {
+    stop(paste(c("The process failed:", output), collapse = "\n"))
+  }
   readRDS(result)
 }
 

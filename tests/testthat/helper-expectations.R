@@ -2,23 +2,45 @@
 # Elements that are not finite must be the same.
 expect_close <- function(actual, expected, tolerance = 1e-5, floor = NULL, label = NULL) {
   label <- c(label, deparse1(substitute(actual)))[[1]]
-  if (is_ag_tensor(actual)) actual <- actual$data
-  if (is_ag_tensor(expected)) expected <- expected$data
+  if (is_ag_tensor(actual)) {
+    actual <- actual$data
+  }
+  if (is_ag_tensor(expected)) {
+    expected <- expected$data
+  }
   problem <- difference(actual, expected, tolerance, floor)
   testthat::expect(is.null(problem), sprintf("%s: %s", label, toString(problem)))
 }
 
 difference <- function(actual, expected, tolerance, floor) {
-  if (length(actual) != length(expected) || (is.array(expected) && !identical(dim(actual), dim(expected)))) {
-    return(sprintf("shape is (%s), not (%s) of length %d", toString(dim(actual)), toString(dim(expected)), length(expected)))
+  if (
+    length(actual) != length(expected) ||
+      (is.array(expected) && !identical(dim(actual), dim(expected)))
+  ) {
+    return(sprintf(
+      "shape is (%s), not (%s) of length %d",
+      toString(dim(actual)),
+      toString(dim(expected)),
+      length(expected)
+    ))
   }
   finite <- is.finite(expected)
-  if (is.null(floor)) floor <- max(mean(abs(expected[finite])), 1e-30, na.rm = TRUE)
+  if (is.null(floor)) {
+    floor <- max(mean(abs(expected[finite])), 1e-30, na.rm = TRUE)
+  }
   close <- abs(c(actual) - c(expected)) <= tolerance * pmax(abs(c(expected)), floor)
   same <- ifelse(is.na(c(expected)), is.na(c(actual)), c(actual) == c(expected))
   wrong <- which(!ifelse(c(finite), close, same) %in% TRUE)
-  if (length(wrong) == 0) return(NULL)
-  sprintf("%d wrong; element %d is %.9g, not %.9g", length(wrong), wrong[[1]], as.double(actual[[wrong[[1]]]]), as.double(expected[[wrong[[1]]]]))
+  if (length(wrong) == 0) {
+    return(NULL)
+  }
+  sprintf(
+    "%d wrong; element %d is %.9g, not %.9g",
+    length(wrong),
+    wrong[[1]],
+    as.double(actual[[wrong[[1]]]]),
+    as.double(expected[[wrong[[1]]]])
+  )
 }
 
 expect_refusal <- function(code, kind, pattern = NULL) {

@@ -22,7 +22,9 @@ unary_cases <- function() {
     op_case(function(x) ag_tanh(x), wide, tanh),
     op_case(function(x) ag_leaky_relu(x, 0.2), wide, function(x) ifelse(x > 0, x, 0.2 * x)),
     op_case(function(x) ag_gelu(x), wide, function(x) x * stats::pnorm(x)),
-    op_case(function(x) ag_gelu(x, TRUE), wide, function(x) x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2),
+    op_case(function(x) ag_gelu(x, TRUE), wide, function(x) {
+      x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2
+    }),
     op_case(function(x) ag_silu(x), wide, function(x) x * stats::plogis(x)),
     op_case(function(x) ag_softplus(x), wide, function(x) log1p(exp(x))),
     op_case(function(x) -x + (+x) * 3, wide),
@@ -35,13 +37,20 @@ unary_cases <- function() {
     op_case(function(x) tanh(x) * sign(x), wide),
     op_case(function(x) lgamma(x), positive),
     op_case(function(x) lgamma(x), list(between(-4.9, -4.1, 9, 1) + 0:8 %/% 2)),
-    op_case(function(x) ag_cast(x, ag_default_dtype()) * ag_detach(x), wide, function(x) x^2, gradient = FALSE)
+    op_case(
+      function(x) ag_cast(x, ag_default_dtype()) * ag_detach(x),
+      wide,
+      function(x) x^2,
+      gradient = FALSE
+    )
   )
 }
 
 binary_cases <- function() {
   shapes <- list(
-    list(c(33, 5), c(33, 5)), list(c(7, 1), c(7, 9)), list(c(4, 3, 2), c(1, 3)),
+    list(c(33, 5), c(33, 5)),
+    list(c(7, 1), c(7, 9)),
+    list(c(4, 3, 2), c(1, 3)),
     list(c(2, 1, 3, 1, 2, 1), c(1, 3, 1, 2, 1, 2))
   )
   each_shape <- lapply(shapes, function(shape) {
@@ -51,21 +60,38 @@ binary_cases <- function() {
       op_case(function(a, b) ag_sub(a, b), pair, broadcasting(`-`)),
       op_case(function(a, b) ag_mul(a, b), pair, broadcasting(`*`)),
       op_case(function(a, b) ag_div(a, b), pair, broadcasting(`/`)),
-      op_case(function(a, b) ag_where(a > 0, a, b), pair, broadcasting(function(a, b) ifelse(a > 0, a, b)))
+      op_case(
+        function(a, b) ag_where(a > 0, a, b),
+        pair,
+        broadcasting(function(a, b) ifelse(a > 0, a, b))
+      )
     )
   })
   pair <- list(between(0.1, 3, 9, 5), between(0.1, 3, 9, 5))
   whole <- list(round(normal(9, 5)), round(normal(9, 5)))
-  c(do.call(c, each_shape), list(
-    op_case(function(a, b) ag_maximum(a, b), pair, pmax),
-    op_case(function(a, b) ag_minimum(a, b), pair, pmin),
-    op_case(function(a, b) a^b + 2^a - 1 / b, pair),
-    op_case(function(a, b) ag_scale(a, b), pair, `*`),
-    op_case(function(a, b) ag_clamp(a, b - 0.5, b + 0.5), pair, function(a, b) pmin(pmax(a, b - 0.5), b + 0.5)),
-    op_case(function(a, b) (a == b) + 2 * (a != b) + 4 * (a < b) + 8 * (a <= b), whole, gradient = FALSE),
-    op_case(function(a, b) (a > b) + 2 * (a >= b) + 4 * (a & b) + 8 * (a | b) + 16 * !a, whole, gradient = FALSE),
-    op_case(function(a) is.na(a), list(matrix(c(1, NaN, Inf, NA))), gradient = FALSE)
-  ))
+  c(
+    do.call(c, each_shape),
+    list(
+      op_case(function(a, b) ag_maximum(a, b), pair, pmax),
+      op_case(function(a, b) ag_minimum(a, b), pair, pmin),
+      op_case(function(a, b) a^b + 2^a - 1 / b, pair),
+      op_case(function(a, b) ag_scale(a, b), pair, `*`),
+      op_case(function(a, b) ag_clamp(a, b - 0.5, b + 0.5), pair, function(a, b) {
+        pmin(pmax(a, b - 0.5), b + 0.5)
+      }),
+      op_case(
+        function(a, b) (a == b) + 2 * (a != b) + 4 * (a < b) + 8 * (a <= b),
+        whole,
+        gradient = FALSE
+      ),
+      op_case(
+        function(a, b) (a > b) + 2 * (a >= b) + 4 * (a & b) + 8 * (a | b) + 16 * !a,
+        whole,
+        gradient = FALSE
+      ),
+      op_case(function(a) is.na(a), list(matrix(c(1, NaN, Inf, NA))), gradient = FALSE)
+    )
+  )
 }
 
 product_cases <- function() {
@@ -73,19 +99,35 @@ product_cases <- function() {
   each_size <- lapply(sizes, function(s) {
     list(
       op_case(function(a, b) ag_matmul(a, b), list(normal(s[1:2]), normal(s[2:3])), `%*%`),
-      op_case(function(a, b) ag_matmul(t(a), t(b)), list(normal(s[2:1]), normal(s[3:2])), function(a, b) t(b %*% a))
+      op_case(
+        function(a, b) ag_matmul(t(a), t(b)),
+        list(normal(s[2:1]), normal(s[3:2])),
+        function(a, b) t(b %*% a)
+      )
     )
   })
-  c(do.call(c, each_size), list(
-    op_case(function(a, b) ag_bmm(a, b), list(normal(5, 3, 4), normal(3, 6, 4)), batched_product),
-    op_case(function(a, b) ag_matmul(a, b), list(normal(5, 3), normal(3, 6, 2, 3)), batched_product),
-    op_case(function(a, b) ag_matmul(a, b), list(normal(5, 3, 2), normal(3, 6)), batched_product),
-    op_case(function(a, b) ag_matmul(a, b), list(normal(2, 3, 2, 1, 2, 1), normal(3, 2, 1, 3, 1, 2)), batched_product),
-    op_case(
-      function(a, b) ag_matmul(aperm(a), b), list(normal(2, 3, 5), normal(3, 4, 2)),
-      function(a, b) batched_product(aperm(a), b)
+  c(
+    do.call(c, each_size),
+    list(
+      op_case(function(a, b) ag_bmm(a, b), list(normal(5, 3, 4), normal(3, 6, 4)), batched_product),
+      op_case(
+        function(a, b) ag_matmul(a, b),
+        list(normal(5, 3), normal(3, 6, 2, 3)),
+        batched_product
+      ),
+      op_case(function(a, b) ag_matmul(a, b), list(normal(5, 3, 2), normal(3, 6)), batched_product),
+      op_case(
+        function(a, b) ag_matmul(a, b),
+        list(normal(2, 3, 2, 1, 2, 1), normal(3, 2, 1, 3, 1, 2)),
+        batched_product
+      ),
+      op_case(
+        function(a, b) ag_matmul(aperm(a), b),
+        list(normal(2, 3, 5), normal(3, 4, 2)),
+        function(a, b) batched_product(aperm(a), b)
+      )
     )
-  ))
+  )
 }
 
 reduction_cases <- function() {
@@ -104,16 +146,24 @@ reduction_cases <- function() {
     list(
       op_case(function(x) ag_softmax(x, along), cube, function(x) exp(log_softmax_along(x, along))),
       op_case(function(x) ag_log_softmax(x, along), cube, function(x) log_softmax_along(x, along)),
-      op_case(function(x) ag_argmax(x, along), cube, function(x) reduce_along(x, along, which.max), gradient = FALSE)
+      op_case(
+        function(x) ag_argmax(x, along),
+        cube,
+        function(x) reduce_along(x, along, which.max),
+        gradient = FALSE
+      )
     )
   })
   long <- list(between(0, 1, 1501, 2))
-  c(do.call(c, c(each_axes, each_axis)), list(
-    op_case(function(x) sum(x) + mean(x) * max(x, 0.5) - min(x), long),
-    op_case(function(x) ag_sum(t(x), 1), long, function(x) matrix(colSums(x))),
-    op_case(function(x) ag_softmax(x), long, function(x) exp(log_softmax_along(x))),
-    op_case(function(x) ag_logsumexp(x), cube, log_sum_exp)
-  ))
+  c(
+    do.call(c, c(each_axes, each_axis)),
+    list(
+      op_case(function(x) sum(x) + mean(x) * max(x, 0.5) - min(x), long),
+      op_case(function(x) ag_sum(t(x), 1), long, function(x) matrix(colSums(x))),
+      op_case(function(x) ag_softmax(x), long, function(x) exp(log_softmax_along(x))),
+      op_case(function(x) ag_logsumexp(x), cube, log_sum_exp)
+    )
+  )
 }
 
 shape_cases <- function() {
@@ -127,19 +177,29 @@ shape_cases <- function() {
     op_case(function(x) ag_transpose(x), cube, function(x) aperm(x, c(2, 1, 3))),
     op_case(function(x) ag_permute(x, c(3, 1, 2)), cube, function(x) aperm(x, c(3, 1, 2))),
     op_case(function(x) aperm(x) * 2, list(normal(2, 3, 2, 3, 2, 3))),
-    op_case(function(x) ag_cat(list(x, 2 * x), 3), table, function(x) array(c(x, 2 * x), c(5, 7, 2))),
-    op_case(function(x, y) rbind(x[, 1:3], y, 7), pair, function(x, y) unname(rbind(x[, 1:3], y, 7))),
+    op_case(function(x) ag_cat(list(x, 2 * x), 3), table, function(x) {
+      array(c(x, 2 * x), c(5, 7, 2))
+    }),
+    op_case(function(x, y) rbind(x[, 1:3], y, 7), pair, function(x, y) {
+      unname(rbind(x[, 1:3], y, 7))
+    }),
     op_case(function(x, y) cbind(t(y), x[1:3, ], 1:3), pair),
     op_case(function(x) x[2:4, -1, , drop = FALSE], cube),
     op_case(function(x) x[c(5, 1, 1), c(TRUE, FALSE), 3, drop = FALSE], cube),
     op_case(function(x) x[c(35, 2, 2)], table),
     op_case(function(x) x[cbind(c(1, 5), c(7, 2))], table),
-    op_case(function(x) x[, ag_tensor(c(7, 1, 7), dtype = "i32")], table, function(x) x[, c(7, 1, 7)]),
+    op_case(function(x) x[, ag_tensor(c(7, 1, 7), dtype = "i32")], table, function(x) {
+      x[, c(7, 1, 7)]
+    }),
     op_case(replacing(2:3, c(7, 1, 4)), pair),
     op_case(replacing(c(4, 4), c(1, 2, 1)), pair),
     op_case(replacing(c(1, 35, 9, 8, 9, 3)), pair),
     op_case(function(x, v) `[<-`(x, -1, , value = v), list(normal(5, 7), normal(1, 1))),
-    op_case(function(x, v) `[<-`(x, ag_tensor(c(4, 4), dtype = "i32"), 1:3, value = v), pair, replacing(c(4, 4), 1:3))
+    op_case(
+      function(x, v) `[<-`(x, ag_tensor(c(4, 4), dtype = "i32"), 1:3, value = v),
+      pair,
+      replacing(c(4, 4), 1:3)
+    )
   )
 }
 
@@ -158,21 +218,42 @@ loss_cases <- function() {
     op_case(function(x, t) ag_bce_with_logits_loss(x, t), soft, function(x, t) {
       -mean(t * stats::plogis(x, log.p = TRUE) + (1 - t) * stats::plogis(-x, log.p = TRUE))
     }),
-    op_case(function(p, t) ag_cross_entropy_loss(p, t), list(between(0.1, 0.9, 5, 9), soft[[2]]), function(p, t) -sum(t * log(p)) / 9),
-    op_case(function(x, t) ag_softmax_cross_entropy_loss(x, t), soft, function(x, t) -sum(t * log_softmax_along(x)) / 9),
-    op_case(function(x, t) ag_softmax_cross_entropy_loss(x, t, weights = weights), soft, function(x, t) -sum(weights * t * log_softmax_along(x)) / 9),
-    op_case(function(x) ag_softmax_cross_entropy_loss(x, ids - 1), soft[1], function(x) mean(class_losses(x, ids))),
-    op_case(function(x) ag_softmax_cross_entropy_loss(x, factor(ids), reduction = "none"), soft[1], function(x) t(class_losses(x, ids))),
     op_case(
-      function(x) ag_softmax_cross_entropy_loss(x, ag_tensor(matrix(ids, 3)), base = 1, reduction = "sum"),
-      list(normal(37, 3, 3)), function(x) sum(class_losses(x, ids))
+      function(p, t) ag_cross_entropy_loss(p, t),
+      list(between(0.1, 0.9, 5, 9), soft[[2]]),
+      function(p, t) -sum(t * log(p)) / 9
+    ),
+    op_case(function(x, t) ag_softmax_cross_entropy_loss(x, t), soft, function(x, t) {
+      -sum(t * log_softmax_along(x)) / 9
+    }),
+    op_case(
+      function(x, t) ag_softmax_cross_entropy_loss(x, t, weights = weights),
+      soft,
+      function(x, t) -sum(weights * t * log_softmax_along(x)) / 9
+    ),
+    op_case(function(x) ag_softmax_cross_entropy_loss(x, ids - 1), soft[1], function(x) {
+      mean(class_losses(x, ids))
+    }),
+    op_case(
+      function(x) ag_softmax_cross_entropy_loss(x, factor(ids), reduction = "none"),
+      soft[1],
+      function(x) t(class_losses(x, ids))
     ),
     op_case(
-      function(x) ag_softmax_cross_entropy_loss(x, ids, 1, weights, ignore = 3), soft[1],
+      function(x) {
+        ag_softmax_cross_entropy_loss(x, ag_tensor(matrix(ids, 3)), base = 1, reduction = "sum")
+      },
+      list(normal(37, 3, 3)),
+      function(x) sum(class_losses(x, ids))
+    ),
+    op_case(
+      function(x) ag_softmax_cross_entropy_loss(x, ids, 1, weights, ignore = 3),
+      soft[1],
       function(x) stats::weighted.mean(class_losses(x, ids), weights[ids] * (ids != 3))
     ),
     op_case(
-      function(x) ag_softmax_cross_entropy_loss(x, replace(ids - 1, 2:3, -100), ignore = -100), soft[1],
+      function(x) ag_softmax_cross_entropy_loss(x, replace(ids - 1, 2:3, -100), ignore = -100),
+      soft[1],
       function(x) mean(class_losses(x, ids)[-(2:3)])
     )
   )
@@ -193,28 +274,47 @@ layer_cases <- function() {
       list(normal(extents), normal(3, 1), normal(3, 1)),
       function(x, gamma, beta) {
         centered <- sweep(x, axis, apply(x, axis, mean))
-        sweep(sweep(centered, axis, c(gamma) / sqrt(apply(centered^2, axis, mean) + 1e-5), `*`), axis, c(beta), `+`)
+        sweep(
+          sweep(centered, axis, c(gamma) / sqrt(apply(centered^2, axis, mean) + 1e-5), `*`),
+          axis,
+          c(beta),
+          `+`
+        )
       }
     )
   }
   ids <- matrix(sample(0:10, 70, replace = TRUE), 10)
   kept <- withr::with_seed(5, ag_rand(c(9, 7), "cpu")$data > 0.25)
   list(
-    dense(NULL, identity), dense("relu", function(z) pmax(z, 0)), dense("sigmoid", stats::plogis),
-    dense("tanh", tanh), dense("softmax", function(z) exp(log_softmax_along(z))),
-    normalizing(c(3, 11), 1), normalizing(c(4, 5, 3, 2), 3),
+    dense(NULL, identity),
+    dense("relu", function(z) pmax(z, 0)),
+    dense("sigmoid", stats::plogis),
+    dense("tanh", tanh),
+    dense("softmax", function(z) exp(log_softmax_along(z))),
+    normalizing(c(3, 11), 1),
+    normalizing(c(4, 5, 3, 2), 3),
     op_case(
       function(w) with_fields(ag_embedding(12, 5, keep_shape = TRUE), weight = w)$forward(ids),
-      list(normal(5, 12)), function(w) array(w[, c(ids) + 1], c(5, 10, 7))
+      list(normal(5, 12)),
+      function(w) array(w[, c(ids) + 1], c(5, 10, 7))
     ),
-    op_case(function(x) withr::with_seed(5, ag_dropout(0.25)$forward(x)), list(normal(9, 7)), function(x) x * kept / 0.75)
+    op_case(
+      function(x) withr::with_seed(5, ag_dropout(0.25)$forward(x)),
+      list(normal(9, 7)),
+      function(x) x * kept / 0.75
+    )
   )
 }
 
 op_cases <- function() {
   families <- list(
-    unary = unary_cases, binary = binary_cases, product = product_cases, reduction = reduction_cases,
-    shape = shape_cases, loss = loss_cases, layer = layer_cases
+    unary = unary_cases,
+    binary = binary_cases,
+    product = product_cases,
+    reduction = reduction_cases,
+    shape = shape_cases,
+    loss = loss_cases,
+    layer = layer_cases
   )
   lapply(families, function(make) withr::with_seed(1, make()))
 }
@@ -227,11 +327,15 @@ check_op_case <- function(case, label) {
   out <- with_grad_tape(do.call(case$op, tensors))
   expected <- do.call(case$reference, case$inputs)
   expect_close(out, expected, if (exact) 1e-12 else 1e-5, label = label)
-  if (!case$gradient) return()
+  if (!case$gradient) {
+    return()
+  }
   weights <- normal(dim(out))
   backward(with_grad_tape(ag_sum(do.call(case$op, tensors) * weights)))
   for (i in seq_along(tensors)) {
-    weighted <- function(x) sum(c(weights) * do.call(case$reference, replace(case$inputs, i, list(x))))
+    weighted <- function(x) {
+      sum(c(weights) * do.call(case$reference, replace(case$inputs, i, list(x))))
+    }
     directions <- replicate(4, normal(dim(case$inputs[[i]])), simplify = FALSE)
     gradient <- tensors[[i]]$grad
     testthat::expect_identical(dim(gradient), dim(case$inputs[[i]]))
@@ -239,7 +343,8 @@ check_op_case <- function(case, label) {
       vapply(directions, function(d) sum(d * gradient), 0),
       vapply(directions, function(d) directional_slope(weighted, case$inputs[[i]], d), 0),
       if (exact) 1e-6 else 3e-5,
-      floor = sqrt(sum(gradient^2)), label = paste(label, "gradient", i)
+      floor = sqrt(sum(gradient^2)),
+      label = paste(label, "gradient", i)
     )
   }
 }

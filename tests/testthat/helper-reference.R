@@ -33,7 +33,9 @@ batched_product <- function(a, b) {
   flat <- function(x) array(stretch(x, c(dim(x)[1:2], batch)), c(dim(x)[1:2], prod(batch)))
   a <- flat(a)
   b <- flat(b)
-  products <- lapply(seq_len(prod(batch)), function(i) matrix(a[, , i], nrow(a)) %*% matrix(b[, , i], nrow(b)))
+  products <- lapply(seq_len(prod(batch)), function(i) {
+    matrix(a[,, i], nrow(a)) %*% matrix(b[,, i], nrow(b))
+  })
   array(unlist(products), c(nrow(a), ncol(b), batch))
 }
 

@@ -30,7 +30,9 @@ test_devices("backward() may be called while the tape runs", {
   w <- ag_param(3)
   with_grad_tape({
     early <- w * w
-    for (i in 1:3) backward(w * i)
+    for (i in 1:3) {
+      backward(w * i)
+    }
     expect_refusal(backward(early + w), "value", "spent")
   })
   expect_close(w$grad, 6)
@@ -81,12 +83,21 @@ test_devices("ag_gradcheck() tells right gradients from wrong", {
   expect_output(expect_true(ag_gradcheck(function(i) sum(tanh(i$w)^2), list(w = w))), "PASS w")
   wrong <- function(i) sum(i$w * ag_detach(i$w))
   expect_output(expect_false(ag_gradcheck(wrong, list(w = w), verbose = TRUE)), "FAIL w.*element")
-  expect_silent(expect_false(ag_gradcheck(function(i) sum(ag_detach(i$w)), list(w = w), quiet = TRUE)))
+  expect_silent(expect_false(ag_gradcheck(
+    function(i) sum(ag_detach(i$w)),
+    list(w = w),
+    quiet = TRUE
+  )))
   expect_refusal(ag_gradcheck(sum, list(x = ag_tensor(1))), "value")
 })
 
 test_devices("ag_gradcheck() takes a model's own parameters and leaves all as it was", {
-  model <- ag_sequential(ag_linear(3, 4, "tanh"), ag_batch_norm(4), ag_dropout(0.3), ag_linear(4, 2))
+  model <- ag_sequential(
+    ag_linear(3, 4, "tanh"),
+    ag_batch_norm(4),
+    ag_dropout(0.3),
+    ag_linear(4, 2)
+  )
   x <- ag_param(normal(3, 6))
   before <- weights_of(model)
   loss <- function(inputs) ag_softmax_cross_entropy_loss(model$forward(x), c(0, 1, 1, 0, 1, 0))
@@ -99,7 +110,10 @@ test_devices("ag_gradcheck() takes a model's own parameters and leaves all as it
 test_devices("failing calls leak no defaults and no tape", {
   w <- ag_param(1)
   expect_error(with_grad_tape(ag_no_grad(stop("no"))), "no")
-  expect_error(ag_gradcheck(function(i) if (i$w$dtype == "f64") stop("no") else i$w * 2, list(w = w)), "no")
+  expect_error(
+    ag_gradcheck(function(i) if (i$w$dtype == "f64") stop("no") else i$w * 2, list(w = w)),
+    "no"
+  )
   expect_identical(list(ag_default_device(), ag_default_dtype()), list(device, "f32"))
   out <- w * 2
   expect_identical(list(out$requires_grad, out$dtype, out$device), list(FALSE, "f32", device))

@@ -22,8 +22,15 @@ test_devices("a device describes itself", {
 
 test_that("the best device is chosen, and a software one only when named", {
   withr::local_envvar(VULKGRAD_GPU = "")
-  gpu <- function(name, type, unusable = NULL) list(name = name, type = type, memory = 1, unusable = unusable)
-  gpus <- list(gpu("llvmpipe", "software"), gpu("Iris", "integrated"), gpu("Old", "discrete", "too old"), gpu("Big (X)", "discrete"))
+  gpu <- function(name, type, unusable = NULL) {
+    list(name = name, type = type, memory = 1, unusable = unusable)
+  }
+  gpus <- list(
+    gpu("llvmpipe", "software"),
+    gpu("Iris", "integrated"),
+    gpu("Old", "discrete", "too old"),
+    gpu("Big (X)", "discrete")
+  )
   expect_identical(choose_gpu(gpus, NULL), 4L)
   expect_identical(choose_gpu(gpus[1:3], NULL), 2L)
   expect_match(choose_gpu(gpus[1], NULL), "software")
@@ -38,16 +45,22 @@ test_that("the best device is chosen, and a software one only when named", {
 
 test_that("a container's quota limits the threads", {
   quota <- function(text) container_cores(withr::local_tempfile(lines = text))
-  expect_identical(c(quota("150000 100000"), quota("max 100000"), container_cores(tempfile())), c(2, Inf, Inf))
+  expect_identical(
+    c(quota("150000 100000"), quota("max 100000"), container_cores(tempfile())),
+    c(2, Inf, Inf)
+  )
 })
 
 test_that("without a driver the package works, and says why there is no GPU", {
-  found <- in_new_process(env = no_driver, quote({
-    library(vulkgrad)
-    warning <- tryCatch(ag_device("gpu"), vulkgrad_warning = conditionMessage)
-    x <- suppressWarnings(ag_tensor(2, "gpu"))
-    list(warning, ag_gpu_available(), nrow(ag_devices()), x$device, c((x * x)$data))
-  }))
+  found <- in_new_process(
+    env = no_driver,
+    quote({
+      library(vulkgrad)
+      warning <- tryCatch(ag_device("gpu"), vulkgrad_warning = conditionMessage)
+      x <- suppressWarnings(ag_tensor(2, "gpu"))
+      list(warning, ag_gpu_available(), nrow(ag_devices()), x$device, c((x * x)$data))
+    })
+  )
   expect_match(found[[1]], "Using the CPU, because.*Vulkan.*Install")
   expect_identical(found[-1], list(FALSE, 0L, "cpu", 4))
 })
@@ -75,13 +88,16 @@ test_that("a process that quits with queued work exits cleanly and keeps its pip
   skip_without_gpu()
   cache <- withr::local_tempdir()
   run <- function() {
-    in_new_process(env = c(R_USER_CACHE_DIR = cache), quote({
-      x <- vulkgrad::ag_tensor(2, "gpu")
-      unloadNamespace("vulkgrad")
-      value <- c(vulkgrad::ag_exp(x)$data)
-      queued <- vulkgrad::ag_tanh(x)
-      value
-    }))
+    in_new_process(
+      env = c(R_USER_CACHE_DIR = cache),
+      quote({
+        x <- vulkgrad::ag_tensor(2, "gpu")
+        unloadNamespace("vulkgrad")
+        value <- c(vulkgrad::ag_exp(x)$data)
+        queued <- vulkgrad::ag_tanh(x)
+        value
+      })
+    )
   }
   expect_close(run(), exp(2))
   file <- list.files(cache, recursive = TRUE, full.names = TRUE)

@@ -20,11 +20,17 @@ test_devices("a repeated id doubles its column's gradient", {
 test_devices("containers name and find all parameters", {
   own <- list(forward = function(x) x + 1, parameters = function() list(k = ag_param(1)))
   model <- ag_sequential(list(ag_linear(2, 2), ag_relu, own, ag_sequential(ag_batch_norm(2))))
-  expect_named(model$parameters(), c("layer1_W", "layer1_b", "layer3_k", "layer4_layer1_gamma", "layer4_layer1_beta"))
+  expect_named(
+    model$parameters(),
+    c("layer1_W", "layer1_b", "layer3_k", "layer4_layer1_gamma", "layer4_layer1_beta")
+  )
   expect_output(print(model), "ag_sequential\\(4 layers\\)")
   module <- ag_module(
     function(self, x, shift = 0) self$gain * self$blocks[[2]]$forward(x) + shift,
-    gain = ag_param(2), blocks = list(ag_dropout(0.5), ag_linear(1, 1)), constant = ag_tensor(1), size = 3
+    gain = ag_param(2),
+    blocks = list(ag_dropout(0.5), ag_linear(1, 1)),
+    constant = ag_tensor(1),
+    size = 3
   )
   expect_named(module$parameters(), c("gain", "blocks_2_W", "blocks_2_b"))
   module$blocks[[2]]$W <- ag_param(5)
@@ -46,7 +52,9 @@ test_devices("the mode reaches every nested layer", {
 })
 
 test_devices("dropout drops its share, with the CPU's mask", {
-  masked <- function(device) withr::with_seed(4, ag_dropout(0.3)$forward(ag_ones(c(100, 100), device))$data)
+  masked <- function(device) {
+    withr::with_seed(4, ag_dropout(0.3)$forward(ag_ones(c(100, 100), device))$data)
+  }
   expect_identical(masked(device), masked("cpu"))
   expect_close(sort(unique(c(masked(device)))), c(0, 1 / 0.7))
   expect_close(mean(masked(device) == 0), 0.3, 0.05)
@@ -60,7 +68,11 @@ test_devices("batch norm tracks and uses running statistics", {
   norm$running_var <- matrix(c(4, 16))
   expect_close(ag_eval(norm)$forward(c(3, 3.5)), c(1, -1))
   expect_close(norm$running_mean, matrix(c(1, 7.5)))
-  expect_close(ag_batch_norm(1)$forward(t(40000:40003)), c(-1.34164, -0.44721, 0.44721, 1.34164), 1e-4)
+  expect_close(
+    ag_batch_norm(1)$forward(t(40000:40003)),
+    c(-1.34164, -0.44721, 0.44721, 1.34164),
+    1e-4
+  )
   expect_refusal(norm$running_mean <- 1:3, "shape")
 })
 
@@ -68,7 +80,9 @@ test_devices("a last batch of one leaves batch norm finite", {
   model <- ag_sequential(ag_linear(2, 3), ag_batch_norm(3), ag_linear(3, 1))
   optimizer <- optimizer_adam(model$parameters())
   x <- normal(2, 5)
-  for (batch in ag_dataloader(x, 1:5, 4, drop_last = FALSE)$epoch()) train_step(model, optimizer, batch$x, batch$y)
+  for (batch in ag_dataloader(x, 1:5, 4, drop_last = FALSE)$epoch()) {
+    train_step(model, optimizer, batch$x, batch$y)
+  }
   expect_true(all(is.finite(ag_eval(model)$forward(x)$data)))
 })
 

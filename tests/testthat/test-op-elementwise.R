@@ -2,7 +2,9 @@ test_devices("functions that overflow inside stay finite", {
   expect_close(tanh(ag_tensor(c(-200, 90))), c(-1, 1), 0)
   expect_close(ag_softplus(c(100, -200)), c(100, 0))
   expect_close(ag_sigmoid(c(-1e4, 1e4)), c(0, 1), 0)
-  for (approximate in c(FALSE, TRUE)) expect_close(ag_gelu(c(-14, 21), approximate), c(0, 21))
+  for (approximate in c(FALSE, TRUE)) {
+    expect_close(ag_gelu(c(-14, 21), approximate), c(0, 21))
+  }
   gelu_tanh <- function(x) ag_gelu(x, TRUE)
   for (fn in list(ag_gelu, gelu_tanh, ag_softplus, ag_silu)) {
     expect_close(gradient_of(fn, c(-1e30, -200, 90, 1e30)), c(0, 0, 1, 1))
@@ -12,7 +14,19 @@ test_devices("functions that overflow inside stay finite", {
 
 test_devices("results at the edges are R's", placements = every_placement, {
   edges <- c(-Inf, -2, -1, -0.5, 0, 0.5, 1, 2, 3, Inf, NaN)
-  for (name in c("exp", "expm1", "log", "log1p", "sqrt", "abs", "sign", "tanh", "sin", "cos", "lgamma")) {
+  for (name in c(
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "sqrt",
+    "abs",
+    "sign",
+    "tanh",
+    "sin",
+    "cos",
+    "lgamma"
+  )) {
     fn <- match.fun(name)
     expect_close(fn(ag_tensor(edges)), suppressWarnings(fn(edges)), label = name)
   }
@@ -44,7 +58,13 @@ test_devices("f32 functions are accurate in relative terms over their whole rang
   sizes <- rounded(10^seq(-30, 30, length.out = 601))
   small <- c(-1, 1) %o% sizes[sizes < 80]
   relative <- function(fn, x, reference = fn, tolerance = 2e-6) {
-    expect_close(fn(ag_tensor(x)), array(reference(x), dim(ag_tensor(x))), tolerance, floor = 0, label = deparse1(substitute(fn)))
+    expect_close(
+      fn(ag_tensor(x)),
+      array(reference(x), dim(ag_tensor(x))),
+      tolerance,
+      floor = 0,
+      label = deparse1(substitute(fn))
+    )
   }
   relative(log, c(sizes, rounded(1 + (-50:50) / 1e4)))
   relative(log1p, c(sizes, -sizes[sizes < 1]))
@@ -71,7 +91,11 @@ test_devices("gradients at kinks and ties follow PyTorch", {
 test_devices("shapes that do not broadcast are shown", {
   expect_refusal(ag_mul(normal(3, 4), normal(2, 4)), "shape", "`A` is 3 x 4 and `B` is 2 x 4")
   expect_refusal(ag_tensor(1:4) + 1:2, "shape", "4 x 1.*2 x 1")
-  expect_refusal(ag_where(normal(1, 3), normal(2, 1), normal(3, 1)), "shape", "`A` is 2 x 1 and `B` is 3 x 1")
+  expect_refusal(
+    ag_where(normal(1, 3), normal(2, 1), normal(3, 1)),
+    "shape",
+    "`A` is 2 x 1 and `B` is 3 x 1"
+  )
   expect_refusal(ag_add("a", 1), "type", "`A`")
   expect_refusal(ag_clamp(1, 2, 1), "value")
   expect_close(ag_add(1, 2), 3)

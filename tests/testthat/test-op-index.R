@@ -1,12 +1,17 @@
 test_devices("random selections and replacements match base R", {
-  random_index <- function(n) switch(sample(4, 1), sample(n, 3, TRUE), -sample(n, 1), runif(n) < 0.5, seq_len(n))
+  random_index <- function(n) {
+    switch(sample(4, 1), sample(n, 3, TRUE), -sample(n, 1), runif(n) < 0.5, seq_len(n))
+  }
   for (trial in 1:25) {
     x <- normal(4, 5, 3)
     index <- lapply(dim(x), random_index)
     expected <- do.call(`[`, c(list(x), index, drop = FALSE))
     expect_identical(do.call(`[`, c(list(ag_tensor(x)), index))$data, expected)
     value <- list(value = normal(dim(expected)))
-    expect_identical(do.call(`[<-`, c(list(ag_tensor(x)), index, value))$data, do.call(`[<-`, c(list(x), index, value)))
+    expect_identical(
+      do.call(`[<-`, c(list(ag_tensor(x)), index, value))$data,
+      do.call(`[<-`, c(list(x), index, value))
+    )
   }
 })
 

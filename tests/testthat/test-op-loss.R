@@ -41,7 +41,10 @@ test_devices("a factor is right with either base, and a level can be ignored", {
   losses <- class_losses(logits, c(3, 1, 2))
   for (base in 0:1) {
     expect_close(ag_softmax_cross_entropy_loss(logits, ag_tensor(classes), base), mean(losses))
-    expect_close(ag_softmax_cross_entropy_loss(logits, classes, base, ignore = base), mean(losses[-2]))
+    expect_close(
+      ag_softmax_cross_entropy_loss(logits, classes, base, ignore = base),
+      mean(losses[-2])
+    )
   }
   expect_close(ag_softmax_cross_entropy_loss(logits, classes, ignore = "c"), mean(losses[-1]))
 })

@@ -1,5 +1,7 @@
 # Small whole numbers make every sum exact, so a product must be right to the bit.
-small_whole <- function(rows, columns) matrix(sample(-3:3, rows * columns, replace = TRUE), rows, columns)
+small_whole <- function(rows, columns) {
+  matrix(sample(-3:3, rows * columns, replace = TRUE), rows, columns)
+}
 
 expect_exact_products <- function(m, k, n) {
   a <- small_whole(m, k)
@@ -7,22 +9,44 @@ expect_exact_products <- function(m, k, n) {
   expected <- a %*% b
   forms_of <- function(x) list(ag_tensor(x), t(ag_tensor(t(x))))
   for (left in forms_of(a)) {
-    for (right in forms_of(b)) expect_close(ag_matmul(left, right), expected, 0, label = paste(m, k, n))
+    for (right in forms_of(b)) {
+      expect_close(ag_matmul(left, right), expected, 0, label = paste(m, k, n))
+    }
   }
   bias <- small_whole(m, 1)
-  expect_close(affine(ag_tensor(a), b, bias, "relu"), pmax(expected + c(bias), 0), 0, label = paste("layer", m, k, n))
+  expect_close(
+    affine(ag_tensor(a), b, bias, "relu"),
+    pmax(expected + c(bias), 0),
+    0,
+    label = paste("layer", m, k, n)
+  )
 }
 
-test_devices("products are exact in all four forms, whichever kernel runs", placements = every_placement, {
-  sizes <- list(
-    c(129, 517, 101), c(384, 20, 388), c(771, 35, 769), c(772, 36, 768), c(8, 4100, 5), c(68, 2200, 300),
-    c(1, 5000, 1), c(2049, 17, 2051), c(2048, 36, 2052)
-  )
-  for (size in sizes) expect_exact_products(size[[1]], size[[2]], size[[3]])
-})
+test_devices(
+  "products are exact in all four forms, whichever kernel runs",
+  placements = every_placement,
+  {
+    sizes <- list(
+      c(129, 517, 101),
+      c(384, 20, 388),
+      c(771, 35, 769),
+      c(772, 36, 768),
+      c(8, 4100, 5),
+      c(68, 2200, 300),
+      c(1, 5000, 1),
+      c(2049, 17, 2051),
+      c(2048, 36, 2052)
+    )
+    for (size in sizes) {
+      expect_exact_products(size[[1]], size[[2]], size[[3]])
+    }
+  }
+)
 
 test_devices("products of random sizes are exact", placements = every_placement, {
-  for (trial in 1:12) expect_exact_products(sample(90, 1), sample(90, 1), sample(90, 1))
+  for (trial in 1:12) {
+    expect_exact_products(sample(90, 1), sample(90, 1), sample(90, 1))
+  }
 })
 
 test_that("the other instruction sets multiply large operands rightly", {
@@ -46,7 +70,9 @@ test_devices("f32 operands are not rounded to half precision", {
 })
 
 test_devices("what freed memory held does not leak into a product", {
-  for (size in c(3 * 33, 33 * 5, 15, 4096)) ag_free(ag_zeros(size) + NaN)
+  for (size in c(3 * 33, 33 * 5, 15, 4096)) {
+    ag_free(ag_zeros(size) + NaN)
+  }
   expect_close(ag_matmul(ag_ones(c(3, 33)), ag_ones(c(33, 5))), matrix(33, 3, 5), 0)
   framed <- ag_tensor(cbind(rbind(matrix(1, 5, 6), NaN), Inf))[1:5, 1:6]
   expect_close(ag_matmul(framed, t(framed)), matrix(6, 5, 5), 0)
@@ -77,7 +103,10 @@ test_that("results do not depend on the number of threads", {
   compute <- function(threads) {
     previous <- ag_threads(threads)
     on.exit(ag_threads(previous))
-    lapply(list(ag_matmul(a, t(a)), sum(a), ag_sum(a, 1), ag_softmax(a), tanh(a), a[300:1, ]), as.array)
+    lapply(
+      list(ag_matmul(a, t(a)), sum(a), ag_sum(a, 1), ag_softmax(a), tanh(a), a[300:1, ]),
+      as.array
+    )
   }
   expect_identical(compute(2), compute(1))
   skip_on_cran()

@@ -1,6 +1,8 @@
 test_devices("no element is left out of a reduction", placements = every_placement, {
   expect_identical(as.numeric(ag_mean(matrix(1:6, 2))), 3.5)
-  for (n in c(7, 9, 31, 33, 65, 257, 4099)) expect_close(ag_sum(seq_len(n)), n * (n + 1) / 2, 0)
+  for (n in c(7, 9, 31, 33, 65, 257, 4099)) {
+    expect_close(ag_sum(seq_len(n)), n * (n + 1) / 2, 0)
+  }
   for (n in c(100003, 262144)) {
     x <- matrix(sample(0:9, 3 * n, replace = TRUE), 3)
     expect_close(ag_sum(x), sum(x), 0)
@@ -28,7 +30,10 @@ test_devices("empty reductions give what R does", {
 })
 
 test_devices("infinite scores are handled", {
-  expect_close(ag_logsumexp(cbind(c(-Inf, -Inf), c(Inf, 0), c(1000, 1000)), along = 1), c(-Inf, Inf, 1000 + log(2)))
+  expect_close(
+    ag_logsumexp(cbind(c(-Inf, -Inf), c(Inf, 0), c(1000, 1000)), along = 1),
+    c(-Inf, Inf, 1000 + log(2))
+  )
   expect_close(ag_softmax(c(-Inf, 0, 0)), c(0, 0.5, 0.5))
   expect_close(ag_argmax(c(-Inf, -Inf)), 1)
 })

@@ -1,9 +1,15 @@
 cases <- op_cases()
 
 for (family in names(cases)) {
-  test_devices(sprintf("%s ops match base R in value and gradient", family), placements = every_placement, {
-    for (i in seq_along(cases[[family]])) check_op_case(cases[[family]][[i]], paste(family, i))
-  })
+  test_devices(
+    sprintf("%s ops match base R in value and gradient", family),
+    placements = every_placement,
+    {
+      for (i in seq_along(cases[[family]])) {
+        check_op_case(cases[[family]][[i]], paste(family, i))
+      }
+    }
+  )
 }
 
 test_that("every instruction set gives the right results", {
@@ -13,17 +19,43 @@ test_that("every instruction set gives the right results", {
     .Call(C_choose_kernels, isa)
     for (dtype in c("f32", "f64")) {
       local_defaults("cpu", dtype)
-      for (case in do.call(c, cases)) check_op_case(case, paste(isa, dtype))
+      for (case in do.call(c, cases)) {
+        check_op_case(case, paste(isa, dtype))
+      }
     }
   }
 })
 
 test_that("every exported op has a case", {
   not_ops <- c(
-    "ag_device", "ag_dtype", "ag_default_device", "ag_default_dtype", "ag_gpu_available", "ag_devices",
-    "ag_device_info", "ag_synchronize", "ag_memory_stats", "ag_perf_stats", "ag_free", "ag_empty_cache",
-    "ag_threads", "ag_param", "ag_to_device", "ag_no_grad", "ag_gradcheck", "ag_zeros", "ag_ones",
-    "ag_rand", "ag_randn", "ag_sequential", "ag_module", "ag_train", "ag_eval", "ag_dataloader", "ag_compile", "ag_plans"
+    "ag_device",
+    "ag_dtype",
+    "ag_default_device",
+    "ag_default_dtype",
+    "ag_gpu_available",
+    "ag_devices",
+    "ag_device_info",
+    "ag_synchronize",
+    "ag_memory_stats",
+    "ag_perf_stats",
+    "ag_free",
+    "ag_empty_cache",
+    "ag_threads",
+    "ag_param",
+    "ag_to_device",
+    "ag_no_grad",
+    "ag_gradcheck",
+    "ag_zeros",
+    "ag_ones",
+    "ag_rand",
+    "ag_randn",
+    "ag_sequential",
+    "ag_module",
+    "ag_train",
+    "ag_eval",
+    "ag_dataloader",
+    "ag_compile",
+    "ag_plans"
   )
   used <- unlist(lapply(do.call(c, cases), function(case) all.names(body(case$op))))
   exported <- grep("^ag_", getNamespaceExports("vulkgrad"), value = TRUE)
@@ -33,9 +65,16 @@ test_that("every exported op has a case", {
 test_that("every elementwise formula has a case", {
   seen <- new.env()
   note <- function(op) assign(deparse1(op$value), TRUE, seen)
-  suppressMessages(trace("apply_op", bquote(.(note)(op)), where = asNamespace("vulkgrad"), print = FALSE))
+  suppressMessages(trace(
+    "apply_op",
+    bquote(.(note)(op)),
+    where = asNamespace("vulkgrad"),
+    print = FALSE
+  ))
   withr::defer(suppressMessages(untrace("apply_op", where = asNamespace("vulkgrad"))))
-  for (case in do.call(c, cases)) do.call(case$op, lapply(case$inputs, ag_tensor))
+  for (case in do.call(c, cases)) {
+    do.call(case$op, lapply(case$inputs, ag_tensor))
+  }
   formulas <- vapply(c(operators, ops), function(op) deparse1(op$value), "")
   expect_identical(names(formulas)[!formulas %in% ls(seen, all.names = TRUE)], character())
 })
@@ -57,6 +96,10 @@ test_devices("random views of random shapes broadcast and reduce as in base R", 
     expected <- broadcasting(`*`)(aperm(a, perm), b)
     product <- aperm(ag_tensor(a), perm) * b
     expect_close(product, expected)
-    expect_close(ag_sum(product, along = along), reduce_along(expected, along, sum), floor = sqrt(sum(expected^2)))
+    expect_close(
+      ag_sum(product, along = along),
+      reduce_along(expected, along, sum),
+      floor = sqrt(sum(expected^2))
+    )
   }
 })

@@ -9,7 +9,9 @@ reference_steps <- function(value, gradients, kind, lr, decay, momentum = 0) {
     }
     first <- 0.9 * first + 0.1 * g
     second <- 0.999 * second + 0.001 * g^2
-    if (kind == "adamw") value <- value * (1 - lr * decay)
+    if (kind == "adamw") {
+      value <- value * (1 - lr * decay)
+    }
     value <- value - lr * (first / (1 - 0.9^t)) / (sqrt(second / (1 - 0.999^t)) + 1e-8)
   }
   value
@@ -21,13 +23,26 @@ test_devices("optimizers follow their formulas", placements = every_placement, {
     start <- lapply(sizes, normal, 1)
     gradients <- lapply(sizes, function(n) replicate(4, normal(n, 1), simplify = FALSE))
     params <- lapply(start, ag_param)
-    optimizer <- do.call(paste0("optimizer_", setup[[1]]), c(list(params, 0.05, weight_decay = 0.1), setup[-1]))
+    optimizer <- do.call(
+      paste0("optimizer_", setup[[1]]),
+      c(list(params, 0.05, weight_decay = 0.1), setup[-1])
+    )
     for (t in 1:4) {
-      for (i in seq_along(params)) params[[i]]$grad <- gradients[[i]][[t]]
+      for (i in seq_along(params)) {
+        params[[i]]$grad <- gradients[[i]][[t]]
+      }
       optimizer$step()
     }
-    expected <- Map(function(p, g) do.call(reference_steps, c(list(p, g), setup, lr = 0.05, decay = 0.1)), start, gradients)
-    expect_close(unlist(lapply(params, as.numeric)), unlist(expected), if (dtype == "f64") 1e-12 else 1e-4)
+    expected <- Map(
+      function(p, g) do.call(reference_steps, c(list(p, g), setup, lr = 0.05, decay = 0.1)),
+      start,
+      gradients
+    )
+    expect_close(
+      unlist(lapply(params, as.numeric)),
+      unlist(expected),
+      if (dtype == "f64") 1e-12 else 1e-4
+    )
   }
 })
 
@@ -46,7 +61,11 @@ test_devices("each distinct parameter is updated once", {
   a <- ag_linear(1, 1)
   b <- ag_linear(1, 1)
   unused <- ag_param(7)
-  for (params in list(unname(c(a$parameters(), b$parameters())), c(a$parameters(), b$parameters(), a$parameters()), list(a, list(b, unused)))) {
+  for (params in list(
+    unname(c(a$parameters(), b$parameters())),
+    c(a$parameters(), b$parameters(), a$parameters()),
+    list(a, list(b, unused))
+  )) {
     before <- c(a$b$data, b$b$data)
     optimizer <- optimizer_sgd(params, lr = 1)
     optimizer$step(backward(with_grad_tape(a$b + 2 * b$b)))
@@ -104,10 +123,13 @@ test_that("schedulers give their documented rates", {
     optimizer <- optimizer_sgd(list(ag_param(1)), lr = 1)
     scheduler <- make(optimizer, ...)
     expect_output(print(scheduler), class(scheduler)[[1]])
-    c(optimizer$lr, replicate(6, {
-      expect_identical(expect_invisible(scheduler$step()), scheduler$get_lr())
-      optimizer$lr
-    }))
+    c(
+      optimizer$lr,
+      replicate(6, {
+        expect_identical(expect_invisible(scheduler$step()), scheduler$get_lr())
+        optimizer$lr
+      })
+    )
   }
   wave <- function(phase) (1 + cos(pi * phase)) / 2
   expect_equal(rates(lr_scheduler_step, 2, 0.5), 2^-c(0, 0, 1, 1, 2, 2, 3))

@@ -4,12 +4,18 @@ test_devices("a saved model resumes in a process without a GPU", {
   train_step(model, optimizer, 0:4, c(1, 0, 1, 0, 0))
   path <- withr::local_tempfile()
   saveRDS(list(model = model, optimizer = optimizer), path)
-  there <- in_new_process(env = no_driver, bquote({
-    saved <- readRDS(.(path))
-    loss <- vulkgrad::with_grad_tape(vulkgrad::ag_mse_loss(saved$model$forward(0:4), c(1, 0, 1, 0, 0)))
-    saved$optimizer$step(vulkgrad::backward(loss))
-    list(loss$device, vulkgrad::ag_eval(saved$model)$forward(0:4)$data)
-  }))
+  there <- in_new_process(
+    env = no_driver,
+    bquote({
+      saved <- readRDS(.(path))
+      loss <- vulkgrad::with_grad_tape(vulkgrad::ag_mse_loss(
+        saved$model$forward(0:4),
+        c(1, 0, 1, 0, 0)
+      ))
+      saved$optimizer$step(vulkgrad::backward(loss))
+      list(loss$device, vulkgrad::ag_eval(saved$model)$forward(0:4)$data)
+    })
+  )
   train_step(model, optimizer, 0:4, c(1, 0, 1, 0, 0))
   expect_identical(there[[1]], "cpu")
   expect_close(ag_eval(model)$forward(0:4), there[[2]], 1e-4)
@@ -21,7 +27,9 @@ test_devices("a copy keeps everything but its id", {
   backward(loss)
   copy <- unserialize(serialize(list(w, w, t(w), loss, ag_tensor(factor("z"))), NULL))
   expect_identical(copy[[1]], copy[[2]])
-  for (name in c("data", "grad", "device", "dtype", "requires_grad")) expect_identical(copy[[1]][[name]], w[[name]])
+  for (name in c("data", "grad", "device", "dtype", "requires_grad")) {
+    expect_identical(copy[[1]][[name]], w[[name]])
+  }
   expect_false(copy[[1]]$id == w$id)
   expect_close(copy[[3]], t(w))
   expect_refusal(backward(copy[[4]]), "value", "not recorded")

@@ -2,9 +2,18 @@ test_devices("a tensor holds what it was given", {
   data <- array(as.numeric(1:24), 2:4, dimnames = list(c("a", "b"), NULL, NULL))
   x <- ag_tensor(data)
   expect_identical(x$data, data)
-  expect_identical(list(x$device, x$dtype, x$requires_grad, x$grad), list(device, "f32", FALSE, NULL))
-  expect_identical(list(dim(x), length(x), as.numeric(x), x[["data"]]), list(2:4, 24L, c(data), data))
-  expect_identical(ag_tensor(c(u = 1, v = 2))$data, matrix(c(1, 2), dimnames = list(c("u", "v"), NULL)))
+  expect_identical(
+    list(x$device, x$dtype, x$requires_grad, x$grad),
+    list(device, "f32", FALSE, NULL)
+  )
+  expect_identical(
+    list(dim(x), length(x), as.numeric(x), x[["data"]]),
+    list(2:4, 24L, c(data), data)
+  )
+  expect_identical(
+    ag_tensor(c(u = 1, v = 2))$data,
+    matrix(c(1, 2), dimnames = list(c("u", "v"), NULL))
+  )
   expect_false(x$id == ag_tensor(1)$id)
   large <- normal(1100, 2000)
   expect_identical(ag_tensor(large)$data, large)
@@ -39,7 +48,9 @@ test_devices("assigning $data changes the tensor and nothing taken from it", {
   earlier <- list(x$data, t(x), ag_detach(x))
   x$data[1, 1] <- 9
   expect_close(alias, matrix(c(9, 2:4), 2))
-  for (value in earlier) expect_close(value[1, 1], 1)
+  for (value in earlier) {
+    expect_close(value[1, 1], 1)
+  }
   expect_identical(x$device, device)
   expect_refusal(x$data <- "a", "type")
   expect_refusal(x$device <- "cpu", "value")
@@ -60,7 +71,9 @@ test_devices("a freed tensor is an error to use, and its views live on", {
 })
 
 test_devices("bad data is refused", {
-  for (data in list("a", NULL, list(1), sum, 1i, iris, as.raw(1))) expect_refusal(ag_tensor(data), "type", "`data`")
+  for (data in list("a", NULL, list(1), sum, 1i, iris, as.raw(1))) {
+    expect_refusal(ag_tensor(data), "type", "`data`")
+  }
   expect_refusal(ag_tensor(array(0, rep(1, 7))), "shape")
   expect_refusal(ag_tensor(1, dtype = "f8"), "value")
   expect_refusal(ag_param(1, dtype = "i32"), "type")
@@ -72,7 +85,10 @@ test_devices("bad data is refused", {
 
 test_devices("tensors print and compare", {
   x <- ag_param(array(1:400, c(10, 10, 4)))
-  expect_output(print(x), sprintf("ag_tensor 10 x 10 x 4, f32, %s, requires_grad = TRUE.*56.*364 more", device))
+  expect_output(
+    print(x),
+    sprintf("ag_tensor 10 x 10 x 4, f32, %s, requires_grad = TRUE.*56.*364 more", device)
+  )
   expect_output(str(list(x = x)), "ag_tensor 10 x 10 x 4.* 1 2 3 4 5 ...")
   expect_output(print(ag_zeros(c(2, 2, 0))), "2 x 2 x 0")
   expect_true(all.equal(x, ag_detach(x)))
@@ -82,11 +98,16 @@ test_devices("tensors print and compare", {
 
 test_that("Philox matches its published test vector", {
   words <- c(0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8)
-  expect_identical(c(.Call(C_uniform, 4, "cpu", "f64", c(0L, 0L))$data), (words %/% 512 + 0.5) / 2^23)
+  expect_identical(
+    c(.Call(C_uniform, 4, "cpu", "f64", c(0L, 0L))$data),
+    (words %/% 512 + 0.5) / 2^23
+  )
 })
 
 test_devices("random tensors follow the seed and their distributions", {
-  draw <- function(device) withr::with_seed(3, list(ag_rand(c(101, 99), device)$data, ag_randn(9999, device)$data))
+  draw <- function(device) {
+    withr::with_seed(3, list(ag_rand(c(101, 99), device)$data, ag_randn(9999, device)$data))
+  }
   here <- draw(device)
   expect_identical(here, draw(device))
   expect_identical(here[[1]], draw("cpu")[[1]])

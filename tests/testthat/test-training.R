@@ -2,14 +2,18 @@ small_job <- function() {
   x <- normal(6, 96)
   model <- ag_sequential(ag_linear(6, 16, "relu"), ag_dropout(0.1), ag_linear(16, 2))
   list(
-    x = x, model = model, optimizer = optimizer_adam(model$parameters(), 0.03),
+    x = x,
+    model = model,
+    optimizer = optimizer_adam(model$parameters(), 0.03),
     loader = ag_dataloader(x, as.integer(x[1, ] > x[2, ]), 32)
   )
 }
 
 run_epochs <- function(job, epochs) {
   for (epoch in seq_len(epochs)) {
-    for (batch in job$loader$epoch()) train_step(job$model, job$optimizer, batch$x, batch$y, ag_softmax_cross_entropy_loss)
+    for (batch in job$loader$epoch()) {
+      train_step(job$model, job$optimizer, batch$x, batch$y, ag_softmax_cross_entropy_loss)
+    }
   }
   weights_of(job$model)
 }
@@ -36,7 +40,9 @@ test_that("a GPU training step moves no bytes to the host", {
   ag_perf_stats(reset = TRUE)
   run_epochs(job, 0)
   expect_identical(ag_perf_stats(reset = TRUE)$bytes_from_device, 4 * (6 * 16 + 16 + 16 * 2 + 2))
-  for (batch in job$loader$epoch()) train_step(job$model, job$optimizer, batch$x, batch$y, ag_softmax_cross_entropy_loss)
+  for (batch in job$loader$epoch()) {
+    train_step(job$model, job$optimizer, batch$x, batch$y, ag_softmax_cross_entropy_loss)
+  }
   stats <- ag_perf_stats()
   expect_identical(stats$bytes_from_device, 0)
   expect_gt(stats$kernel_launches, 5 * stats$submissions)
@@ -47,7 +53,9 @@ test_devices("memory that R cannot see stays bounded without gc()", {
   skip_on_cran()
   ag_empty_cache()
   before <- ag_memory_stats()$used
-  for (i in seq_len(if (device == "gpu" && has_real_gpu) 2000 else 60)) x <- ag_zeros(2^24)
+  for (i in seq_len(if (device == "gpu" && has_real_gpu) 2000 else 60)) {
+    x <- ag_zeros(2^24)
+  }
   expect_lt(ag_memory_stats()$peak - before, 24 * 2^26)
   rm(x)
   ag_empty_cache()

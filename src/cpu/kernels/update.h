@@ -32,13 +32,17 @@ FUNCTION void update_vector(const update_operands *u, int moments, int64_t i, in
   store_some(u->next[0] + i, FMA(K(-s[VG_STEP_SIZE]), direction, value * s[VG_SHRINK]), count);
 }
 
-FUNCTION void update_loop(update_operands u, int moments, int64_t begin, int64_t end) {
-  int64_t i = begin;
-  for (; i + LANES <= end; i += LANES) update_vector(&u, moments, i, LANES);
-  if (i < end) update_vector(&u, moments, i, end - i);
+FUNCTION void update_loop(update_operands u, int moments, int64_t first, int64_t length,
+                          int64_t runs, int64_t stride) {
+  for (; runs > 0; runs--, first += stride) {
+    int64_t i = first, end = first + length;
+    for (; i + LANES <= end; i += LANES) update_vector(&u, moments, i, LANES);
+    if (i < end) update_vector(&u, moments, i, end - i);
+  }
 }
 
-KERNEL void update_range(const vg_node *node, int parameter, int64_t begin, int64_t end) {
+KERNEL void update_range(const vg_node *node, int parameter, int64_t first, int64_t length,
+                         int64_t runs, int64_t stride) {
   vg_update_entry entry = vg_update_entry_at(node, parameter);
   const vg_tensor *settings = vg_update_settings(node);
   update_operands u = {.gradient = vg_host_data(entry.gradient), .scale = 1};
@@ -49,9 +53,9 @@ KERNEL void update_range(const vg_node *node, int parameter, int64_t begin, int6
   memcpy(u.setting, vg_host_data(settings), sizeof u.setting);
   if (node->update.scaled) u.scale = *(const real *)vg_host_data(settings + 1);
   switch (node->update.moments) {
-  case 0: update_loop(u, 0, begin, end); break;
-  case 1: update_loop(u, 1, begin, end); break;
-  default: update_loop(u, 2, begin, end);
+  case 0: update_loop(u, 0, first, length, runs, stride); break;
+  case 1: update_loop(u, 1, first, length, runs, stride); break;
+  default: update_loop(u, 2, first, length, runs, stride);
   }
 }
 
