@@ -24,7 +24,7 @@ backward <- function(loss, retain = FALSE) {
   invisible(differentiate(loss, retain, TRUE))
 }
 
-# Walks the tape back from the loss. An entry is a parameter, or an op's rule, saved values and needs.
+# Walks the tape back from the loss. An entry is a parameter, or an op's rule and its arguments.
 differentiate <- function(loss, retain, add_to_grad) {
   walk <- .Call(C_start_walk, loss, retain)
   outer <- state$tape

@@ -44,14 +44,14 @@ give_up <- function(recorder, reason) recorder$obstacle <- recorder$obstacle %||
 random_state <- function() globalenv()$.Random.seed
 
 check_generator <- function(recorder) {
-  if (identical(random_state(), recorder$seed) && !recorder$sets_seed) {
+  if (identical(random_state(), recorder$seed)) {
     return()
   }
   abort(
     "compile",
     paste(
-      "R's random number generator was used while ag_compile() was recording, and a replay could not",
-      "repeat that. Use ag_rand() or ag_randn(), or draw outside and pass the numbers in."
+      "R's random number generator was used while ag_compile() was recording, and a replay",
+      "could not repeat that. Use ag_rand() or ag_randn(), or draw outside and pass the numbers in."
     )
   )
 }
@@ -120,7 +120,7 @@ effects_of <- function(recorder) {
     }
   }
   lapply(changed(recorder$watches), function(watch) {
-    home <- if (watch[[3L]] == scopes$field) {
+    home <- if (watch[[3L]] != scopes$variable) {
       watch[[1L]]
     } else {
       home_of(as.character(watch[[2L]]), watch[[1L]])

@@ -7,10 +7,15 @@ argument_kind <- function(x) {
   if (is.list(x)) {
     return(if (is.object(x) || is.array(x) || is.pairlist(x)) "fixed" else "list")
   }
-  is_data <- is.factor(x) ||
-    ((is.numeric(x) || is.logical(x)) && is.array(x)) ||
-    (is.numeric(x) && length(x) > 1L)
-  if (is_data) "array" else "fixed"
+  if (is_input_array(x)) "array" else "fixed"
+}
+
+is_input_array <- function(x) {
+  if (is.numeric(x)) {
+    is.array(x) || length(x) > 1L
+  } else {
+    is.factor(x) || (is.logical(x) && is.array(x))
+  }
 }
 
 pattern_of <- function(x) {

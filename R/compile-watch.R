@@ -6,6 +6,25 @@ scopes <- list(field = 0L, variable = 1L, fn = 2L)
 # Replays read or advance these themselves, so a change is no reason to record again.
 live_fields <- list(ag_optimizer = c("lr", "t"), lr_scheduler = "calls")
 
+syntax <- c(
+  "{",
+  "(",
+  "<-",
+  "<<-",
+  "=",
+  "$",
+  "[",
+  "[[",
+  "::",
+  "if",
+  "for",
+  "function",
+  "+",
+  "-",
+  "*",
+  "/"
+)
+
 constant_fields <- c(".format", ".shown", ".members", ".buffers")
 
 new_recorder <- function(fn, arguments) {
@@ -21,7 +40,7 @@ new_recorder <- function(fn, arguments) {
       assigned_fields = character(),
       optimizer_fields = character(),
       computes_fields = FALSE,
-      sets_seed = FALSE,
+
       seed = random_state()
     )
   )
@@ -78,7 +97,7 @@ watch_value <- function(recorder, value) {
     return()
   }
   if (
-    !(is.function(value) || is.environment(value)) ||
+    !typeof(value) %in% c("closure", "environment") ||
       is_ag_tensor(value) ||
       is_known(recorder, value)
   ) {
@@ -95,9 +114,9 @@ watch_value <- function(recorder, value) {
 }
 
 # The environment that holds a variable, or NULL.
-home_of <- function(name, environment, mode = "any") {
+home_of <- function(name, environment) {
   while (!identical(environment, emptyenv())) {
-    if (exists(name, environment, mode = mode, inherits = FALSE)) {
+    if (exists(name, environment, inherits = FALSE)) {
       return(environment)
     }
     environment <- parent.env(environment)
@@ -105,15 +124,20 @@ home_of <- function(name, environment, mode = "any") {
   NULL
 }
 
-is_package_function <- function(name, environment) {
-  home <- tryCatch(home_of(name, environment, "function"), error = function(unused) NULL)
-  !is.null(home) &&
-    (isNamespace(home) || grepl("^(base$|package:|imports:)", environmentName(home)))
+# Packages' functions do not change, but one of the user's may come to hide them.
+watch_called <- function(recorder, name, environment) {
+  while (!identical(environment, emptyenv()) && !isNamespace(environment)) {
+    watch_value(recorder, add_watch(recorder, environment, name, scopes$fn))
+    if (identical(environment, globalenv())) {
+      return()
+    }
+    environment <- parent.env(environment)
+  }
 }
 
 watch_function <- function(recorder, fn) {
   home <- environment(fn)
-  if (is.null(home) || isNamespace(home) || identical(home, emptyenv())) {
+  if (isNamespace(home) || identical(home, emptyenv())) {
     return()
   }
   # Our own methods only pass on the object that they belong to.
@@ -121,23 +145,21 @@ watch_function <- function(recorder, fn) {
     return(watch_value(recorder, home$self))
   }
   code <- scan_function(fn)
-  recorder$sets_seed <- recorder$sets_seed || "set.seed" %in% code$functions
+  if ("set.seed" %in% code$functions) {
+    give_up(recorder, "it calls set.seed()")
+  }
   recorder$fields <- union(recorder$fields, code$fields)
   recorder$assigned_fields <- union(recorder$assigned_fields, code$assigned_fields)
-  recorder$computes_fields <- recorder$computes_fields ||
-    code$computes_fields ||
-    "with" %in% code$functions
-  for (name in code$assigned) {
-    add_watch(recorder, home, name, scopes$variable, "targets")
-  }
+  recorder$computes_fields <- any(
+    recorder$computes_fields,
+    code$computes_fields,
+    code$functions == "with"
+  )
+  lapply(code$assigned, function(name) add_watch(recorder, home, name, scopes$variable, "targets"))
   for (name in grep("^\\.\\.([.0-9]+)$", code$variables, value = TRUE, invert = TRUE)) {
     watch_value(recorder, add_watch(recorder, home, name, scopes$variable))
   }
-  for (name in code$functions) {
-    if (!is_package_function(name, home)) {
-      watch_value(recorder, add_watch(recorder, home, name, scopes$fn))
-    }
-  }
+  lapply(setdiff(code$functions, syntax), function(name) watch_called(recorder, name, home))
   note_optimizer_fields(recorder, c(code$fields, code$assigned_fields), home)
 }
 
@@ -153,40 +175,35 @@ note_optimizer_fields <- function(recorder, fields, home) {
   }
 }
 
-# Our own objects are watched whole; of a user's environment, the fields that the code names.
 watch_fields <- function(recorder, environment) {
-  present <- names(environment)
-  ours <- ".format" %in% present
-  whole <- ours ||
-    is_layer(environment) ||
-    (recorder$computes_fields && !identical(environment, globalenv()))
+  ours <- ".format" %in% names(environment)
   live <- unlist(live_fields[intersect(class(environment), names(live_fields))])
-  names <- if (whole) setdiff(present, constant_fields) else character()
-  if (!ours || inherits(environment, "ag_module")) {
-    names <- union(names, recorder$fields)
-  }
-  if (!ours) {
-    names <- union(setdiff(names, recorder$assigned_fields), recorder$fields)
-  }
+  names <- if (ours) own_fields(recorder, environment) else user_fields(recorder, environment)
   for (name in setdiff(names, setdiff(live, recorder$optimizer_fields))) {
-    if (
-      name %in%
-        present &&
-        bindingIsActive(name, environment) &&
-        (ours || is_gradient_binding(name, environment))
-    ) {
+    active <- exists(name, environment, inherits = FALSE) && bindingIsActive(name, environment)
+    # Our active bindings read tensors, which a plan follows by itself.
+    if (active && (ours || is_gradient_binding(name, environment))) {
       next
     }
     watch_value(recorder, add_watch(recorder, environment, name, scopes$field))
   }
-  for (name in setdiff(recorder$assigned_fields, c(live, if (ours) present))) {
+  for (name in setdiff(recorder$assigned_fields, if (ours) names(environment))) {
     add_watch(recorder, environment, name, scopes$field, "targets")
   }
+}
+
+# All of them, and for a module those that its code looks for.
+own_fields <- function(recorder, object) {
+  union(setdiff(names(object), constant_fields), if (inherits(object, "ag_module")) recorder$fields)
+}
+
+# Those that the code names, or all if it may reach them in other ways.
+user_fields <- function(recorder, environment) {
+  whole <- is_layer(environment) ||
+    (recorder$computes_fields && !identical(environment, globalenv()))
+  union(if (whole) setdiff(names(environment), recorder$assigned_fields), recorder$fields)
 }
 
 is_gradient_binding <- function(name, environment) {
   !is.null(attr(activeBindingFunction(name, environment), "cell"))
 }
-
-# Whether the code being recorded reads or assigns an optimizer's rate itself.
-names_learning_rate <- function() "lr" %in% state$recorder$optimizer_fields

@@ -2,7 +2,8 @@
 #'
 #' Returns a function with the results of `fn`, and its effects on tensors, optimizers and layers.
 #' The first call runs `fn` and records its operations, tape, [backward()] and optimizer included.
-#' Later calls replay that plan from C, with its kernels fused, and give the same bits.
+#' Later calls replay that plan from C, with its kernels fused, and give the same bits. A call's
+#' arguments are all evaluated before it starts.
 #'
 #' @section What a plan depends on:
 #' Tensors, arrays, factors and numeric vectors longer than one are **inputs**, also inside plain
@@ -140,7 +141,7 @@ note_recording <- function(cache, reason) {
   }
   cache$warned <- TRUE
   warn(
-    "This compiled function was recorded %d times in a row, because %s. See ?ag_compile for how to pass what changes as a tensor.",
+    "This function was recorded %d times in a row, because %s. See the limits in ?ag_compile.",
     cache$wasted,
     reason %||% "its arguments or outside variables keep changing"
   )

@@ -46,7 +46,7 @@ ag_dataloader <- function(
   if (any(counts != counts[[1]])) {
     abort(
       "shape",
-      "`x` has %d samples (it is %s) but `y` has %d (it is %s). Samples lie along the %s dimension.",
+      "`x` has %d samples (it is %s) but `y` has %d (it is %s), counting along the %s dimension.",
       counts[[1]],
       format_dim(dim_of(data$x)),
       counts[[2]],

@@ -1,7 +1,8 @@
 #' An embedding table
 #'
 #' Looks up one column of `$weight`, `[dim, vocab_size]`, for each id. The weights start uniform
-#' within `sqrt(1 / vocab_size)` of zero. An id that is out of range, fractional or `NA` is an error.
+#' within `sqrt(1 / vocab_size)` of zero. An id that is out of range, fractional or `NA` is an
+#' error.
 #'
 #' @param vocab_size The number of ids.
 #' @param dim The length of each one's vector.

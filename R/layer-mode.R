@@ -4,7 +4,8 @@
 #' batch norm do. Both are S3 generics, so a layer of your own class can have methods; on anything
 #' that holds no layer they do nothing.
 #'
-#' @param model A layer, a list or environment with `$forward` and `$parameters`, or a list of those.
+#' @param model A layer, a list or environment with `$forward` and `$parameters`, or a list of
+#'   those.
 #' @return The model, invisibly.
 #' @examples
 #' model <- ag_sequential(ag_linear(2, 2), ag_dropout(0.5))

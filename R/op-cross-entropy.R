@@ -93,7 +93,7 @@ check_id_shape <- function(given, extents) {
   }
   abort(
     "shape",
-    "`logits` is %s and `target` is %s, but it must have that shape, or one id for each of the %s positions.",
+    "`logits` is %s, but `target` is %s. Give it that shape, or one id for each of %s positions.",
     format_dim(extents),
     format_dim(given),
     format_dim(positions)

@@ -72,7 +72,7 @@ matching <- function(target, pred, name = "pred") {
   if (!is.null(levels_of(target))) {
     abort(
       "type",
-      "`target` is a factor, but this loss compares numbers. Convert it, or use ag_softmax_cross_entropy_loss()."
+      "`target` is a factor, but this loss takes numbers. Try ag_softmax_cross_entropy_loss()."
     )
   }
   if (same_extents(given, extents)) {

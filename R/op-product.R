@@ -58,7 +58,7 @@ affine_ops <- lapply(
   affine_op
 )
 
-# activation(W %*% x + b)
+# A dense layer's product, bias and activation.
 affine <- function(W, x, b, activation) {
   op <- affine_ops[[if (is.null(activation)) "none" else activation]]
   if (is.null(op)) {

@@ -4,8 +4,8 @@
 #' it. The peak of a cosine or a cycle is the optimizer's rate when the scheduler is made.
 #'
 #' * `lr_scheduler_step()` multiplies the rate by `gamma` at every `step_size`-th call.
-#' * `lr_scheduler_cosine()` sets, at call `k`, the rate at phase `t / T_max` of a half cosine, where
-#'   `t` is `min(k - 1, T_max - 1)`, or `(k - 1) %% T_max` with `restart`.
+#' * `lr_scheduler_cosine()` sets, at call `k`, the rate at phase `t / T_max` of a half cosine,
+#'   where `t` is `min(k - 1, T_max - 1)`, or `(k - 1) %% T_max` with `restart`.
 #' * `lr_scheduler_one_cycle()` rises in equal steps to the peak, then falls along a half cosine
 #'   towards zero. It sets the first rate at once, so call `$step()` after each optimizer step.
 #'
@@ -74,7 +74,7 @@ scheduler_rate <- function(self) self$optimizer$lr
 
 scheduler_step <- function(self) {
   watch_in_recording(self)
-  if (names_learning_rate()) {
+  if (any(c("lr", "calls") %in% state$recorder$optimizer_fields)) {
     give_up(state$recorder, "it both steps a scheduler and uses `$lr`")
   }
   invisible(at_each_run(as.call(list(advance_schedule, self))))

@@ -159,13 +159,16 @@ optimizer_step <- function(self, grads) {
 }
 
 # Replays read `$lr` and count `$t` themselves. The other settings are watched, and so fixed for a
-# plan; the rate is too if the recorded code names it.
+# plan; those two are as well if the recorded code names them.
 record_step <- function(self, slots, gradients) {
   watch_in_recording(self)
   if (!all(vapply(gradients, function(g) is.null(g) || is_ag_tensor(g), NA))) {
     give_up(state$recorder, "its gradients are R arrays")
   }
-  fixed <- mget(setdiff(setting_names(self), c("t", if (!names_learning_rate()) "lr")), self)
+  fixed <- mget(
+    setdiff(setting_names(self), setdiff(c("lr", "t"), state$recorder$optimizer_fields)),
+    self
+  )
   settings <- at_each_run(bquote(.Call(
     C_step_settings,
     .(self),

@@ -43,7 +43,8 @@ def training_step(name: str, **adam_options: bool) -> Job:
     if widths[-1] == 1:
         criterion, targets = nn.functional.mse_loss, torch.randn(batch, 1, device=DEVICE)
     else:
-        criterion, targets = nn.functional.cross_entropy, torch.randint(widths[-1], (batch,), device=DEVICE)
+        criterion = nn.functional.cross_entropy
+        targets = torch.randint(widths[-1], (batch,), device=DEVICE)
     adam = torch.optim.Adam(net.parameters(), **adam_options)
 
     def step() -> None:

@@ -34,7 +34,7 @@ if (!isTRUE(all(errors < 1e-4))) {
   stop("A result is wrong. Errors against f64: ", toString(errors), call. = FALSE)
 }
 
-# The two take turns and each keeps its best round, so that a busy spell of the machine hits neither.
+# The two take turns and each keeps its best round, so that a busy spell hits neither.
 theirs <- NULL
 ours <- Inf
 for (turn in seq_len(as.integer(Sys.getenv("ROUNDS", "3")))) {

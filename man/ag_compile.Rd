@@ -20,7 +20,8 @@ must run one after another, the \code{bytes} of its working memory, and its \cod
 \description{
 Returns a function with the results of \code{fn}, and its effects on tensors, optimizers and layers.
 The first call runs \code{fn} and records its operations, tape, \code{\link[=backward]{backward()}} and optimizer included.
-Later calls replay that plan from C, with its kernels fused, and give the same bits.
+Later calls replay that plan from C, with its kernels fused, and give the same bits. A call's
+arguments are all evaluated before it starts.
 }
 \section{What a plan depends on}{
 

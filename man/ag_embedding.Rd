@@ -21,7 +21,8 @@ A layer.
 }
 \description{
 Looks up one column of \verb{$weight}, \verb{[dim, vocab_size]}, for each id. The weights start uniform
-within \code{sqrt(1 / vocab_size)} of zero. An id that is out of range, fractional or \code{NA} is an error.
+within \code{sqrt(1 / vocab_size)} of zero. An id that is out of range, fractional or \code{NA} is an
+error.
 }
 \examples{
 table <- ag_embedding(10, 3)

@@ -10,7 +10,8 @@ ag_train(model)
 ag_eval(model)
 }
 \arguments{
-\item{model}{A layer, a list or environment with \verb{$forward} and \verb{$parameters}, or a list of those.}
+\item{model}{A layer, a list or environment with \verb{$forward} and \verb{$parameters}, or a list of
+those.}
 }
 \value{
 The model, invisibly.

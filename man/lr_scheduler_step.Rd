@@ -37,8 +37,8 @@ it. The peak of a cosine or a cycle is the optimizer's rate when the scheduler i
 \details{
 \itemize{
 \item \code{lr_scheduler_step()} multiplies the rate by \code{gamma} at every \code{step_size}-th call.
-\item \code{lr_scheduler_cosine()} sets, at call \code{k}, the rate at phase \code{t / T_max} of a half cosine, where
-\code{t} is \code{min(k - 1, T_max - 1)}, or \code{(k - 1) \%\% T_max} with \code{restart}.
+\item \code{lr_scheduler_cosine()} sets, at call \code{k}, the rate at phase \code{t / T_max} of a half cosine,
+where \code{t} is \code{min(k - 1, T_max - 1)}, or \code{(k - 1) \%\% T_max} with \code{restart}.
 \item \code{lr_scheduler_one_cycle()} rises in equal steps to the peak, then falls along a half cosine
 towards zero. It sets the first rate at once, so call \verb{$step()} after each optimizer step.
 }

@@ -45,10 +45,12 @@ bool locate_tile() {
 
 // Four neighbours in memory, from (x, k) on. Past the edge in x it repeats values, whose sums are
 // never stored; past k_end it gives zeros, which `inside` promises is not needed.
-vec4 fetch(uvec2 base, uint lead, bool along_k, bool aligned, uint extent, uint x, uint k, bool inside) {
+vec4 fetch(uvec2 base, uint lead, bool along_k, bool aligned, uint extent, uint x, uint k,
+           bool inside) {
   if (!inside && k >= k_end) return vec4(0.0);
   if (aligned) {
-    uint at = along_k ? min(x, extent - 1) * (lead / 4) + k / 4 : k * (lead / 4) + min(x, extent - 4) / 4;
+    uint at =
+        along_k ? min(x, extent - 1) * (lead / 4) + k / 4 : k * (lead / 4) + min(x, extent - 4) / 4;
     return Quads(base).at[at];
   }
   uvec4 lane = uvec4(0, 1, 2, 3), ks = inside ? k + lane : min(k + lane, k_end - 1);
@@ -93,6 +95,7 @@ void load_extras(uint row, uint column) {
 // Follows load_extras().
 vec4 finish(vec4 sums) {
   registers[0] = sums;
-  [[unroll]] for (uint i = 0; i < CONSTANT_COUNT; i++) registers[FIRST_CONSTANT + i] = vec4(p.constants[i]);
+  [[unroll]] for (uint i = 0; i < CONSTANT_COUNT; i++) registers[FIRST_CONSTANT + i] =
+      vec4(p.constants[i]);
   return run_program();
 }

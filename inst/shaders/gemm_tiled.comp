@@ -11,7 +11,8 @@ layout(constant_id = 12) const uint BUFFERS = 1;
 const uint THREADS_M = TILE_M / (4 * BLOCKS_M), THREADS_N = TILE_N / (4 * BLOCKS_N);
 // The padding spreads a transposing store over the banks.
 const uint A_PITCH = TILE_M + 4, B_PITCH = TILE_N + 4;
-const uint A_LOADS = TILE_M * TILE_K / (4 * GROUP_SIZE), B_LOADS = TILE_N * TILE_K / (4 * GROUP_SIZE);
+const uint A_LOADS = TILE_M * TILE_K / (4 * GROUP_SIZE),
+           B_LOADS = TILE_N * TILE_K / (4 * GROUP_SIZE);
 const uint B_START = TILE_K * A_PITCH, BUFFER_SIZE = TILE_K * (A_PITCH + B_PITCH);
 
 shared float tiles[BUFFERS * BUFFER_SIZE];

@@ -25,7 +25,8 @@ uint lanes;
 
 uint offset(uint operand) {
   uint sum = 0;
-  [[unroll]] for (uint axis = 0; axis < RANK; axis++) sum += position[axis] * operand_word(operand, 2 + axis);
+  [[unroll]] for (uint axis = 0; axis < RANK; axis++) sum +=
+      position[axis] * operand_word(operand, 2 + axis);
   return sum;
 }
 

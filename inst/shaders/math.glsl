@@ -76,7 +76,8 @@ float shifted_sine(float x, uint quarters) {
   }
   float z = angle * angle;
   float sine = angle + angle * z * (-1.0 / 6 + z * (1.0 / 120 + z * (-1.0 / 5040 + z / 362880)));
-  float cosine = 1 + z * (-0.5 + z * (1.0 / 24 + z * (-1.0 / 720 + z * (1.0 / 40320 - z / 3628800))));
+  float cosine =
+      1 + z * (-0.5 + z * (1.0 / 24 + z * (-1.0 / 720 + z * (1.0 / 40320 - z / 3628800))));
   float result = (quarters & 1) == 0 ? sine : cosine;
   return (quarters & 2) == 0 ? result : -result;
 }

@@ -1,9 +1,11 @@
 #version 450
-// The norm of many tensors, and the factor that clips it, to the first two extras. Each group leaves
-// its share in the third; the last to finish adds those up, always in the same order.
+// The norm of many tensors, and the factor that clips it, to the first two extras. Each group
+// leaves its share in the third; the last to finish adds those up, always in the same order.
 #include "tensor_list.glsl"
 
-layout(buffer_reference, std430, buffer_reference_align = 4) coherent buffer Exchanged { uint at[]; };
+layout(buffer_reference, std430, buffer_reference_align = 4) coherent buffer Exchanged {
+  uint at[];
+};
 
 shared float sums[GROUP_SIZE];
 shared bool is_last;

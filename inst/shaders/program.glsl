@@ -28,10 +28,10 @@ layout(constant_id = 34) const uint STEP_15 = 0;
 vec4 registers[32];
 
 // `precise` keeps one step's product apart from the next one's sum, so fusing changes no bit.
-#define OP(name, arity, formula) \
-  vec4 op_##name(uint op, vec4 a, vec4 b, vec4 c) { \
-    precise vec4 result = formula; \
-    return result; \
+#define OP(name, arity, formula)                                                                   \
+  vec4 op_##name(uint op, vec4 a, vec4 b, vec4 c) {                                                \
+    precise vec4 result = formula;                                                                 \
+    return result;                                                                                 \
   }
 #include "elementwise.def"
 #undef OP
@@ -40,14 +40,17 @@ vec4 registers[32];
 // host points each call straight at its op's function (src/vulkan/spirv.c), by these names.
 vec4 any_op(uint op, vec4 a, vec4 b, vec4 c) {
   uint row = 0;
-#define OP(name, arity, formula) if (op == row++) return op_##name(op, a, b, c);
+#define OP(name, arity, formula)                                                                   \
+  if (op == row++) return op_##name(op, a, b, c);
 #include "elementwise.def"
   return a;
 }
 
-#define RUN_STEP(i, step) \
-  if (STEP_COUNT > i) \
-  registers[FIRST_STEP + i] = any_op(step & 255, registers[step >> 8 & 255], registers[step >> 16 & 255], registers[step >> 24])
+#define ARGUMENT(step, i) registers[step >> 8 * i & 255]
+#define RUN_STEP(i, step)                                                                          \
+  if (STEP_COUNT > i)                                                                              \
+  registers[FIRST_STEP + i] =                                                                      \
+      any_op(step & 255, ARGUMENT(step, 1), ARGUMENT(step, 2), ARGUMENT(step, 3))
 
 // The caller has filled the registers of the inputs and constants.
 vec4 run_program() {

@@ -75,7 +75,8 @@ void main() {
   // Neighbouring threads read neighbouring elements, whichever axis that is.
   uint thread = gl_LocalInvocationID.x, outputs = GROUP_SIZE / p.lanes;
   uint lane = p.inner == 1 ? thread % p.lanes : thread / outputs;
-  uint output_index = group_index() * outputs + (p.inner == 1 ? thread / p.lanes : thread % outputs);
+  uint output_index =
+      group_index() * outputs + (p.inner == 1 ? thread / p.lanes : thread % outputs);
   bool in_range = output_index < p.output_count;
   if (in_range) absorb_part(output_index, lane);
 

@@ -27,7 +27,8 @@ void store(Floats data, vec4 value) {
 
 void main() {
   if (!locate_share()) return;
-  Floats next_value = listed(0), next_first = listed(min(1, MOMENTS)), next_second = listed(MOMENTS);
+  Floats next_value = listed(0), next_first = listed(min(1, MOMENTS)),
+         next_second = listed(MOMENTS);
   precise vec4 value = load(NOW), direction = load(2 * NOW), first, second;
   if (SCALED) direction *= Floats(p.extra[1]).at[0];
   if (setting(DECAY) != 0.0) direction += setting(DECAY) * value;

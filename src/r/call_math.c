@@ -29,7 +29,7 @@ static vg_tensor evaluate(SEXP expression, SEXP operands, SEXP g) {
   for (int i = 0; i < formula.input_count; i++) {
     inputs[i] = r_operand(formula.input[i], placement, r_input_name(&formula, i));
   }
-  if (vg_program_copies(&formula.program)) return inputs[0];
+  if (formula.input_count == 1 && vg_program_copies(&formula.program)) return inputs[0];
   vg_shape shape = vg_matrix_shape(1, 1);
   shape.rank = formula.rank;
   broadcast_inputs(&shape, &formula, inputs);

@@ -6,7 +6,7 @@
 enum { FIXED, TENSOR, ARRAY, LIST };
 // A watch is a list of these. Its scope is one of those after them.
 enum { ENVIRONMENT, SYMBOL, SCOPE, VALUE };
-enum { OWN_FIELD, ANY_VARIABLE, ANY_FUNCTION };
+enum { OWN_FIELD, ANY_VARIABLE, OWN_FUNCTION };
 
 // Compares numbers by their bits, and closures with their environments.
 #define STRICTLY (1 | 16)
@@ -63,13 +63,11 @@ bool r_matches(SEXP pattern, SEXP x, SEXP inputs, int *count) {
 static SEXP present_value(SEXP watch) {
   SEXP environment = VECTOR_ELT(watch, ENVIRONMENT), symbol = VECTOR_ELT(watch, SYMBOL);
   int scope = INTEGER_ELT(VECTOR_ELT(watch, SCOPE), 0);
-  if (scope == OWN_FIELD) return r_field(environment, symbol);
-  for (; environment != R_EmptyEnv; environment = r_parent(environment)) {
-    if (!R_existsVarInFrame(environment, symbol)) continue;
-    SEXP value = r_field(environment, symbol);
-    if (scope == ANY_VARIABLE || Rf_isFunction(value)) return value;
+  for (; scope == ANY_VARIABLE && environment != R_EmptyEnv; environment = r_parent(environment)) {
+    if (R_existsVarInFrame(environment, symbol)) break;
   }
-  return R_NilValue;
+  SEXP value = r_field(environment, symbol);
+  return scope != OWN_FUNCTION || Rf_isFunction(value) ? value : R_NilValue;
 }
 
 SEXP call_watched_value(SEXP watch) {

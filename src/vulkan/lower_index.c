@@ -19,8 +19,8 @@ void vk_lower_gather(vk_work *work, const vg_node *node) {
 // Returns the address of the (id, position) pairs in order.
 static uint64_t sort_ids(vk_work *work, const vg_tensor *ids, int32_t base) {
   int64_t count = vg_count(ids);
-  vg_tensor pairs[2] = {vk_scratch(work, vg_matrix_shape(2, count))};
-  if (count > MERGE_WAYS) pairs[1] = vk_scratch(work, vg_matrix_shape(2, count));
+  // The passes write to its two halves in turn.
+  vg_tensor pairs = vk_scratch(work, vg_matrix_shape(2 * count, 2));
   vk_variant variant = vk_variant_of(VK_SHADER_sort_ids);
   variant.constant[1] = MERGE_WAYS;
   uint64_t sorted = vg_address(ids);
@@ -30,7 +30,8 @@ static uint64_t sort_ids(vk_work *work, const vg_tensor *ids, int32_t base) {
       uint64_t result, source;
       uint32_t count, run_length;
       int32_t base;
-    } p = {vg_address(&pairs[pass % 2]), sorted, (uint32_t)count, (uint32_t)run_length, base};
+    } p = {vg_address(&pairs) + pass % 2 * count * sizeof(uint64_t), sorted, (uint32_t)count,
+           (uint32_t)run_length, base};
     vk_add_launch(work, &variant, vk_groups_for(count), &p, sizeof p);
     sorted = p.result;
   }

@@ -34,7 +34,7 @@ batched_product <- function(a, b) {
   a <- flat(a)
   b <- flat(b)
   products <- lapply(seq_len(prod(batch)), function(i) {
-    matrix(a[,, i], nrow(a)) %*% matrix(b[,, i], nrow(b))
+    matrix(a[, , i], nrow(a)) %*% matrix(b[, , i], nrow(b))
   })
   array(unlist(products), c(nrow(a), ncol(b), batch))
 }

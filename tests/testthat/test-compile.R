@@ -166,6 +166,27 @@ test_devices("code that uses the rate or other settings itself is never stale", 
   })
 })
 
+test_devices("a step count that the code sets is the one that it uses", {
+  expect_equals_eager(function(prepare) {
+    model <- small_net()
+    optimizer <- optimizer_adam(model$parameters(), 0.1)
+    step <- prepare(function(x, y) {
+      optimizer$t <- 0L
+      train_step(model, optimizer, x, y)
+    })
+    list(steps(step, 5), optimizer$t)
+  })
+})
+
+test_devices("a function that comes to hide a package's is noticed", {
+  expect_equals_eager(function(prepare) {
+    f <- prepare(function(x) tanh(t(x)))
+    before <- lapply(1:2, function(t) f(ag_tensor(1:2)))
+    tanh <- function(x) x + 1
+    list(before, f(ag_tensor(1:2)))
+  })
+})
+
 test_devices("assigned, frozen, replaced and moved parameters behave as in eager code", {
   expect_equals_eager(function(prepare) {
     model <- small_net(ag_batch_norm(5))

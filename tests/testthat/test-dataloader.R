@@ -8,7 +8,7 @@ test_devices("a loader serves each sample once, in the order drawn", {
   for (taken in split(order, rep(1:3, c(4, 4, 2)))) {
     expect_true(loader$has_next())
     batch <- loader$next_batch()
-    expect_identical(batch$x$data, x[,, taken])
+    expect_identical(batch$x$data, x[, , taken])
     expect_identical(levels(batch$y)[batch$y$data], as.character(y[taken]))
     expect_identical(batch$x$device, device)
   }
