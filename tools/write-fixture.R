@@ -36,6 +36,7 @@ saved <- unserialize(serialize(
     loader = loader,
     grads = grads,
     key = key,
+    compiled = ag_compile(eval(quote(function(x) 2 * x), baseenv())),
     gradient = grads[[key]],
     double = ag_tensor(c(a = pi, b = NaN), dtype = "f64"),
     factor = ag_tensor(factor(c("v", "u")))

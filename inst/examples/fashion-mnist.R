@@ -35,6 +35,8 @@ set.seed(1)
 epochs <- 5
 model <- ag_sequential(ag_linear(784, 256, "relu"), ag_linear(256, 128, "relu"), ag_linear(128, 10))
 optimizer <- optimizer_adam(model$parameters(), lr = 1e-3)
+# At a constant rate the accuracy moves by half a point from epoch to epoch; a falling one settles.
+scheduler <- lr_scheduler_cosine(optimizer, epochs)
 loader <- ag_dataloader(train$x, train$y, batch_size = 128)
 test_images <- ag_tensor(test$x)
 
@@ -48,6 +50,7 @@ train_step <- ag_compile(function(x, y) {
 began <- Sys.time()
 seconds <- function() as.numeric(Sys.time() - began, units = "secs")
 for (epoch in seq_len(epochs)) {
+  scheduler$step()
   loader$reset()
   total <- 0
   while (loader$has_next()) {

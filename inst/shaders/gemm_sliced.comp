@@ -29,6 +29,8 @@ void main() {
   uint thread = gl_LocalInvocationID.x, slice = thread / SLICE_SIZE, place = thread % SLICE_SIZE;
   uint row_quad = place % ROW_QUADS, column = place / ROW_QUADS * 4;
   uint row = first_row + 4 * row_quad, k = k_begin + 4 * slice, step = 4 * SLICES;
+  // The first outputs' extras are fetched now, so that their latency hides behind the sum's.
+  load_extras(first_row + thread % ROW_QUADS * 4, first_column + thread / ROW_QUADS);
   // Two blocks a turn keep twice the loads in flight.
   for (; k + step + 4 <= k_end; k += 2 * step) {
     accumulate(row, first_column + column, k, true);
@@ -42,7 +44,7 @@ void main() {
   barrier();
   [[dont_unroll]] for (uint quad = thread; quad < 4 * SLICE_SIZE; quad += GROUP_SIZE) {
     uint out_row = first_row + quad % ROW_QUADS * 4, out_column = first_column + quad / ROW_QUADS;
-    load_extras(out_row, out_column);
+    if (quad != thread) load_extras(out_row, out_column);
     precise vec4 total = partial[quad];
     [[unroll]] for (uint s = 1; s < SLICES; s++) total += partial[s * 4 * SLICE_SIZE + quad];
     store_rows(out_row, out_column, finish(total));

@@ -36,7 +36,14 @@ void vk_note_access(const vg_tensor *x, bool writes) { note(access_to(x, writes)
 
 void vk_note_unknown_accesses(void) { pending_count = MAX_ACCESSES; }
 
-void vk_record_barrier(VkCommandBuffer commands) {
+void vk_record_kernel_barrier(VkCommandBuffer commands) {
+  VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_SHADER_WRITE_BIT,
+                             VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
+  vk.CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                        VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, NULL, 0, NULL);
+}
+
+static void record_full_barrier(VkCommandBuffer commands) {
   VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, ALL_WRITES,
                              ALL_READS | ALL_WRITES};
   vk.CmdPipelineBarrier(commands, ALL_STAGES, ALL_STAGES, 0, 1, &barrier, 0, NULL, 0, NULL);
@@ -50,7 +57,7 @@ void vk_record_host_barrier(VkCommandBuffer commands) {
 }
 
 void vk_order_all(VkCommandBuffer commands) {
-  vk_record_barrier(commands);
+  record_full_barrier(commands);
   pending_count = 0;
 }
 

@@ -14,7 +14,8 @@ void vk_order_all(VkCommandBuffer commands);
 // Prepares for a copy to or from these bytes.
 void vk_order_copy(VkCommandBuffer commands, uint64_t address, size_t bytes, bool writes);
 
-void vk_record_barrier(VkCommandBuffer commands);
+// Orders kernels alone, and leaves the noted accesses as they are.
+void vk_record_kernel_barrier(VkCommandBuffer commands);
 // Makes what was copied to the staging buffer visible to the host.
 void vk_record_host_barrier(VkCommandBuffer commands);
 

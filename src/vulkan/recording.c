@@ -62,7 +62,7 @@ static void record_stage(recording *r, const vk_work *works, int count) {
     for (const vk_work *work = works; work < works + count; work++) {
       if (pass >= work->launch_count) continue;
       segment *s = segment_with_room(r);
-      if (!ordered) vk_record_barrier(s->commands);
+      if (!ordered) vk_record_kernel_barrier(s->commands);
       ordered = true;
       vk_record_launch(s->commands, &work->launch[pass]);
       s->launches++;

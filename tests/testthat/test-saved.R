@@ -50,6 +50,7 @@ test_that("objects saved in format 1 open whole", {
   expect_identical(saved$double$data, matrix(c(pi, NaN), dimnames = list(c("a", "b"), NULL)))
   expect_identical(levels(saved$factor)[saved$factor$data], c("v", "u"))
   expect_close(get0(saved$key, envir = saved$grads), saved$gradient)
+  expect_close(saved$compiled(ag_tensor(3)), 6)
   batch <- saved$loader$next_batch()
   train_step(saved$model, saved$optimizer, batch$x, batch$y)
   saved$scheduler$step()
