@@ -101,7 +101,10 @@ exact_dtype <- function(data) {
     return(state$dtype)
   }
   largest <- max(-min(data), max(data))
-  needs_integers <- isTRUE(largest > 2^24 && largest <= .Machine$integer.max) && is_whole(data)
+  needs_integers <- isTRUE(
+    largest > switch(state$dtype, f16 = 2048, bf16 = 256, 2^24) && largest <= .Machine$integer.max
+  ) &&
+    is_whole(data)
   if (needs_integers) "i32" else state$dtype
 }
 

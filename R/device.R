@@ -7,9 +7,23 @@
 #' variable `VULKGRAD_GPU` chooses it. With no usable device there is a warning that says why, and
 #' the device stays `"cpu"`; `device = "gpu"` in any other function does the same.
 #'
+#' @section Half precision:
+#' `"f16"` and `"bf16"` take two bytes an element, on every device. Arithmetic and sums are done in
+#' f32 and rounded once. Products and convolutions use a GPU's tensor cores where it has them; see
+#' [ag_device_info()]. On the CPU halves save memory, not time. f16 has about three digits and
+#' reaches 65504; bf16 has about two and the range of f32. Mixing the two gives f32.
+#'
+#' A parameter computes in halves but keeps an f32 master copy, which optimizers update and `$data`
+#' shows. Its gradient, the optimizer's state, running statistics and all losses are f32. Keep ids
+#' in `"i32"`: f16 rounds whole numbers above 2048, and bf16 above 256.
+#'
+#' Once f16 parameters have an optimizer, [backward()] scales the loss so that small gradients do
+#' not vanish, and returns them unscaled. The scale starts at 128 and adapts. A step whose gradients
+#' are not finite changes no parameter and lowers the scale; Adam's `$t` still counts it.
+#'
 #' @param device `"cpu"` (initially) or `"gpu"`.
 #' @param index Which GPU: its `index` in [ag_devices()], or a part of its name.
-#' @param dtype `"f32"` (initially) or `"f64"`. The GPU has no `"f64"`.
+#' @param dtype `"f32"` (initially), `"f16"`, `"bf16"` or `"f64"`. The GPU has no `"f64"`.
 #' @return `ag_device()` and `ag_dtype()` return the previous default, invisibly.
 #'   `ag_gpu_available()` tells whether `ag_device("gpu")` would succeed, and never warns.
 #' @examples
@@ -45,8 +59,13 @@ ag_default_dtype <- function() state$dtype
 #' @export
 ag_gpu_available <- function() is.null(open_gpu())
 
-float_dtypes <- c("f32", "f64")
+half_dtypes <- c("f16", "bf16")
+# In the order of vg_dtype.
+float_dtypes <- c("f32", "f64", half_dtypes)
 all_dtypes <- c(float_dtypes, "i32")
+
+# The relative error that a few ops in each dtype may add up to.
+precisions <- list(f32 = 1e-5, f64 = 0, f16 = 4e-3, bf16 = 3e-2, i32 = 0)
 
 set_defaults <- function(
   device = state$device,

@@ -43,7 +43,7 @@ ag_gradcheck <- function(fn, inputs, eps = 1e-5, atol = 1e-4, verbose = FALSE, q
     x <- inputs[[i]]
     exact <- found[[gradient_key(list(x))]] %||% array(0, dim(x))
     approximate <- central_differences(evaluate, x, eps)
-    allowed <- atol + if (dtype_of(x) == "f32") 1e-5 * max(abs(approximate), 0) else 0
+    allowed <- atol + precisions[[dtype_of(x)]] * max(abs(approximate), 0)
     matches <- isTRUE(all(abs(exact - approximate) <= allowed))
     if (!quiet) {
       report_check(names(inputs)[i] %||% i, matches, exact, approximate, verbose)

@@ -18,7 +18,10 @@
 #' @export
 ag_batch_norm <- function(num_features, eps = 1e-5, momentum = 0.1) {
   num_features <- check_whole(num_features, "num_features")
-  buffers <- list(running_mean = ag_zeros(num_features), running_var = ag_ones(num_features))
+  buffers <- lapply(
+    list(running_mean = ag_zeros(num_features), running_var = ag_ones(num_features)),
+    widened
+  )
   self <- new_layer(
     "ag_batch_norm",
     gamma = ag_param(ag_ones(num_features)),
@@ -72,13 +75,22 @@ ag_batch_norm_forward <- function(self, x) {
       axis
     )
   }
-  per_feature <- function(values) {
-    if (axis == 1L) values else in_shape(values, c(rep(1L, axis - 1L), features))
-  }
   gamma <- .subset2(self, "gamma")
-  running <- .subset2(self, ".buffers")
   x <- as_operand(x, gamma, "x")
-  if (.subset2(self, "training") && prod(extents) > 0) {
+  if (is_half(gamma)) {
+    through_f32(x, function(x) normalize_batch(self, x, axis))
+  } else {
+    normalize_batch(self, widened(x), axis)
+  }
+}
+
+normalize_batch <- function(self, x, axis) {
+  per_feature <- function(values) {
+    if (axis == 1L) values else in_shape(values, c(rep(1L, axis - 1L), dim_of(x)[[axis]]))
+  }
+  gamma <- widened(.subset2(self, "gamma"))
+  running <- .subset2(self, ".buffers")
+  if (.subset2(self, "training") && prod(dim_of(x)) > 0) {
     center <- ag_mean(x, dim = axis)
     deviation <- ag_sub(x, center)
     variance <- ag_mean(ag_pow(deviation, 2), dim = axis)
@@ -89,7 +101,7 @@ ag_batch_norm_forward <- function(self, x) {
     variance <- per_feature(running$running_var)
   }
   scale <- ag_div(per_feature(gamma), ag_sqrt(ag_add(variance, .subset2(self, "eps"))))
-  ag_add(ag_mul(deviation, scale), per_feature(.subset2(self, "beta")))
+  ag_add(ag_mul(deviation, scale), per_feature(widened(.subset2(self, "beta"))))
 }
 
 track <- function(running, batch, momentum) {

@@ -12,7 +12,7 @@
 #' @export
 ag_dropout <- function(rate) new_layer("ag_dropout", rate = check_rate(rate), .shown = "rate")
 
-check_rate <- function(rate) check_number(rate, "rate", 0, 1, open = "max")
+check_rate <- function(rate, name = "rate") check_number(rate, name, 0, 1, open = "max")
 
 ag_dropout_forward <- function(self, x) {
   watch_in_recording(self)
@@ -27,6 +27,10 @@ ag_dropout_forward <- function(self, x) {
   draw <- uniform(dim_of(x), device_of(x), dtype_of(x))
   # The draws are odd multiples of 2^-24, so they never tie with this threshold in any dtype.
   threshold <- round(rate * 2^23) / 2^23
+  if (is_half(x)) {
+    draw <- ag_cast(draw > threshold, dtype_of(x))
+    threshold <- 0.5
+  }
   out <- apply_op(ops$dropout, list(x = x, draw = draw, rate = threshold, scale = 1 / (1 - rate)))
   .Call(C_release, draw)
   out

@@ -23,7 +23,7 @@ ag_embedding <- function(vocab_size, dim, base = 0, keep_shape = FALSE) {
     dim = dim,
     base = check_base(base),
     keep_shape = check_flag(keep_shape, "keep_shape"),
-    weight = uniform_parameter(dim, vocab_size, sqrt(1 / vocab_size)),
+    weight = uniform_parameter(c(dim, vocab_size), sqrt(1 / vocab_size)),
     .members = "weight",
     .shown = c("vocab_size", "dim")
   )

@@ -18,14 +18,11 @@
 ag_linear <- function(in_features, out_features, activation = NULL) {
   in_features <- check_whole(in_features, "in_features")
   out_features <- check_whole(out_features, "out_features")
-  if (!is.null(activation)) {
-    check_choice(activation, "activation", names(activations))
-  }
+  check_activation(activation)
   new_layer(
     "ag_linear",
     W = uniform_parameter(
-      out_features,
-      in_features,
+      c(out_features, in_features),
       sqrt(6 / (as.double(in_features) + out_features))
     ),
     b = ag_param(ag_zeros(out_features)),
@@ -37,17 +34,17 @@ ag_linear <- function(in_features, out_features, activation = NULL) {
   )
 }
 
-uniform_parameter <- function(rows, columns, limit) {
-  count <- as.double(rows) * columns
+uniform_parameter <- function(extents, limit) {
+  count <- prod(extents)
   if (count > .Machine$integer.max) {
     abort(
       "memory",
       "A %s tensor is past the limit of %d elements.",
-      format_dim(c(rows, columns)),
+      format_dim(extents),
       .Machine$integer.max
     )
   }
-  ag_param(matrix(stats::runif(count, -limit, limit), rows, columns))
+  ag_param(array(stats::runif(count, -limit, limit), extents))
 }
 
 ag_linear_forward <- function(self, x) {

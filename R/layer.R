@@ -9,16 +9,15 @@ new_object <- function(class, fields) {
   self
 }
 
-# A layer's `$forward` calls the function named after its class, such as `ag_linear_forward`.
+# A layer's `$forward` calls the function named after its class, such as `ag_linear_forward`,
+# and has that function's arguments after `self`.
 new_layer <- function(class, ...) {
   self <- new_object(c(class, "ag_layer"), list(training = TRUE, ...))
   home <- list2env(list(self = self), parent = topenv())
-  forward <- if (class == "ag_module") {
-    quote(function(x, ...) ag_module_forward(self, x, ...))
-  } else {
-    bquote(function(x) .(as.name(paste0(class, "_forward")))(self, x))
-  }
-  self$forward <- eval(forward, home)
+  name <- paste0(class, "_forward")
+  arguments <- formals(get(name, home))
+  passing_on <- as.call(lapply(c(name, names(arguments)), as.name))
+  self$forward <- as.function(c(arguments[-1L], passing_on), home)
   self$parameters <- self$params <- eval(quote(function() layer_parameters(self)), home)
   self
 }
@@ -27,7 +26,9 @@ new_layer <- function(class, ...) {
 layer_members <- function(self) UseMethod("layer_members")
 
 #' @export
-layer_members.ag_layer <- function(self) mget(.subset2(self, ".members") %||% character(), self)
+layer_members.ag_layer <- function(self) {
+  Filter(Negate(is.null), mget(.subset2(self, ".members") %||% character(), self))
+}
 
 # A user's own layer may keep others in any field.
 #' @export
@@ -122,7 +123,11 @@ count_parameters <- function(model) {
 #' @export
 format.ag_layer <- function(x, ...) {
   settings <- mget(.subset2(x, ".shown") %||% character(), x)
-  settings <- vapply(Filter(Negate(is.null), settings), format, "")
+  settings <- vapply(
+    Filter(Negate(is.null), settings),
+    function(setting) paste(format(setting), collapse = " x "),
+    ""
+  )
   sprintf("%s(%s)", class(x)[[1]], paste(names(settings), settings, sep = " = ", collapse = ", "))
 }
 

@@ -61,12 +61,12 @@ softmax <- function(x, along, take_log, rule) {
 }
 
 softmax_rule <- function(g, saved, needs) {
-  overlap <- sum_along(ag_mul(g, saved$y), saved$along)
+  overlap <- wide_sum(.Call(C_map, quote(wide(g * y)), list(g = g, y = saved$y)), saved$along)
   list(.Call(C_map, quote(y * (g - overlap)), list(y = saved$y, g = g, overlap = overlap)))
 }
 
 log_softmax_rule <- function(g, saved, needs) {
-  total <- sum_along(g, saved$along)
+  total <- wide_sum(g, saved$along)
   list(.Call(C_map, quote(g - exp(y) * total), list(y = saved$y, g = g, total = total)))
 }
 

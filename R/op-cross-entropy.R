@@ -133,6 +133,6 @@ entropy_of_weights <- function(logits, target) {
 entropy_rule <- function(g, saved, needs) {
   list(
     if (needs[[1L]]) ag_mul(saved$slope, g),
-    if (isTRUE(needs[2L])) -ag_mul(ag_log_softmax(saved$logits), g)
+    if (length(needs) > 1L && needs[[2L]]) -ag_mul(ag_log_softmax(saved$logits), g)
   )
 }

@@ -1,5 +1,5 @@
 # Elementwise ops and their gradients, as formulas over inst/shaders/elementwise.def. Each formula
-# runs as one kernel.
+# runs as one kernel. One that is marked `wide()` gives f32 where it would give halves.
 
 # `value` is a formula in the op's operands. `...` has the gradient for each, in the order of the
 # operands, where `g` is the gradient of the result `y`. Operands beyond those have none.
@@ -99,29 +99,31 @@ ops <- list(
     x = if_positive(draw - rate, g * scale)
   ),
   squared_error = formula_op(
-    (pred - target) * (pred - target),
+    wide((pred - target) * (pred - target)),
     pred = 2 * g * (pred - target),
     target = 2 * g * (target - pred)
   ),
   absolute_error = formula_op(
-    abs(pred - target),
+    wide(abs(pred - target)),
     pred = g * sign(pred - target),
     target = g * sign(target - pred)
   ),
   huber = formula_op(
-    minimum(abs(pred - target), delta) *
-      (abs(pred - target) - 0.5 * minimum(abs(pred - target), delta)),
+    wide(
+      minimum(abs(pred - target), delta) *
+        (abs(pred - target) - 0.5 * minimum(abs(pred - target), delta))
+    ),
     pred = g * minimum(maximum(pred - target, -delta), delta),
     target = g * minimum(maximum(target - pred, -delta), delta)
   ),
   binary_entropy = formula_op(
-    relu(logits) - logits * target + log1p(exp(-abs(logits))),
+    wide(relu(logits) - logits * target + log1p(exp(-abs(logits)))),
     logits = g * (sigmoid(logits) - target),
     target = -g * logits
   ),
   # The clamp only guards the logarithm: a hopeless prediction still gets a gradient.
   surprise = formula_op(
-    -target * log(minimum(maximum(pred, 1e-7), 0.9999999)),
+    wide(-target * log(minimum(maximum(pred, 1e-7), 0.9999999))),
     pred = -g * target / minimum(maximum(pred, 1e-7), 0.9999999),
     target = -g * log(minimum(maximum(pred, 1e-7), 0.9999999))
   )

@@ -41,19 +41,20 @@ NULL
   ) {
     abort("value", "`value` is a factor with other levels than the tensor's.")
   }
+  in_place <- is.null(state$tape) && !is.null(gradient_cell(x))
+  source <- if (in_place) master_of(x) else x
   if (length(selection) == 1L) {
     if (length(value) > 1L) {
       value <- as_column(value)
     }
     out <- reshape(
-      replace_selection(reshape(x, length(x)), c(selection, list(NULL)), value),
+      replace_selection(reshape(source, length(x)), c(selection, list(NULL)), value),
       dim_of(x)
     )
   } else {
-    out <- replace_selection(x, selection, value)
+    out <- replace_selection(source, selection, value)
   }
   out <- with_labels_of(out, x)
-  in_place <- is.null(state$tape) && !is.null(gradient_cell(x))
   if (in_place) write_data(x, out) else out
 }
 

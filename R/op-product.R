@@ -32,35 +32,38 @@ ag_bmm <- function(A, B) {
 transpose_first <- 1L
 transpose_second <- 2L
 join_batch <- 4L
+stay_wide <- 8L
 
 matmul_rule <- function(g, saved, needs) {
   # One matrix that met a whole batch gets its gradient from one long product.
   form <- transpose_second + if (length(.Call(C_dim, saved$A, "A")) == 2L) join_batch else 0L
+  wide <- stay_wide * (needs == wide_gradient)
   list(
-    if (needs[[1L]]) .Call(C_matmul, g, saved$B, form, NULL, NULL),
-    if (needs[[2L]]) .Call(C_matmul, saved$A, g, transpose_first, NULL, NULL)
+    if (needs[[1L]]) .Call(C_matmul, g, saved$B, form + wide[[1L]], NULL, NULL),
+    if (needs[[2L]]) .Call(C_matmul, saved$A, g, transpose_first + wide[[2L]], NULL, NULL)
   )
 }
 
-# An activation whose gradient needs only its result runs inside the product's kernel.
-affine_op <- function(activation) {
+# An activation whose gradient needs only its result runs inside a product's kernel.
+fused_activation <- function(activation) {
   list(
     value = do.call(substitute, list(activation$value, list(x = quote(product + b)))),
-    rule = function(g, saved, needs) {
+    slope = activation$gradients$x,
+    affine_rule = function(g, saved, needs) {
       inner <- .Call(C_map_gradient, activation$gradients$x, saved, g)
       c(matmul_rule(inner, saved, needs), inner)
     }
   )
 }
 
-affine_ops <- lapply(
+fused_activations <- lapply(
   c(list(none = formula_op(x, x = g)), ops[c("relu", "sigmoid", "tanh")]),
-  affine_op
+  fused_activation
 )
 
 # A dense layer's product, bias and activation.
 affine <- function(W, x, b, activation) {
-  op <- affine_ops[[if (is.null(activation)) "none" else activation]]
+  op <- fused_activations[[if (is.null(activation)) "none" else activation]]
   if (is.null(op)) {
     return(activations[[activation]](affine(W, x, b, NULL)))
   }
@@ -68,5 +71,5 @@ affine <- function(W, x, b, activation) {
   if (is.null(state$tape)) {
     return(out)
   }
-  .Call(C_record, out, state$tape, op$rule, list(W, x, b), list(A = W, B = x, y = out))
+  .Call(C_record, out, state$tape, op$affine_rule, list(W, x, b), list(A = W, B = x, y = out))
 }

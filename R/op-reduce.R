@@ -46,7 +46,11 @@ ag_min <- function(x, dim = NULL, keepdim = FALSE, along = NULL) {
 #' @export
 ag_logsumexp <- function(x, dim = NULL, keepdim = FALSE, along = NULL) {
   axes <- reduced_axes(x, dim, keepdim, along)
-  peak <- .Call(C_reduce, x, reductions$max, axes, 1)
+  through_f32(x, function(x) log_sum_exp(x, axes))
+}
+
+log_sum_exp <- function(x, axes) {
+  peak <- .Call(C_reduce, x, reductions$max, axes, 1, FALSE)
   # An infinite peak cannot be subtracted.
   shift <- .Call(C_map, quote(where(abs(peak) == Inf, 0, peak)), list(peak = peak))
   total <- sum_along(.Call(C_map, quote(exp(x - shift)), list(x = x, shift = shift)), axes)
@@ -79,11 +83,14 @@ reduced_axes <- function(x, dim, keepdim, along) {
   }
 }
 
-sum_along <- function(x, axes) .Call(C_reduce, x, reductions$sum, axes, 1)
+sum_along <- function(x, axes) .Call(C_reduce, x, reductions$sum, axes, 1, FALSE)
+
+# A sum of halves stays f32.
+wide_sum <- function(x, axes) .Call(C_reduce, x, reductions$sum, axes, 1, TRUE)
 
 divided_sum <- function(x, axes, count) {
   record(
-    .Call(C_reduce, x, reductions$sum, axes, count),
+    .Call(C_reduce, x, reductions$sum, axes, count, FALSE),
     divided_sum_rule,
     list(x),
     list(count = count)
@@ -95,7 +102,7 @@ divided_sum_rule <- function(g, saved, needs) {
 }
 
 extreme <- function(x, kind, axes) {
-  out <- .Call(C_reduce, x, kind, axes, 1)
+  out <- .Call(C_reduce, x, kind, axes, 1, FALSE)
   record(out, extreme_rule, list(x), list(x = x, y = out, axes = axes))
 }
 
@@ -104,7 +111,7 @@ extreme_rule <- function(g, saved, needs) {
   list(.Call(
     C_map,
     quote(hits * (g / ties)),
-    list(hits = hits, g = g, ties = sum_along(hits, saved$axes))
+    list(hits = hits, g = g, ties = wide_sum(hits, saved$axes))
   ))
 }
 

@@ -136,11 +136,15 @@ optimizer_slots <- function(self) {
     moments = moments,
     parameters = parameters,
     gradients = lapply(parameters, ensure_gradient_cell),
+    scaler = loss_scaler(parameters, slots$scaler),
     state = lapply(seq_along(parameters), function(i) {
       if (!is.na(kept[[i]]) && slots$moments == moments) {
         return(slots$state[[kept[[i]]]])
       }
-      c(parameters[i], lapply(seq_len(moments), function(unused) filled_like(parameters[[i]], 0)))
+      c(
+        parameters[i],
+        lapply(seq_len(moments), function(unused) filled_like(master_of(parameters[[i]]), 0))
+      )
     })
   )
 }
@@ -151,11 +155,17 @@ optimizer_step <- function(self, grads) {
   if (!is.null(state$recorder)) {
     return(record_step(self, slots, gradients))
   }
-  .Call(C_update, slots$state, gradients, .Call(C_step_settings, self, NULL), slots$moments)
+  apply_update(slots, gradients, .Call(C_step_settings, self, NULL))
   if (slots$moments == 2L) {
     .Call(C_set_field, self, "t", .subset2(self, "t") + 1L)
   }
   invisible(self)
+}
+
+apply_update <- function(slots, gradients, settings) {
+  force(settings)
+  guard <- if (!is.null(slots$scaler)) adjust_loss_scale(slots$scaler, gradients)
+  .Call(C_update, slots$state, gradients, settings, slots$moments, guard)
 }
 
 # Replays read `$lr` and count `$t` themselves. The other settings are watched, and so fixed for a
@@ -174,7 +184,7 @@ record_step <- function(self, slots, gradients) {
     .(self),
     .(list2env(fixed, parent = emptyenv()))
   )))
-  .Call(C_update, slots$state, gradients, settings, slots$moments)
+  apply_update(slots, gradients, settings)
   invisible(self)
 }
 

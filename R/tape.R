@@ -32,7 +32,7 @@ ag_no_grad <- function(expr) {
 # Puts `out` on the tape if any of the `inputs` needs a gradient, and returns it.
 #
 # `rule(g, saved, needs)` gets the gradient of `out` and returns a list with a gradient for each
-# input whose `needs` is TRUE. Each is `g` or a new tensor, and need only broadcast against its
+# input whose `needs` is not 0. Each is `g` or a new tensor, and need only broadcast against its
 # input. The walk frees `g`, `saved` and all that the rule returns, so a rule keeps none of them.
 # `inputs` and `saved` are evaluated only under a tape.
 record <- function(out, rule, inputs, saved = NULL) {
@@ -40,3 +40,6 @@ record <- function(out, rule, inputs, saved = NULL) {
 }
 
 pass_rule <- function(g, saved, needs) list(g)
+
+# The `needs` of a parameter of halves, whose gradient is best not rounded to them.
+wide_gradient <- 2L

@@ -46,20 +46,36 @@ ag_cast <- function(x, dtype) {
 ag_detach <- function(x) with_labels_of(.Call(C_convert, x, NULL, NULL, "x"), x)
 
 converted <- function(x, device, dtype) {
-  out <- with_labels_of(.Call(C_convert, x, device, dtype, "x"), x)
+  source <- if (is.null(state$tape)) master_of(x) else x
+  out <- with_labels_of(.Call(C_convert, source, device, dtype %||% dtype_of(x), "x"), x)
   if (dtype_of(out) == "i32") {
     return(out)
   }
   if (!is.null(state$tape)) {
     return(record(out, pass_rule, list(x)))
   }
-  set_requires_grad(out, .Call(C_requires_grad, x))
+  if (.Call(C_requires_grad, x)) as_parameter(out, x) else out
+}
+
+# Halves as f32, on the tape if there is one; anything else as it is.
+widened <- function(x) {
+  if (is_half(x)) record(.Call(C_convert, x, NULL, "f32", "x"), pass_rule, list(x)) else x
+}
+
+# Runs `fn` in f32 if `x` is halves, and gives the result that dtype again.
+through_f32 <- function(x, fn) {
+  if (!is_half(x)) {
+    return(fn(x))
+  }
+  out <- fn(widened(x))
+  record(.Call(C_convert, out, NULL, dtype_of(x), "x"), pass_rule, list(out))
 }
 
 # Everything is copied before anything changes, so a failure leaves the model where it was.
 move_model <- function(model, device) {
   tensors <- c(parameters_of(model), buffers_of(model))
-  tensors <- c(tensors, Filter(Negate(is.null), lapply(tensors, held_gradient)))
+  companions <- function(x) list(held_gradient(x), .subset2(x, "master"), .subset2(x, "loss_scale"))
+  tensors <- c(tensors, unlist(lapply(tensors, companions)))
   moved <- lapply(tensors, function(x) .Call(C_convert, x, device, NULL, "tensor"))
   for (i in seq_along(tensors)) {
     .Call(C_assign, tensors[[i]], moved[[i]])

@@ -28,6 +28,16 @@ ag_ones <- function(dim, device = ag_default_device(), dtype = ag_default_dtype(
 #' @rdname ag_zeros
 #' @export
 ag_rand <- function(dim, device = ag_default_device(), dtype = ag_default_dtype()) {
+  draw <- checked_uniform(dim, device, dtype)
+  if (!dtype %in% half_dtypes) {
+    return(draw)
+  }
+  # Rounding must reach neither 0 nor 1.
+  inside <- ag_clamp(draw, 2^-24, 1 - if (dtype == "f16") 2^-11 else 2^-8)
+  .Call(C_convert, inside, NULL, dtype, "dim")
+}
+
+checked_uniform <- function(dim, device, dtype) {
   uniform(
     check_extents(dim, "dim"),
     usable_device(device),
@@ -38,11 +48,11 @@ ag_rand <- function(dim, device = ag_default_device(), dtype = ag_default_dtype(
 #' @rdname ag_zeros
 #' @export
 ag_randn <- function(dim, device = ag_default_device(), dtype = ag_default_dtype()) {
-  radius <- ag_rand(dim, device, dtype)
+  radius <- checked_uniform(dim, device, dtype)
   draws <- list(radius = radius, turn = uniform(dim, device_of(radius), dtype), full_turn = 2 * pi)
   out <- .Call(C_map, quote(sqrt(log(radius) / -0.5) * cos(full_turn * turn)), draws)
   .Call(C_release, draws)
-  out
+  ag_cast(out, dtype)
 }
 
 filled <- function(dim, device, dtype, value) {

@@ -156,8 +156,8 @@ as.vector.ag_tensor <- function(x, mode = "any") as.vector(read_data(x), mode)
 
 #' @export
 all.equal.ag_tensor <- function(target, current, tolerance = NULL, ...) {
-  is_f32 <- function(x) is_ag_tensor(x) && dtype_of(x) == "f32"
-  precision <- if (is_f32(target) || is_f32(current)) 1e-5 else sqrt(.Machine$double.eps)
+  precision_of <- function(x) if (is_ag_tensor(x)) precisions[[dtype_of(x)]] else 0
+  precision <- max(precision_of(target), precision_of(current), sqrt(.Machine$double.eps))
   plain <- function(x) {
     if (!is_ag_tensor(x)) {
       x

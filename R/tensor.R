@@ -16,8 +16,8 @@
 #' @param data A numeric or logical array, a vector (which becomes one column), a factor or a
 #'   tensor. `NA` becomes `NaN`, and is an error in an `"i32"` tensor.
 #' @param device `"cpu"` or `"gpu"`.
-#' @param dtype `"f32"`, `"f64"` or `"i32"`. A factor is `"i32"` unless told otherwise, holds its
-#'   codes, and keeps its [levels()].
+#' @param dtype `"f32"`, `"f16"`, `"bf16"`, `"f64"` or `"i32"`; see [ag_dtype()]. A factor is `"i32"`
+#'   unless told otherwise, holds its codes, and keeps its [levels()].
 #' @param x Any object; for `ag_free()`, a tensor.
 #' @return `ag_tensor()` and `ag_param()` return a tensor. `ag_free()` releases a tensor's memory
 #'   now, after which using it is an error, and returns `NULL` invisibly.
@@ -33,14 +33,25 @@ ag_tensor <- function(data, device = ag_default_device(), dtype = ag_default_dty
     dtype <- "i32"
   }
   dtype <- check_choice(dtype, "dtype", all_dtypes)
-  with_labels_of(.Call(C_convert, data, usable_device(device), dtype, "data"), data)
+  with_labels_of(.Call(C_convert, master_of(data), usable_device(device), dtype, "data"), data)
 }
 
 #' @rdname ag_tensor
 #' @export
 ag_param <- function(data, device = ag_default_device(), dtype = ag_default_dtype()) {
-  set_requires_grad(ag_tensor(data, device, dtype), TRUE)
+  as_parameter(ag_tensor(data, device, dtype), data)
 }
+
+# `exact` is the value before it was rounded to the dtype of `x`.
+as_parameter <- function(x, exact) {
+  if (is_half(x)) {
+    assign("master", .Call(C_convert, master_of(exact), device_of(x), "f32", "data"), x)
+  }
+  set_requires_grad(x, TRUE)
+}
+
+# The f32 tensor behind a parameter of halves; anything else itself.
+master_of <- function(x) if (is.environment(x)) .subset2(x, "master") %||% x else x
 
 #' @rdname ag_tensor
 #' @export
@@ -49,7 +60,7 @@ is_ag_tensor <- function(x) is.environment(x) && inherits(x, "ag_tensor")
 #' @rdname ag_tensor
 #' @export
 ag_free <- function(x) {
-  .Call(C_release, list(check_tensor(x, "x"), gradient_cell(x)))
+  .Call(C_release, list(check_tensor(x, "x"), gradient_cell(x), master_of(x)))
   invisible(NULL)
 }
 
@@ -58,6 +69,8 @@ dim_of <- function(x, name = "x") .Call(C_dim, x, name)
 device_of <- function(x) .Call(C_placement, x)[[1]]
 
 dtype_of <- function(x) .Call(C_placement, x)[[2]]
+
+is_half <- function(x) is_ag_tensor(x) && dtype_of(x) %in% half_dtypes
 
 as_tensor <- function(x, name = "x") {
   if (is_ag_tensor(x)) x else .Call(C_convert, x, NULL, NULL, name)
@@ -109,7 +122,7 @@ with_labels_of <- function(tensor, source) {
 }
 
 read_data <- function(x) {
-  data <- .Call(C_read, x)
+  data <- .Call(C_read, master_of(x))
   labels <- .subset2(x, "dimnames")
   if (!is.null(labels)) {
     dimnames(data) <- labels
@@ -118,11 +131,17 @@ read_data <- function(x) {
 }
 
 write_data <- function(x, value) {
-  replacement <- placed_like(value, x, "data")
+  master <- .subset2(x, "master")
+  replacement <- placed_like(master_of(value), master %||% x, "data")
   if (!identical(dim_of(replacement), dim_of(x))) {
     .Call(C_release, gradient_cell(x))
   }
-  .Call(C_assign, x, replacement)
+  if (is.null(master)) {
+    .Call(C_assign, x, replacement)
+  } else {
+    .Call(C_assign, x, placed_like(replacement, x, "data"))
+    .Call(C_assign, master, replacement)
+  }
   .Call(C_release, replacement)
   with_labels_of(x, value)
 }
@@ -133,6 +152,9 @@ gradient_cell <- function(x) .subset2(x, "gradient")
 ensure_gradient_cell <- function(x) {
   if (is.null(gradient_cell(x))) {
     assign("gradient", .Call(C_empty), x)
+    if (is_half(x) && is.null(.subset2(x, "master"))) {
+      assign("master", .Call(C_convert, x, NULL, "f32", "x"), x)
+    }
   }
   gradient_cell(x)
 }
@@ -166,7 +188,8 @@ write_gradient <- function(cell, parameter, value) {
       format_dim(dim_of(parameter))
     )
   }
-  .Call(C_assign, cell, .Call(C_reshape, placed_like(value, parameter, "grad"), dim_of(parameter)))
+  value <- placed_like(value, master_of(parameter), "grad")
+  .Call(C_assign, cell, .Call(C_reshape, value, dim_of(parameter)))
 }
 
 padded_dim <- function(dim, rank = 6L) c(dim, rep.int(1L, rank - length(dim)))
@@ -213,6 +236,8 @@ set_requires_grad <- function(x, flag) {
     id = ,
     handle = ,
     gradient = ,
+    master = ,
+    loss_scale = ,
     levels = ,
     dimnames = abort("value", "`$%s` cannot be assigned.", name),
     assign(name, value, x)

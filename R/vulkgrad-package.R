@@ -5,10 +5,11 @@
 #' * Tensors: [ag_tensor()], [ag_zeros()], [ag_cast()], [tensor-generics], [tensor-indexing].
 #' * Gradients: [with_grad_tape()], [backward()], [ag_gradcheck()].
 #' * Operations: [ag_add()], [ag_exp()], [ag_relu()], [ag_softmax()], [ag_matmul()], [ag_sum()],
-#'   [ag_reshape()].
+#'   [ag_reshape()], [ag_conv2d()], [ag_max_pool2d()], [ag_attention()], [ag_sample()].
 #' * Losses: [ag_mse_loss()], [ag_softmax_cross_entropy_loss()].
 #' * Layers: [ag_linear()], [ag_sequential()], [ag_module()], [ag_dropout()], [ag_batch_norm()],
-#'   [ag_embedding()], [ag_train()].
+#'   [ag_layer_norm()], [ag_embedding()], [ag_activation()], [ag_conv()], [ag_lstm()],
+#'   [ag_multihead_attention()], [ag_train()].
 #' * Training: [optimizer_adam()], [lr_scheduler_step()], [clip_grad_norm()], [ag_dataloader()].
 #' * Speed: [ag_compile()].
 #'
@@ -22,7 +23,8 @@
 #'
 #' **Operands** may be tensors, arrays or numbers. An op runs on the GPU if one operand is there,
 #' and in the widest float dtype among its tensors. Arithmetic and comparisons on `"i32"` tensors
-#' are done in that float dtype, which for `"f32"` is exact up to `2^24`.
+#' are done in that float dtype, which for `"f32"` is exact up to `2^24`. See [ag_dtype()] for
+#' half precision.
 #'
 #' **Randomness** follows [set.seed()]. A seed gives the same weights and masks on both devices.
 #'

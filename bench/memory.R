@@ -1,10 +1,10 @@
 # Checks that 20,000 eager steps without gc() hold memory level. Linux only.
-# usage: Rscript bench/memory.R cpu|gpu
+# usage: Rscript bench/memory.R [cpu|gpu]
 library(vulkgrad)
 source("bench/workloads.R")
-withCallingHandlers(ag_device(commandArgs(trailingOnly = TRUE)[[1]]), warning = function(w) stop(w))
+choose_device(commandArgs(trailingOnly = TRUE))
 
-step <- training_step(nets$mlp)
+step <- training_step("mlp")
 mebibytes_after <- function(steps) {
   for (i in seq_len(steps)) {
     step()

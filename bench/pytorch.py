@@ -3,25 +3,28 @@
 usage: python pytorch.py cpu|gpu THREADS WORKLOAD...
 """
 
+import contextlib
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 Job = Callable[[], object]
 
 DEVICE = torch.device("cuda" if sys.argv[1] == "gpu" else "cpu")
-NETS = {"tabular": ((32, 64, 64, 1), 64), "mlp": ((784, 256, 128, 10), 128)}
+ON_GPU = DEVICE.type == "cuda"
+NO_CONTEXT = contextlib.nullcontext()
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
 
 def seconds_per_call(job: Job, calls: int) -> float:
     began = time.perf_counter()
     for _ in range(calls):
         job()
-    if DEVICE.type == "cuda":
+    if ON_GPU:
         torch.cuda.synchronize()
     return (time.perf_counter() - began) / calls
 
@@ -33,23 +36,75 @@ def microseconds(job: Job) -> float:
     return 1e6 * statistics.median(seconds_per_call(job, calls) for _ in range(7))
 
 
-def training_step(name: str, **adam_options: bool) -> Job:
-    widths, batch = NETS[name]
-    net = nn.Sequential(nn.Linear(widths[0], widths[1]))
+def dense_layers(*widths: int) -> list[nn.Module]:
+    layers: list[nn.Module] = [nn.Linear(widths[0], widths[1])]
     for i in range(1, len(widths) - 1):
-        net.extend([nn.ReLU(), nn.Linear(widths[i], widths[i + 1])])
-    net.to(DEVICE)
-    inputs = torch.randn(batch, widths[0], device=DEVICE)
-    if widths[-1] == 1:
-        criterion, targets = nn.functional.mse_loss, torch.randn(batch, 1, device=DEVICE)
-    else:
-        criterion = nn.functional.cross_entropy
-        targets = torch.randint(widths[-1], (batch,), device=DEVICE)
+        layers += [nn.ReLU(), nn.Linear(widths[i], widths[i + 1])]
+    return layers
+
+
+def image_stage(before: int, after: int) -> list[nn.Module]:
+    return [nn.Conv2d(before, after, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+
+
+class Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+class CausalHeads(nn.Module):
+    """Takes the queries, keys and values of four heads, side by side."""
+
+    def forward(self, joined: Tensor) -> Tensor:
+        parts = joined.unflatten(2, (3, 4, 64)).permute(2, 0, 3, 1, 4).unbind()
+        mixed = nn.functional.scaled_dot_product_attention(*parts, is_causal=True)
+        return mixed.transpose(1, 2).flatten(2)
+
+
+class PlacedTokens(nn.Embedding):
+    def __init__(self) -> None:
+        super().__init__(96, 256)
+        self.positions = nn.Parameter(torch.zeros(256, 256))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return super().forward(ids) + self.positions
+
+
+def transformer_layers() -> Iterator[nn.Module]:
+    yield PlacedTokens()
+    for _ in range(4):
+        joined = nn.Linear(256, 768, bias=False)
+        yield Residual(nn.LayerNorm(256), joined, CausalHeads(), nn.Linear(256, 256))
+        yield Residual(nn.LayerNorm(256), nn.Linear(256, 1024), nn.GELU(), nn.Linear(1024, 256))
+    yield from (nn.LayerNorm(256), nn.Linear(256, 96), nn.Flatten(0, 1))
+
+
+def make_net(name: str) -> tuple[list[nn.Module], Tensor, Tensor]:
+    """The layers, the inputs and the targets."""
+    if name == "tabular":
+        return dense_layers(32, 64, 64, 1), torch.randn(64, 32), torch.randn(64, 1)
+    if name == "gpt":
+        ids = torch.randint(96, (2, 32 if ON_GPU else 4, 256))
+        return list(transformer_layers()), ids[0], ids[1].flatten()
+    classes = torch.randint(10, (128,))
+    if name == "mlp":
+        return dense_layers(784, 256, 128, 10), torch.randn(128, 784), classes
+    layers = [*image_stage(1, 32), *image_stage(32, 64), nn.Flatten(), *dense_layers(3136, 128, 10)]
+    return layers, torch.randn(128, 1, 28, 28), classes
+
+
+def training_step(name: str, **adam_options: bool) -> Job:
+    layers, inputs, targets = make_net(name)
+    net, inputs, targets = nn.Sequential(*layers).to(DEVICE), inputs.to(DEVICE), targets.to(DEVICE)
+    criterion = nn.functional.mse_loss if name == "tabular" else nn.functional.cross_entropy
     adam = torch.optim.Adam(net.parameters(), **adam_options)
+    in_bf16 = ON_GPU and name in ("cnn", "gpt")
 
     def step() -> None:
         adam.zero_grad()
-        criterion(net(inputs), targets).backward()
+        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if in_bf16 else NO_CONTEXT:
+            loss = criterion(net(inputs), targets)
+        loss.backward()
         adam.step()
 
     return step
@@ -66,14 +121,18 @@ def captured(step: Job) -> Job:
 
 
 def jobs(workload: str) -> Iterator[tuple[str, Job]]:
-    if workload in NETS:
+    if workload == "attention":
+        q, k, v = torch.randn(3, 4, 16, 4096, 64, device=DEVICE, dtype=torch.float16)
+        yield "forward", lambda: nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return
+    if not workload.startswith("product-"):
         yield "eager", training_step(workload)
         yield "eager-fused", training_step(workload, fused=True)
-        if DEVICE.type == "cuda":
+        if ON_GPU:
             yield "graph", captured(training_step(workload, fused=True, capturable=True))
         return
-    side = 4096 if DEVICE.type == "cuda" else 1024
-    a, b = torch.randn(2, side, side, device=DEVICE)
+    side = 4096 if ON_GPU else 1024
+    a, b = torch.randn(2, side, side, device=DEVICE, dtype=DTYPES[workload.split("-")[1]])
     # Row-major A @ B is column-major B A, so the forms are named as R sees the same memory.
     yield "NN", lambda: a @ b
     yield "NT", lambda: a.T @ b
@@ -82,6 +141,7 @@ def jobs(workload: str) -> Iterator[tuple[str, Job]]:
 
 
 torch.set_num_threads(int(sys.argv[2]))
+torch.backends.cudnn.benchmark = True
 torch.set_float32_matmul_precision("highest")
 for workload in sys.argv[3:]:
     for mode, job in jobs(workload):

@@ -4,11 +4,8 @@ library(vulkgrad)
 source("bench/workloads.R")
 
 arguments <- commandArgs(trailingOnly = TRUE)
-device <- c(arguments, if (ag_gpu_available()) "gpu" else "cpu")[[1]]
-workloads <- if (length(arguments) > 1) arguments[-1] else c(names(nets), "product")
-withCallingHandlers(ag_device(device), warning = function(w) {
-  stop(conditionMessage(w), call. = FALSE)
-})
+device <- choose_device(arguments)
+workloads <- if (length(arguments) > 1) arguments[-1] else all_workloads()
 
 time_pytorch <- function() {
   command <- shQuote(c("bench/pytorch.py", device, ag_threads(), workloads))
@@ -30,7 +27,8 @@ jobs <- lapply(setNames(nm = workloads), jobs_of)
 results <- data.frame(workload = rep(workloads, lengths(jobs)), mode = unlist(lapply(jobs, names)))
 jobs <- do.call(c, unname(jobs))
 errors <- vapply(jobs, function(job) job$error, 0)
-if (!isTRUE(all(errors < 1e-4))) {
+results$dtype <- vapply(jobs, function(job) job$dtype, "")
+if (!isTRUE(all(errors < c(f32 = 1e-4, f16 = 1e-3, bf16 = 1e-2)[results$dtype]))) {
   stop("A result is wrong. Errors against f64: ", toString(errors), call. = FALSE)
 }
 
@@ -43,6 +41,12 @@ for (turn in seq_len(as.integer(Sys.getenv("ROUNDS", "3")))) {
 }
 
 rivals <- do.call(rbind, Map(rival, list(theirs), results$workload, results$mode))
+eager_us <- vapply(
+  results$workload,
+  function(workload) c(rival(theirs, workload, "eager")$us, NA)[[1]],
+  0
+)
+options(width = 120)
 cat(sprintf("%s, %d CPU threads\n", ag_device_info()$name, ag_threads()))
 print(
   row.names = FALSE,
@@ -52,6 +56,8 @@ print(
     pytorch_mode = rivals$mode,
     pytorch_us = rivals$us,
     ratio = round(unname(ours) / rivals$us, 3),
+    # How a compiled step fares against PyTorch without graphs.
+    over_eager = round(unname(ours) / eager_us, 3),
     error = signif(unname(errors), 2),
     row.names = NULL
   )

@@ -23,7 +23,7 @@ ag_gpu_available()
 
 \item{index}{Which GPU: its \code{index} in \code{\link[=ag_devices]{ag_devices()}}, or a part of its name.}
 
-\item{dtype}{\code{"f32"} (initially) or \code{"f64"}. The GPU has no \code{"f64"}.}
+\item{dtype}{\code{"f32"} (initially), \code{"f16"}, \code{"bf16"} or \code{"f64"}. The GPU has no \code{"f64"}.}
 }
 \value{
 \code{ag_device()} and \code{ag_dtype()} return the previous default, invisibly.
@@ -38,6 +38,22 @@ process. A software device such as llvmpipe is used only when \code{index} or th
 variable \code{VULKGRAD_GPU} chooses it. With no usable device there is a warning that says why, and
 the device stays \code{"cpu"}; \code{device = "gpu"} in any other function does the same.
 }
+\section{Half precision}{
+
+\code{"f16"} and \code{"bf16"} take two bytes an element, on every device. Arithmetic and sums are done in
+f32 and rounded once. Products and convolutions use a GPU's tensor cores where it has them; see
+\code{\link[=ag_device_info]{ag_device_info()}}. On the CPU halves save memory, not time. f16 has about three digits and
+reaches 65504; bf16 has about two and the range of f32. Mixing the two gives f32.
+
+A parameter computes in halves but keeps an f32 master copy, which optimizers update and \verb{$data}
+shows. Its gradient, the optimizer's state, running statistics and all losses are f32. Keep ids
+in \code{"i32"}: f16 rounds whole numbers above 2048, and bf16 above 256.
+
+Once f16 parameters have an optimizer, \code{\link[=backward]{backward()}} scales the loss so that small gradients do
+not vanish, and returns them unscaled. The scale starts at 128 and adapts. A step whose gradients
+are not finite changes no parameter and lowers the scale; Adam's \verb{$t} still counts it.
+}
+
 \examples{
 ag_default_device()
 previous <- ag_dtype("f64")

@@ -15,10 +15,11 @@ Trains small neural networks on any graphics processor that has a 'Vulkan' drive
 \item Tensors: \code{\link[=ag_tensor]{ag_tensor()}}, \code{\link[=ag_zeros]{ag_zeros()}}, \code{\link[=ag_cast]{ag_cast()}}, \link{tensor-generics}, \link{tensor-indexing}.
 \item Gradients: \code{\link[=with_grad_tape]{with_grad_tape()}}, \code{\link[=backward]{backward()}}, \code{\link[=ag_gradcheck]{ag_gradcheck()}}.
 \item Operations: \code{\link[=ag_add]{ag_add()}}, \code{\link[=ag_exp]{ag_exp()}}, \code{\link[=ag_relu]{ag_relu()}}, \code{\link[=ag_softmax]{ag_softmax()}}, \code{\link[=ag_matmul]{ag_matmul()}}, \code{\link[=ag_sum]{ag_sum()}},
-\code{\link[=ag_reshape]{ag_reshape()}}.
+\code{\link[=ag_reshape]{ag_reshape()}}, \code{\link[=ag_conv2d]{ag_conv2d()}}, \code{\link[=ag_max_pool2d]{ag_max_pool2d()}}, \code{\link[=ag_attention]{ag_attention()}}, \code{\link[=ag_sample]{ag_sample()}}.
 \item Losses: \code{\link[=ag_mse_loss]{ag_mse_loss()}}, \code{\link[=ag_softmax_cross_entropy_loss]{ag_softmax_cross_entropy_loss()}}.
 \item Layers: \code{\link[=ag_linear]{ag_linear()}}, \code{\link[=ag_sequential]{ag_sequential()}}, \code{\link[=ag_module]{ag_module()}}, \code{\link[=ag_dropout]{ag_dropout()}}, \code{\link[=ag_batch_norm]{ag_batch_norm()}},
-\code{\link[=ag_embedding]{ag_embedding()}}, \code{\link[=ag_train]{ag_train()}}.
+\code{\link[=ag_layer_norm]{ag_layer_norm()}}, \code{\link[=ag_embedding]{ag_embedding()}}, \code{\link[=ag_activation]{ag_activation()}}, \code{\link[=ag_conv]{ag_conv()}}, \code{\link[=ag_lstm]{ag_lstm()}},
+\code{\link[=ag_multihead_attention]{ag_multihead_attention()}}, \code{\link[=ag_train]{ag_train()}}.
 \item Training: \code{\link[=optimizer_adam]{optimizer_adam()}}, \code{\link[=lr_scheduler_step]{lr_scheduler_step()}}, \code{\link[=clip_grad_norm]{clip_grad_norm()}}, \code{\link[=ag_dataloader]{ag_dataloader()}}.
 \item Speed: \code{\link[=ag_compile]{ag_compile()}}.
 }
@@ -35,7 +36,8 @@ stretches; nothing is recycled.
 
 \strong{Operands} may be tensors, arrays or numbers. An op runs on the GPU if one operand is there,
 and in the widest float dtype among its tensors. Arithmetic and comparisons on \code{"i32"} tensors
-are done in that float dtype, which for \code{"f32"} is exact up to \code{2^24}.
+are done in that float dtype, which for \code{"f32"} is exact up to \code{2^24}. See \code{\link[=ag_dtype]{ag_dtype()}} for
+half precision.
 
 \strong{Randomness} follows \code{\link[=set.seed]{set.seed()}}. A seed gives the same weights and masks on both devices.
 }

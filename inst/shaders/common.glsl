@@ -23,12 +23,6 @@ layout(buffer_reference, std430, buffer_reference_align = 8) buffer Pairs { uvec
 uint group_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
 uint thread_index() { return group_index() * GROUP_SIZE + gl_LocalInvocationID.x; }
 
-uvec2 advanced(uvec2 address, uint elements) {
-  uint carry;
-  uint low = uaddCarry(address.x, elements << 2, carry);
-  return uvec2(low, address.y + (elements >> 30) + carry);
-}
-
 // By its bits, since a compiler may assume that isnan() is false.
 bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
 
@@ -40,4 +34,11 @@ float quotient(float a, float b) {
   precise float rough = top / bottom;
   precise float refined = rough + fma(-rough, bottom, top) / bottom;
   return abs(refined) < INFINITY && !is_nan(refined) && rough != 0.0 ? refined : rough;
+}
+
+// `divisor` is a number and its multiplier from vk_divisor(). `x` is below 2^31.
+uint divided(uint x, uvec2 divisor) {
+  uint high, low;
+  umulExtended(x, divisor.y, high, low);
+  return high + x >> findMSB(divisor.x - 1) + 1;
 }

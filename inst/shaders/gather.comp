@@ -1,9 +1,11 @@
 #version 450
 // [inner, extent, outer] to [inner, id_count, outer]. It moves bits, so it serves every dtype.
-#include "common.glsl"
+#include "storage.glsl"
+
+layout(constant_id = 1) const uint TYPE = F32; // or BF16, for single halves
 
 layout(push_constant) uniform Arguments {
-  Words result, x;
+  uvec2 result, x;
   Ints ids;
   uint inner, extent, id_count, count;
   int base;
@@ -13,7 +15,6 @@ void main() {
   uint i = thread_index();
   if (i >= p.count) return;
   uint slice = i / p.inner, id = uint(p.ids.at[slice % p.id_count] - p.base);
-  uint value = 0;
-  if (id < p.extent) value = p.x.at[(slice / p.id_count * p.extent + id) * p.inner + i % p.inner];
-  p.result.at[i] = value;
+  uint from = (slice / p.id_count * p.extent + id) * p.inner + i % p.inner;
+  store_one(p.result, TYPE, i, id < p.extent ? load_one(p.x, TYPE, from) : 0.0);
 }

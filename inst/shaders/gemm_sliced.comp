@@ -14,8 +14,12 @@ mat4 sums = mat4(0.0);
 void accumulate(uint row, uint column, uint k, bool inside) {
   mat4 a, b; // a[k][row], b[column][k]
   [[unroll]] for (uint i = 0; i < 4; i++) {
-    a[i] = A_ALONG_K ? fetch_a(row + i, k, inside) : fetch_a(row, k + i, inside);
-    b[i] = B_ALONG_K ? fetch_b(column + i, k, inside) : fetch_b(column, k + i, inside);
+    uint a_k = A_ALONG_K ? k : k + i, b_k = B_ALONG_K ? k : k + i;
+    a[i] = fetch_a(A_ALONG_K ? row + i : row, a_k);
+    b[i] = fetch_b(B_ALONG_K ? column + i : column, b_k);
+    if (inside) continue;
+    a[i] = trimmed(a[i], A_ALONG_K, a_k);
+    b[i] = trimmed(b[i], B_ALONG_K, b_k);
   }
   if (A_ALONG_K) a = transpose(a);
   if (!B_ALONG_K) b = transpose(b);
@@ -47,6 +51,6 @@ void main() {
     if (quad != thread) load_extras(out_row, out_column);
     precise vec4 total = partial[quad];
     [[unroll]] for (uint s = 1; s < SLICES; s++) total += partial[s * 4 * SLICE_SIZE + quad];
-    store_rows(out_row, out_column, finish(total));
+    store_rows(out_row, out_column, finish(total, p.constants));
   }
 }

@@ -1,14 +1,14 @@
 #version 450
 // Runs a program over strided operands. A thread takes four neighbours along the first axis.
-#include "common.glsl"
+#include "storage.glsl"
 #include "program.glsl"
 
 layout(constant_id = 1) const uint RANK = 1;
 layout(constant_id = 2) const uint INPUT_COUNT = 0;
 // One bit for each operand, the output first.
-layout(constant_id = 3) const uint ALIGNED = 0;  // contiguous, with every quad on 16 bytes
+layout(constant_id = 3) const uint ALIGNED = 0;  // contiguous, in whole quads
 layout(constant_id = 4) const uint REPEATED = 0; // the same all along the first axis
-layout(constant_id = 5) const uint INTEGER = 0;
+layout(constant_id = 5) const uint TYPES = 0;    // three bits for each
 layout(constant_id = 6) const bool SPILLED = false;
 
 // The number of quads; the extents; each operand's address and strides; the constants. When they
@@ -31,28 +31,22 @@ uint offset(uint operand) {
 }
 
 vec4 load(uint operand) {
-  uint first = offset(operand);
-  vec4 value;
-  if (has(REPEATED, operand)) {
-    value = vec4(Floats(address(operand)).at[first]);
-  } else if (has(ALIGNED, operand) && lanes == 4) {
-    value = Quads(address(operand)).at[first / 4];
-  } else {
-    uvec4 at = first + min(uvec4(0, 1, 2, 3), lanes - 1) * operand_word(operand, 2);
-    Floats data = Floats(address(operand));
-    value = vec4(data.at[at.x], data.at[at.y], data.at[at.z], data.at[at.w]);
-  }
-  return has(INTEGER, operand) ? vec4(floatBitsToInt(value)) : value;
+  uint first = offset(operand), type = TYPES >> 3 * operand & 7;
+  if (has(REPEATED, operand)) return vec4(load_one(address(operand), type, first));
+  if (has(ALIGNED, operand) && lanes == 4) return load_quad(address(operand), type, first / 4);
+  uvec4 at = first + min(uvec4(0, 1, 2, 3), lanes - 1) * operand_word(operand, 2);
+  return load_lanes(address(operand), type, at);
 }
 
 void store(vec4 value) {
-  if (has(INTEGER, 0)) value = intBitsToFloat(ivec4(value));
-  uint first = offset(0);
+  uint first = offset(0), type = TYPES & 7;
   if (has(ALIGNED, 0) && lanes == 4) {
-    Quads(address(0)).at[first / 4] = value;
+    store_quad(address(0), type, first / 4, value);
+  } else if (is_half(type) && operand_word(0, 2) == 1) {
+    store_run(address(0), type, first, lanes, value);
   } else {
     [[unroll]] for (uint i = 0; i < 4; i++) {
-      if (i < lanes) Floats(address(0)).at[first + i * operand_word(0, 2)] = value[i];
+      if (i < lanes) store_one(address(0), type, first + i * operand_word(0, 2), value[i]);
     }
   }
 }

@@ -23,17 +23,18 @@ float group_total(float sum) {
 
 void main() {
   if (!locate_share()) return;
-  Floats x = listed(0);
+  uvec2 x = listed(0);
   precise float sum = 0.0;
-  [[unroll]] for (uint i = 0; i < PER_THREAD; i++) {
+  [[unroll]] for (uint i = 0; i < PER_THREAD; i += 4) {
     uint at = first_element + i * GROUP_SIZE;
-    float value = at < element_count ? x.at[at] : 0.0;
-    sum += value * value;
+    vec4 value = at < element_count ? load_run(x, F32, at, element_count - at) : vec4(0.0);
+    value *= value;
+    sum += (value.x + value.y) + (value.z + value.w);
   }
   float share = group_total(sum);
 
   Exchanged shares = Exchanged(p.extra[2]);
-  Exchanged finished = Exchanged(advanced(uvec2(p.table), 2 * p.rows * ROW_PAIRS));
+  Exchanged finished = Exchanged(advanced_by(uvec2(p.table), I32, 2 * p.rows * ROW_PAIRS));
   if (gl_LocalInvocationID.x == 0) {
     atomicExchange(shares.at[group_index()], floatBitsToUint(share));
     memoryBarrierBuffer();

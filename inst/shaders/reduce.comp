@@ -1,10 +1,12 @@
 #version 450
 // Reduces [inner, extent, outer] to [inner, parts, outer]. A few lanes share each output.
-#include "common.glsl"
+#include "storage.glsl"
 
 const uint SUM = 0, MAXIMUM = 1, MINIMUM = 2, ARGMAX = 3;
 layout(constant_id = 1) const uint KIND = SUM;
 layout(constant_id = 2) const bool ALIGNED = false; // inner is 1 and every part is whole quads
+layout(constant_id = 3) const uint TYPE = F32;
+layout(constant_id = 4) const uint OUT_TYPE = F32;
 
 layout(push_constant) uniform Arguments {
   uvec2 out_address, x_address;
@@ -51,23 +53,23 @@ void absorb_part(uint output_index, uint lane) {
   uint first = column / p.parts * p.extent * p.inner + output_index % p.inner;
   uint end = min(p.extent, begin + p.part_length), step = p.lanes;
   // Four loads a turn, to have them in flight together.
+  uvec2 x = advanced_by(p.x_address, TYPE, first);
   if (ALIGNED) {
-    Quads x = Quads(advanced(p.x_address, first));
     uint i = begin / 4 + lane;
     for (; i + 3 * step < end / 4; i += 4 * step) {
-      mat4 quads = mat4(x.at[i], x.at[i + step], x.at[i + 2 * step], x.at[i + 3 * step]);
+      mat4 quads;
+      [[unroll]] for (uint j = 0; j < 4; j++) quads[j] = load_quad(x, TYPE, i + j * step);
       [[unroll]] for (uint j = 0; j < 4; j++) absorb_quad(quads[j]);
     }
-    for (; i < end / 4; i += step) absorb_quad(x.at[i]);
+    for (; i < end / 4; i += step) absorb_quad(load_quad(x, TYPE, i));
   } else {
-    Floats x = Floats(advanced(p.x_address, first));
     uint i = begin + lane;
     for (; i + 3 * step < end; i += 4 * step) {
-      uvec4 at = i + uvec4(0, 1, 2, 3) * step, cell = at * p.inner;
-      vec4 quad = vec4(x.at[cell.x], x.at[cell.y], x.at[cell.z], x.at[cell.w]);
+      uvec4 at = i + uvec4(0, 1, 2, 3) * step;
+      vec4 quad = load_lanes(x, TYPE, at * p.inner);
       [[unroll]] for (uint j = 0; j < 4; j++) absorb(quad[j], at[j]);
     }
-    for (; i < end; i += step) absorb(x.at[i * p.inner], i);
+    for (; i < end; i += step) absorb(load_one(x, TYPE, i * p.inner), i);
   }
 }
 
@@ -94,6 +96,7 @@ void main() {
   if (KIND == ARGMAX) {
     Ints(p.out_address).at[output_index] = int(place) + p.base;
   } else {
-    Floats(p.out_address).at[output_index] = p.divisor == 1.0 ? value : quotient(value, p.divisor);
+    if (p.divisor != 1.0) value = quotient(value, p.divisor);
+    store_one(p.out_address, OUT_TYPE, output_index, value);
   }
 }

@@ -1,13 +1,13 @@
 #version 450
 // Each thread owns one output and looks up its id's positions in the sorted pairs. So sums need no
 // atomics and keep their order.
-#include "common.glsl"
+#include "storage.glsl"
 
 layout(constant_id = 1) const bool LAST_POSITION = false;
+layout(constant_id = 2) const uint VALUE_TYPE = F32;
 
 layout(push_constant) uniform Arguments {
-  uvec2 result;
-  Floats values;
+  uvec2 result, values;
   Pairs sorted;
   uint inner, extent, id_count, count;
 } p;
@@ -36,6 +36,12 @@ void main() {
   }
   uint first = slice / p.extent * p.id_count * p.inner + i % p.inner;
   precise float sum = 0.0;
-  for (uint j = begin; j < end; j++) sum += p.values.at[first + p.sorted.at[j].y * p.inner];
+  // Four values a turn, to have their loads in flight together.
+  for (uint j = begin; j < end; j += 4) {
+    uvec4 at = min(j + uvec4(0, 1, 2, 3), end - 1);
+    [[unroll]] for (uint lane = 0; lane < 4; lane++) at[lane] = p.sorted.at[at[lane]].y;
+    vec4 values = load_lanes(p.values, VALUE_TYPE, first + at * p.inner);
+    [[unroll]] for (uint lane = 0; lane < 4; lane++) sum += j + lane < end ? values[lane] : 0.0;
+  }
   Floats(p.result).at[i] = sum;
 }

@@ -1,13 +1,16 @@
 #version 450
 // Softmax of each column, its log, or the cross-entropy and its derivative.
-#include "common.glsl"
+#include "storage.glsl"
 #include "math.glsl"
 
 const uint SOFTMAX = 0, LOG_SOFTMAX = 1, ENTROPY_OF_IDS = 2, ENTROPY_OF_WEIGHTS = 3;
 layout(constant_id = 1) const uint KIND = SOFTMAX;
+layout(constant_id = 2) const uint TYPE = F32;
+const uint OUT_TYPE = KIND < ENTROPY_OF_IDS ? TYPE : F32;
 
 layout(push_constant) uniform Arguments {
-  Floats result, x, loss;
+  uvec2 result, x;
+  Floats loss;
   uvec2 target;
   uint extent, columns, lanes;
   int base;
@@ -50,12 +53,12 @@ void main() {
   uint id = KIND == ENTROPY_OF_IDS && in_range ? uint(Ints(p.target).at[column] - p.base) : 0;
 
   float peak = -INFINITY;
-  for (uint i = first + lane; i < end; i += p.lanes) peak = max(peak, p.x.at[i]);
+  for (uint i = first + lane; i < end; i += p.lanes) peak = max(peak, load_one(p.x, TYPE, i));
   peak = column_peak(peak, lane);
 
   vec3 total = vec3(0.0); // of exponentials, of weights, and of weights times distance to the peak
   for (uint i = first + lane; i < end; i += p.lanes) {
-    float shifted = p.x.at[i] - peak;
+    float shifted = load_one(p.x, TYPE, i) - peak;
     total.x += exponential(shifted);
     if (KIND < ENTROPY_OF_IDS) continue;
     float weight = KIND == ENTROPY_OF_IDS ? float(i - first == id) : Floats(p.target).at[i];
@@ -66,11 +69,11 @@ void main() {
   float log_total = v_log(total.xxxx).x, scale = quotient(1.0, total.x);
   bool skipped = KIND == ENTROPY_OF_IDS && (id >= p.extent || id == p.ignored);
   for (uint i = first + lane; i < end; i += p.lanes) {
-    float shifted = p.x.at[i] - peak;
+    float shifted = load_one(p.x, TYPE, i) - peak;
     float value = KIND == LOG_SOFTMAX ? shifted - log_total : exponential(shifted) * scale;
     if (KIND == ENTROPY_OF_IDS) value = skipped ? 0.0 : value - float(i - first == id);
     if (KIND == ENTROPY_OF_WEIGHTS) value = value * total.y - Floats(p.target).at[i];
-    p.result.at[i] = value;
+    store_one(p.result, OUT_TYPE, i, value);
   }
   if (KIND >= ENTROPY_OF_IDS && in_range && lane == 0) {
     p.loss.at[column] = skipped ? 0.0 : total.y * log_total + total.z;

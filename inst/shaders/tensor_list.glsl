@@ -1,6 +1,6 @@
 // Lets one dispatch cover many tensors. A table has a row for each: the first group that works on
 // it, its number of elements, then addresses.
-#include "common.glsl"
+#include "storage.glsl"
 
 layout(constant_id = 1) const uint ROW_PAIRS = 2;
 layout(constant_id = 2) const uint PER_THREAD = 4;
@@ -31,9 +31,9 @@ bool locate_share() {
   }
   row = low;
   uvec2 head = p.table.at[row * ROW_PAIRS];
-  first_element = (group - head.x) * GROUP_SIZE * PER_THREAD + gl_LocalInvocationID.x;
+  first_element = (group - head.x) * GROUP_SIZE * PER_THREAD + 4 * gl_LocalInvocationID.x;
   element_count = head.y;
   return true;
 }
 
-Floats listed(uint i) { return Floats(p.table.at[row * ROW_PAIRS + 1 + i]); }
+uvec2 listed(uint i) { return p.table.at[row * ROW_PAIRS + 1 + i]; }

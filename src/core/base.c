@@ -10,7 +10,7 @@
 
 vg_host_hooks vg_host;
 const char *const vg_device_names[VG_DEVICE_COUNT] = {"cpu", "gpu"};
-const char *const vg_dtype_names[VG_DTYPE_COUNT] = {"f32", "f64", "i32"};
+const char *const vg_dtype_names[VG_DTYPE_COUNT] = {"f32", "f64", "f16", "bf16", "i32"};
 
 void vg_fail(vg_error kind, const char *format, ...) {
   char message[1024];

@@ -10,7 +10,7 @@
 #define VG_MAX_ELEMENTS INT32_MAX
 
 typedef enum { VG_CPU, VG_GPU, VG_DEVICE_COUNT } vg_device;
-typedef enum { VG_F32, VG_F64, VG_I32, VG_DTYPE_COUNT } vg_dtype;
+typedef enum { VG_F32, VG_F64, VG_F16, VG_BF16, VG_I32, VG_DTYPE_COUNT } vg_dtype;
 
 typedef enum {
   VG_SHAPE_ERROR,
@@ -47,7 +47,12 @@ double vg_seconds(void);
 void vg_watch_forks(void);
 bool vg_in_forked_child(void);
 
-static inline size_t vg_dtype_size(vg_dtype dtype) { return dtype == VG_F64 ? 8 : 4; }
+static inline bool vg_is_half(vg_dtype dtype) { return dtype == VG_F16 || dtype == VG_BF16; }
+// The dtype that sums of this one are kept in.
+static inline vg_dtype vg_widened(vg_dtype dtype) { return vg_is_half(dtype) ? VG_F32 : dtype; }
+static inline size_t vg_dtype_size(vg_dtype dtype) {
+  return dtype == VG_F64 ? 8 : vg_is_half(dtype) ? 2 : 4;
+}
 static inline int64_t vg_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t vg_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t vg_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -5,12 +5,25 @@
 
 #include "core/backend.h"
 
-#define LARGEST_EXACT_F32 16777216.0
+double vg_largest_exact(vg_dtype dtype) {
+  return dtype == VG_BF16 ? 256 : dtype == VG_F16 ? 2048 : dtype == VG_F32 ? 16777216 : INT32_MAX;
+}
+
+// Subnormals come out too large, but still below 1 and not 0.
+static double half_element(uint16_t bits, int digits, int bias) {
+  int exponent = (bits & 0x7fff) >> digits, fraction = bits & ((1 << digits) - 1);
+  double size = exponent == 2 * bias + 1
+                    ? (fraction ? NAN : INFINITY)
+                    : ldexp((1 << digits) + fraction, exponent - bias - digits);
+  return (bits & 0x7fff) == 0 ? 0 : bits >> 15 ? -size : size;
+}
 
 static double element(const void *data, vg_dtype dtype, int64_t i) {
   switch (dtype) {
   case VG_F32: return ((const float *)data)[i];
   case VG_F64: return ((const double *)data)[i];
+  case VG_F16: return half_element(((const uint16_t *)data)[i], 10, 15);
+  case VG_BF16: return half_element(((const uint16_t *)data)[i], 7, 127);
   default: return ((const int32_t *)data)[i];
   }
 }
@@ -96,7 +109,8 @@ static vg_id_range range_of_output(const vg_node *node) {
   // A copy into part of a buffer says nothing of the rest.
   if (node->primitive == VG_MAP && vg_program_copies(&node->program) && !node->partial) {
     vg_id_range range = in->storage->ids;
-    bool exact = fmax(-range.lowest, range.highest) <= LARGEST_EXACT_F32;
+    bool exact = fmax(-range.lowest, range.highest) <=
+                 fmin(vg_largest_exact(VG_F32), vg_largest_exact(out->dtype));
     if (exact || out->dtype == in->dtype) return range;
   }
   return (vg_id_range){0};

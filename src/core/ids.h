@@ -5,6 +5,8 @@
 
 #include "core/node.h"
 
+// The dtype holds every whole number up to this one.
+double vg_largest_exact(vg_dtype dtype);
 void vg_check_id(double value, const vg_id_rule *rule);
 // Whether what is known of a GPU tensor shows that it obeys the rule.
 bool vg_ids_surely_valid(const vg_tensor *ids, const vg_id_rule *rule);

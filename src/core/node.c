@@ -31,7 +31,10 @@ void vg_execute(const vg_node *node) {
   if (node->primitive == VG_TRANSFER) {
     transfer(&node->operand[0], &node->operand[1]);
   } else {
+    // A backend's scratch memory would otherwise pile up over a whole plan.
+    int mark = vg_scope_mark();
     vg_backends[vg_device_of(&node->operand[0])]->run(node);
+    vg_scope_release_to(mark);
   }
 }
 

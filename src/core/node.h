@@ -5,7 +5,8 @@
 #include "core/program.h"
 #include "core/tensor.h"
 
-// Operands are dense unless a primitive says otherwise.
+// Operands are dense unless a primitive says otherwise. Arithmetic on halves is in f32, and where a
+// primitive has an output that is a sum of them, that may be f32 too.
 typedef enum {
   // out <- program(inputs). All have out's shape, with any strides.
   VG_MAP,
@@ -28,12 +29,37 @@ typedef enum {
   VG_LAST_POSITION,
   // out <- key. Uniform on (0, 1), from Philox4x32-10 keyed by two i32 and counted by element.
   VG_RANDOM,
-  // For each parameter, (value, moments) <- (value, moments, gradient). The settings and a factor
-  // on every gradient, if `update.scaled`, come last. An output may share its input's storage.
+  // For each parameter, (value, moments, copy) <- (value, moments, gradient); the copy, of the
+  // value
+  // in halves, is there if `update.copies`. Last come the settings, a number that stops the step
+  // unless it is finite if `update.guarded`, and a factor on every gradient if `update.scaled`. An
+  // output may share its input's storage.
   VG_UPDATE,
   // norm, factor <- the Euclidean norm of all inputs together, and what scales it to `max_norm` if
   // it is larger, else 1.
   VG_NORM,
+  // y <- program(x convolved with weight, bias), where the bias may be missing.
+  VG_CONVOLVE,
+  // The gradient of x <- that of y, weight.
+  VG_CONVOLVE_TO_INPUT,
+  // The gradient of weight <- x, that of y.
+  VG_CONVOLVE_TO_WEIGHT,
+  // y <- each window's sum of x over `pool_divisor`. Or y, winners <- each window's largest, and
+  // its
+  // place in the plane.
+  VG_POOL,
+  // The gradient of that: x <- y, or x <- y, winners.
+  VG_SPREAD,
+  // y, means, scales <- x, gamma, beta. A scale is 1 / sqrt(variance + `eps`) of a column.
+  VG_LAYER_NORM,
+  // The gradient of x <- x, gamma, that of y, means, scales.
+  VG_LAYER_NORM_SLOPE,
+  // y, log_totals <- q, k, v, then the mask and the dropout's seed if there are such. A log total
+  // is
+  // that of a query's exponentials, or Inf if it sees no key.
+  VG_ATTEND,
+  // The gradients of q, k and v <- q, k, v, that of y, y, log_totals, then the mask and the seed.
+  VG_ATTENTION_SLOPES,
   // The core runs the remaining primitives itself.
   // out <- x, across devices.
   VG_TRANSFER,
@@ -48,6 +74,7 @@ typedef enum {
 
 #define VG_MAX_GEMM_EXTRAS 2
 #define VG_MAX_GEMM_CONSTANTS 4
+#define VG_MAX_HEAD_WIDTH 256
 
 typedef enum { VG_SUM, VG_MAXIMUM, VG_MINIMUM, VG_ARGMAX } vg_reduction;
 
@@ -73,6 +100,17 @@ typedef struct {
   char name[16]; // of the user's argument
 } vg_id_rule;
 
+// Each pair is along the width, then the height.
+typedef struct {
+  int size[2], stride[2], padding[2], dilation[2], groups;
+} vg_window;
+
+typedef struct {
+  double scale, dropout;
+  bool causal, masked;
+  bool interleaved; // the tensors of heads are dense once time and heads are swapped
+} vg_attention;
+
 typedef struct {
   vg_primitive primitive;
   int output_count, operand_count;
@@ -80,6 +118,7 @@ typedef struct {
   bool partial; // a map that fills only part of its output's storage
   int stage;    // in a plan
   vg_axis_split split;
+  vg_window window;
   union {
     vg_program program;
     struct {
@@ -88,7 +127,8 @@ typedef struct {
       int base;       // of an argmax
     } reduce;
     bool take_log;
-    double max_norm;
+    double max_norm, pool_divisor, eps;
+    vg_attention attention;
     struct {
       int source;
       bool checked;
@@ -97,7 +137,7 @@ typedef struct {
     vg_id_rule ids;
     struct {
       int moments; // 0: SGD, 1: SGD with momentum, 2: Adam
-      bool scaled;
+      bool scaled, guarded, copies;
     } update;
   };
 } vg_node;
@@ -111,19 +151,43 @@ static inline vg_tensor *vg_inputs(const vg_node *node) {
 
 // One parameter's operands in an update: each of `next` and `now` is the value, then the moments.
 typedef struct {
-  vg_tensor *next, *now, *gradient;
+  vg_tensor *next, *now, *gradient, *copy;
 } vg_update_entry;
 
 static inline int vg_update_count(const vg_node *node) {
-  return node->output_count / (1 + node->update.moments);
+  return node->output_count / (1 + node->update.moments + node->update.copies);
 }
 static inline vg_update_entry vg_update_entry_at(const vg_node *node, int64_t index) {
   int64_t width = 1 + node->update.moments;
+  vg_tensor *next = node->operand + index * (width + node->update.copies);
   vg_tensor *now = vg_inputs(node) + index * (width + 1);
-  return (vg_update_entry){node->operand + index * width, now, now + width};
+  return (vg_update_entry){next, now, now + width, node->update.copies ? next + width : NULL};
 }
 static inline vg_tensor *vg_update_settings(const vg_node *node) {
-  return &node->operand[node->operand_count - 1 - node->update.scaled];
+  return &node->operand[node->operand_count - 1 - node->update.guarded - node->update.scaled];
+}
+
+// Null for those that the node lacks.
+typedef struct {
+  const vg_tensor *q, *k, *v, *g, *y, *log_totals, *mask, *seed;
+} vg_attention_operands;
+
+static inline vg_attention_operands vg_attention_operands_of(const vg_node *node) {
+  const bool forward = node->primitive == VG_ATTEND, masked = node->attention.masked;
+  const vg_tensor *in = vg_inputs(node), *y = forward ? node->operand : in + 4,
+                  *rest = in + (forward ? 3 : 6);
+  return (vg_attention_operands){in,
+                                 in + 1,
+                                 in + 2,
+                                 forward ? NULL : in + 3,
+                                 y,
+                                 y + 1,
+                                 masked ? rest : NULL,
+                                 node->attention.dropout > 0 ? rest + masked : NULL};
+}
+// For the draws of scramble.def.
+static inline uint32_t vg_drop_below(const vg_attention *attention) {
+  return (uint32_t)(attention->dropout * 16777216);
 }
 
 // Whether a product's operand is contiguous along the summed axis; if not, it is along the other.

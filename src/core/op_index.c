@@ -1,9 +1,18 @@
 // Operations that move slices to and from the places that ids name.
 #include <math.h>
 
+#include "core/ids.h"
 #include "core/ops.h"
 
 vg_tensor vg_checked_ids(const vg_tensor *x, const vg_id_rule *rule) {
+  if (vg_is_half(x->dtype) && rule->role != VG_TRUNCATED &&
+      (double)(rule->base + rule->count - 1) > vg_largest_exact(x->dtype)) {
+    vg_fail(VG_TYPE_ERROR,
+            "`%s` is %s, which rounds ids above %.0f, but they reach %.0f here. Make it with "
+            "`dtype = \"i32\"`.",
+            rule->name, vg_dtype_names[x->dtype], vg_largest_exact(x->dtype),
+            (double)(rule->base + rule->count - 1));
+  }
   vg_tensor ids = vg_dense(x);
   vg_run(&(vg_node){VG_CHECK_IDS, 0, 1, &ids, .ids = *rule});
   return vg_convert(&ids, vg_device_of(&ids), VG_I32);
@@ -35,7 +44,7 @@ vg_tensor vg_scatter_add(const vg_tensor *values, int axis, const vg_tensor *ids
                          int64_t length) {
   vg_shape shape = values->shape;
   shape.dim[axis] = length;
-  vg_tensor operand[3] = {vg_tensor_new(vg_device_of(values), values->dtype, &shape)};
+  vg_tensor operand[3] = {vg_tensor_new(vg_device_of(values), vg_widened(values->dtype), &shape)};
   operand[1] = vg_dense(values);
   operand[2] = vg_dense(ids);
   vg_node node = indexing(VG_SCATTER_ADD, operand, 3, &shape, axis, base);

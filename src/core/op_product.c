@@ -41,9 +41,10 @@ static vg_tensor arranged(const vg_tensor *x, int summed_axis, const vg_shape *r
 }
 
 static vg_tensor multiply(const vg_tensor *a, const vg_tensor *b, const vg_shape *shape,
-                          const vg_program *program, const vg_tensor *extras, int extra_count) {
+                          vg_dtype dtype, const vg_program *program, const vg_tensor *extras,
+                          int extra_count) {
   vg_tensor operand[3 + VG_MAX_GEMM_EXTRAS];
-  operand[0] = vg_tensor_new(vg_device_of(a), a->dtype, shape);
+  operand[0] = vg_tensor_new(vg_device_of(a), dtype, shape);
   operand[1] = arranged(a, 1, shape);
   operand[2] = arranged(b, 0, shape);
   vg_tensor collapsed[3] = {operand[0], operand[1], operand[2]};
@@ -67,8 +68,8 @@ static bool fits_epilogue(const vg_program *program, const vg_tensor *extras, in
   return true;
 }
 
-vg_tensor vg_matmul(const vg_tensor *a, const vg_tensor *b, const vg_program *program,
-                    const vg_tensor *extras, int extra_count) {
+vg_tensor vg_matmul(const vg_tensor *a, const vg_tensor *b, vg_dtype dtype,
+                    const vg_program *program, const vg_tensor *extras, int extra_count) {
   vg_shape shape = product_shape(&a->shape, &b->shape);
   for (int i = 0; i < extra_count; i++) {
     vg_shape stretched = shape;
@@ -80,18 +81,19 @@ vg_tensor vg_matmul(const vg_tensor *a, const vg_tensor *b, const vg_program *pr
   const vg_program plain = {0};
   vg_tensor inputs[VG_MAX_INPUTS];
   if (a->shape.dim[1] == 0 || vg_shape_count(&shape) == 0) {
-    inputs[0] = vg_filled(vg_device_of(a), a->dtype, &shape, 0);
+    inputs[0] = vg_filled(vg_device_of(a), dtype, &shape, 0);
   } else if (batch_count(&a->shape) == 1 &&
              fits_epilogue(program, extras, extra_count, batch_count(&shape) > 1)) {
     // One matrix times a batch is one wide product.
     vg_tensor columns = vg_as_matrix(b);
     vg_shape wide = vg_matrix_shape(shape.dim[0], columns.shape.dim[1]);
-    vg_tensor out = multiply(a, &columns, &wide, program, extras, extra_count);
+    vg_tensor out = multiply(a, &columns, &wide, dtype, program, extras, extra_count);
     return vg_reshaped(&out, &shape);
   } else {
-    inputs[0] = multiply(a, b, &shape, &plain, NULL, 0);
+    inputs[0] = multiply(a, b, &shape, vg_program_copies(program) ? dtype : vg_widened(dtype),
+                         &plain, NULL, 0);
   }
   if (vg_program_copies(program)) return inputs[0];
   for (int i = 0; i < extra_count; i++) inputs[1 + i] = extras[i];
-  return vg_map(program, inputs, 1 + extra_count, vg_device_of(a), a->dtype, &shape);
+  return vg_map(program, inputs, 1 + extra_count, vg_device_of(a), dtype, &shape);
 }

@@ -16,29 +16,57 @@ vg_tensor vg_convert(const vg_tensor *x, vg_device device, vg_dtype dtype);
 vg_tensor vg_concatenate(const vg_tensor *parts, int count, int axis);
 // Zeros, with `x` from position `first` of `length` along the axis.
 vg_tensor vg_pad(const vg_tensor *x, int axis, int64_t first, int64_t length);
+// Of f32 or f64.
 vg_tensor vg_uniform(const vg_tensor *key, vg_dtype dtype, const vg_shape *shape);
 
-// op_product.c. The program's first input is the product and `extras` are the rest.
-vg_tensor vg_matmul(const vg_tensor *a, const vg_tensor *b, const vg_program *program,
-                    const vg_tensor *extras, int extra_count);
+// op_product.c. The program's first input is the product and `extras` are the rest. Here and in
+// reductions, `dtype` is the result's: that of the operands, or f32 for halves.
+vg_tensor vg_matmul(const vg_tensor *a, const vg_tensor *b, vg_dtype dtype,
+                    const vg_program *program, const vg_tensor *extras, int extra_count);
 // All axes after the first, as one.
 vg_tensor vg_as_matrix(const vg_tensor *x);
 
 // op_reduce.c. `axes` has one bit for each axis to reduce; those extents become 1.
-vg_tensor vg_reduce(const vg_tensor *x, vg_reduction kind, unsigned axes, double divisor);
+vg_tensor vg_reduce(const vg_tensor *x, vg_reduction kind, unsigned axes, double divisor,
+                    vg_dtype dtype);
 vg_tensor vg_argmax(const vg_tensor *x, int axis, int base);
-// Undoes a broadcast from `shape`.
-vg_tensor vg_sum_to(const vg_tensor *x, const vg_shape *shape);
+// Undoes a broadcast from `shape`, and gives the result this device and dtype.
+vg_tensor vg_sum_to(const vg_tensor *x, const vg_shape *shape, vg_device device, vg_dtype dtype);
 vg_tensor vg_softmax(const vg_tensor *x, int axis, bool take_log);
+// A target of weights, and both results, have the logits' widened dtype.
 void vg_cross_entropy(const vg_tensor *logits, const vg_tensor *target, const vg_id_rule *rule,
                       vg_tensor *loss, vg_tensor *slope);
 // `operands` is room for the norm and the factor, followed by the `count` tensors.
 void vg_norm(vg_tensor *operands, int count, double max_norm);
 
+// These two take the inputs of their primitives, in order.
+void vg_layer_norm(const vg_tensor *inputs, double eps, vg_tensor *results);
+vg_tensor vg_layer_norm_slope(const vg_tensor *inputs);
+
+// op_image.c. `shape` is the result's. A bias and winners may be null.
+vg_tensor vg_convolve(const vg_tensor *x, const vg_tensor *weight, const vg_tensor *bias,
+                      const vg_window *window, const vg_program *program);
+vg_tensor vg_convolve_to_input(const vg_tensor *g, const vg_tensor *weight, const vg_window *window,
+                               const vg_shape *shape);
+// The result has the widened dtype.
+vg_tensor vg_convolve_to_weight(const vg_tensor *x, const vg_tensor *g, const vg_window *window,
+                                const vg_shape *shape);
+vg_tensor vg_pool(const vg_tensor *x, const vg_window *window, double divisor, vg_tensor *winners);
+vg_tensor vg_spread(const vg_tensor *x, const vg_window *window, double divisor,
+                    const vg_tensor *winners, const vg_shape *shape);
+
+// op_attention.c. `inputs` are those of the primitive that come before the mask and the seed, which
+// may be null. The gradients have the heads and the batch of the result.
+void vg_attend(const vg_tensor *inputs, const vg_tensor *mask, const vg_tensor *seed,
+               vg_attention settings, vg_tensor *results);
+void vg_attention_slopes(const vg_tensor *inputs, const vg_tensor *mask, const vg_tensor *seed,
+                         vg_attention settings, vg_tensor *results);
+
 // op_index.c. Ids are i32 and count from `base`.
 // Checks values of any dtype against the rule and returns them as dense i32.
 vg_tensor vg_checked_ids(const vg_tensor *x, const vg_id_rule *rule);
 vg_tensor vg_gather(const vg_tensor *x, int axis, const vg_tensor *ids, int base);
+// The result has the widened dtype.
 vg_tensor vg_scatter_add(const vg_tensor *values, int axis, const vg_tensor *ids, int base,
                          int64_t length);
 vg_tensor vg_last_position(const vg_tensor *ids, int64_t length);

@@ -130,9 +130,13 @@ void vg_scope_hold(vg_storage *storage) {
   vg_storage_retain(storage);
 }
 
-void vg_scope_release(void) {
-  while (scope.count > scope.base) vg_storage_release(scope.items[--scope.count]);
+int vg_scope_mark(void) { return scope.count; }
+
+void vg_scope_release_to(int mark) {
+  while (scope.count > mark) vg_storage_release(scope.items[--scope.count]);
 }
+
+void vg_scope_release(void) { vg_scope_release_to(scope.base); }
 
 int vg_scope_suspend(void) {
   int suspended = scope.base;

@@ -33,6 +33,9 @@ void vg_storage_release(vg_storage *storage);
 
 // A scope holds the temporaries of one call into the core, so that a failure leaks none of them.
 void vg_scope_release(void);
+// Releases only what has joined since the mark.
+int vg_scope_mark(void);
+void vg_scope_release_to(int mark);
 // Keeps the storage alive until then.
 void vg_scope_hold(vg_storage *storage);
 // Host code that may call the core again runs between these two, which shield the current scope.

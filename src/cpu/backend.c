@@ -64,9 +64,22 @@ static void run(const vg_node *node) {
       [VG_RANDOM] = vg_cpu_random,
       [VG_UPDATE] = vg_cpu_update,
       [VG_NORM] = vg_cpu_norm,
+      [VG_CONVOLVE] = vg_cpu_convolution,
+      [VG_CONVOLVE_TO_INPUT] = vg_cpu_convolution,
+      [VG_CONVOLVE_TO_WEIGHT] = vg_cpu_convolution,
+      [VG_POOL] = vg_cpu_pool,
+      [VG_SPREAD] = vg_cpu_pool,
+      [VG_LAYER_NORM] = vg_cpu_layer_norm,
+      [VG_LAYER_NORM_SLOPE] = vg_cpu_layer_norm,
+      [VG_ATTEND] = vg_cpu_attention,
+      [VG_ATTENTION_SLOPES] = vg_cpu_attention,
   };
   double start = vg_seconds();
-  primitives[node->primitive](node);
+  if (node->primitive == VG_MAP || node->primitive == VG_GATHER || node->primitive == VG_UPDATE) {
+    primitives[node->primitive](node);
+  } else {
+    vg_cpu_widened(primitives[node->primitive], node);
+  }
   stats.kernel_seconds += vg_seconds() - start;
   stats.kernel_launches++;
 }

@@ -3,9 +3,6 @@
 #include "cpu/cpu.h"
 #include "cpu/grid.h"
 
-// The multiply-adds that pay for handing a part to another thread.
-#define PRODUCTS_PER_PART 400e3
-
 typedef struct {
   const vg_kernels *kernels;
   const vg_node *node;
@@ -15,6 +12,14 @@ typedef struct {
 
 // Each part keeps its own, so that it stays in that thread's cache.
 static char *scratch[VG_MAX_THREADS];
+
+void vg_reserve_packing(int parts) {
+  for (int i = 0; i < parts; i++) {
+    if (!scratch[i]) scratch[i] = vg_calloc(VG_GEMM_SCRATCH_BYTES + 64, 1);
+  }
+}
+
+void *vg_packing_room(int part) { return scratch[part] + (64 - (uintptr_t)scratch[part] % 64); }
 
 static vg_plane batch_plane(const vg_tensor *x, int64_t matrix) {
   vg_tensor view = *x;
@@ -31,6 +36,7 @@ static void multiply_region(const gemm_job *job, int64_t matrix, int part, void 
   block.a = vg_plane_at(batch_plane(&job->operand[1], matrix), row, 0);
   block.b = vg_plane_at(batch_plane(&job->operand[2], matrix), 0, column);
   block.depth = job->operand[1].shape.dim[1];
+  block.add = false;
   vg_map_block *finish = &block.finish;
   *finish = (vg_map_block){
       &job->node->program, job->node->operand_count - 1, region.rows, region.columns, {{0}}};
@@ -44,12 +50,12 @@ static void multiply_region(const gemm_job *job, int64_t matrix, int part, void 
 
 static void gemm_part(const void *data, int part, int parts) {
   const gemm_job *job = data;
-  char *packing = scratch[part] + (64 - (uintptr_t)scratch[part] % 64);
+
   int regions = job->grid.row_parts * job->grid.column_parts;
   int64_t total = regions * vg_split_at(&job->operand[0].shape, 1).outer;
   for (int64_t i = vg_part_start(total, part, parts); i < vg_part_start(total, part + 1, parts);
        i++) {
-    multiply_region(job, i / regions, (int)(i % regions), packing);
+    multiply_region(job, i / regions, (int)(i % regions), vg_packing_room(part));
   }
 }
 
@@ -61,12 +67,10 @@ void vg_cpu_gemm(const vg_node *node) {
   double products = (double)vg_round_up(operand->shape.dim[0], 16) *
                     (double)(operand->shape.dim[1] + 4) * (double)operand[1].shape.dim[1] *
                     (double)batch;
-  int parts = vg_parts_for(products, PRODUCTS_PER_PART);
+  int parts = vg_parts_for(products, VG_PRODUCTS_PER_PART);
   bool whole_matrices = batch % parts == 0 || batch >= 4 * (int64_t)parts;
   job.grid = vg_choose_grid(operand->shape.dim[0], operand->shape.dim[1], job.kernels->tile_rows,
                             whole_matrices ? 1 : parts);
-  for (int i = 0; i < parts; i++) {
-    if (!scratch[i]) scratch[i] = vg_calloc(VG_GEMM_SCRATCH_BYTES + 64, 1);
-  }
+  vg_reserve_packing(parts);
   vg_parallel(gemm_part, &job, parts);
 }

@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
   vg_plane a, b;
   int64_t depth;
+  bool add; // to what the output holds
   vg_map_block finish;
 } vg_gemm_block;
 
@@ -33,6 +34,28 @@ typedef struct {
 #define VG_GEMM_SCRATCH_BYTES (VG_GEMM_A_BYTES + VG_GEMM_B_BYTES)
 #define VG_GEMM_TILE_COLUMNS 6
 
+// Some lines of the windows of a padded image, as a matrix with a row for each window and a column
+// for each tap. Both buffers have a vector to spare after each line.
+typedef struct {
+  const vg_window *window;
+  void *padded, *columns;
+  int64_t channels, padded_width, padded_area, grid_width, first_line, lines, pitch;
+} vg_unfolding;
+
+// The extents of a tile of scores, and room for one thread's tiles.
+#define VG_ATTENTION_QUERIES 64L
+#define VG_ATTENTION_KEYS 128L
+#define VG_ATTENTION_ROOM_BYTES                                                                    \
+  (sizeof(double) * VG_ATTENTION_QUERIES * (3L * VG_MAX_HEAD_WIDTH + 2 * VG_ATTENTION_KEYS + 2))
+
+// One tile of queries of one head, with a range of its keys.
+typedef struct {
+  vg_attention_operands operands;
+  const vg_attention *settings;
+  int64_t head, first_query, queries, first_key, key_end;
+  void *room, *packing;
+} vg_attention_task;
+
 typedef struct {
   int tile_rows; // of the product's register tile
   void (*map)(const vg_map_block *block);
@@ -41,8 +64,17 @@ typedef struct {
   void (*reduce)(vg_reduction kind, void *out, const void *x, int64_t width, int64_t stride,
                  int64_t length, double divisor);
   double (*sum_squares)(const void *x, int64_t count);
-  // A softmax or cross-entropy node, for the columns from `begin` to `end`.
+  // These three run a node for the columns, or the planes, from `begin` to `end`.
   void (*softmax)(const vg_node *node, int64_t begin, int64_t end);
+  void (*layer_norm)(const vg_node *node, int64_t begin, int64_t end);
+  void (*pool)(const vg_node *node, int64_t begin, int64_t end);
+  // Folding adds the matrix back into the image.
+  void (*unfold)(const vg_unfolding *unfolding, bool fold);
+  void (*attend)(const vg_attention_task *task);
+  // Sets the queries' gradient, and adds to those of the keys and, after them, the values. Either
+  // may be null.
+  void (*attention_slopes)(const vg_attention_task *task, const vg_tensor *to_queries,
+                           const vg_tensor *to_keys);
   // `runs` runs of `length` elements, `stride` apart.
   void (*update)(const vg_node *node, int parameter, int64_t first, int64_t length, int64_t runs,
                  int64_t stride);
@@ -64,6 +96,16 @@ static inline vg_plane vg_plane_at(vg_plane plane, int64_t row, int64_t column) 
   plane.data +=
       (row * plane.row_stride + column * plane.column_stride) * vg_dtype_size(plane.dtype);
   return plane;
+}
+
+static inline vg_plane vg_turned(vg_plane x) {
+  return (vg_plane){x.data, x.dtype, x.column_stride, x.row_stride};
+}
+
+static inline vg_gemm_block vg_plain_product(vg_plane out, vg_plane a, vg_plane b, int64_t rows,
+                                             int64_t columns, int64_t depth, bool add) {
+  static const vg_program copy = {0};
+  return (vg_gemm_block){a, b, depth, add, {&copy, 2, rows, columns, {out, out}}};
 }
 
 static inline vg_plane vg_plane_of(const vg_tensor *x) {

@@ -52,8 +52,8 @@ void vg_cpu_map(const vg_node *node) {
     if (job.operand[i].dtype == VG_F64) compute = VG_F64;
   }
   // Integers are copied as they are, since f32 would round them.
-  if (job.count > 1 && vg_program_copies(job.program) &&
-      job.operand[0].dtype == job.operand[1].dtype) {
+  if (job.count > 1 && vg_program_copies(job.program) && job.operand[0].dtype == VG_I32 &&
+      job.operand[1].dtype == VG_I32) {
     job.operand[0].dtype = job.operand[1].dtype = compute;
   }
   job.kernels = vg_kernels_for(compute);

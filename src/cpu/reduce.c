@@ -1,4 +1,4 @@
-// Reductions, softmax, cross-entropy and the norm.
+// Reductions, softmax, cross-entropy and the norms.
 #include <math.h>
 
 #include "cpu/cpu.h"
@@ -67,6 +67,19 @@ static void softmax_part(const void *data, int part, int parts) {
 void vg_cpu_softmax(const vg_node *node) {
   double work = 4 * (double)(node->split.length + 16) * (double)node->split.outer;
   vg_parallel(softmax_part, node, vg_parts_for(work, VG_ELEMENTS_PER_PART));
+}
+
+static void layer_norm_part(const void *data, int part, int parts) {
+  const vg_node *node = data;
+  int64_t columns = node->split.outer;
+  vg_kernels_for(node->operand->dtype)
+      ->layer_norm(node, vg_part_start(columns, part, parts),
+                   vg_part_start(columns, part + 1, parts));
+}
+
+void vg_cpu_layer_norm(const vg_node *node) {
+  vg_parallel(layer_norm_part, node,
+              vg_parts_for(2 * (double)vg_count(node->operand), VG_ELEMENTS_PER_PART));
 }
 
 void vg_cpu_norm(const vg_node *node) {

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "cpu/cpu.h"
 #include "cpu/grid.h"
 
@@ -24,7 +26,22 @@ static void update_part(const void *data, int part, int parts) {
   }
 }
 
+static void copy(const vg_tensor *to, const vg_tensor *from) {
+  vg_tensor operand[2] = {*to, *from};
+  if (vg_count(to) > 0) vg_cpu_map(&(vg_node){.primitive = VG_MAP, 1, 2, operand});
+}
+
 void vg_cpu_update(const vg_node *node) {
-  vg_parallel(update_part, node,
-              vg_parts_for(2 * (double)total_elements(node), VG_ELEMENTS_PER_PART));
+  const vg_tensor *guard = vg_update_settings(node) + 1;
+  bool skipped =
+      node->update.guarded && !isfinite(guard->dtype == VG_F64 ? *(double *)vg_host_data(guard)
+                                                               : *(float *)vg_host_data(guard));
+  if (!skipped)
+    vg_parallel(update_part, node,
+                vg_parts_for(2 * (double)total_elements(node), VG_ELEMENTS_PER_PART));
+  for (int i = 0; i < vg_update_count(node); i++) {
+    vg_update_entry entry = vg_update_entry_at(node, i);
+    for (int j = 0; skipped && j <= node->update.moments; j++) copy(&entry.next[j], &entry.now[j]);
+    if (entry.copy) copy(entry.copy, entry.next);
+  }
 }

@@ -2,16 +2,17 @@
 #include "plan/passes.h"
 
 vg_expression vg_expression_of(const vg_node *map) {
-  vg_expression e = {map->program, vg_input_count(map), {{0}}};
+  vg_expression e = {map->program, map->operand->dtype, vg_input_count(map), {{0}}};
   for (int i = 0; i < e.input_count; i++) e.input[i] = vg_inputs(map)[i];
   return e;
 }
 
 bool vg_computes_in(const vg_node *map, vg_dtype dtype) {
+  dtype = vg_widened(dtype);
   for (int i = 1; i < map->operand_count; i++) {
     if (map->operand[i].dtype == VG_F64 && dtype != VG_F64) return false;
   }
-  return map->operand[0].dtype == dtype && dtype != VG_I32;
+  return vg_widened(map->operand[0].dtype) == dtype && dtype != VG_I32;
 }
 
 static int add_input(vg_expression *e, const vg_tensor *x) {
@@ -43,8 +44,13 @@ static int append(vg_expression *to, const vg_expression *part, int replaced, in
 
 bool vg_substitute(vg_expression *result, const vg_expression *outer, int replaced,
                    const vg_expression *inner) {
-  *result = (vg_expression){.input_count = 0};
+  *result = (vg_expression){.dtype = outer->dtype};
   int value = append(result, inner, -1, -1);
+  // The value is no longer stored, but it must be rounded as if it were.
+  if (vg_is_half(inner->dtype)) {
+    value = vg_program_step(&result->program, inner->dtype == VG_F16 ? VG_OP_to_f16 : VG_OP_to_bf16,
+                            &value);
+  }
   result->program.result = value < 0 ? -1 : append(result, outer, replaced, value);
   return result->program.result >= 0;
 }

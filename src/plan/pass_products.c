@@ -6,7 +6,9 @@
 static bool as_matrices(vg_tensor *operands, int count, const vg_tensor *product, int input) {
   if (vg_collapse(operands, count, 1) > 2) return false;
   for (int i = 0; i < count; i++) operands[i].shape.rank = 2;
-  return vg_same_layout(&operands[1 + input], product) && vg_same_layout(&operands[0], product);
+  vg_tensor out = operands[0];
+  out.dtype = product->dtype;
+  return vg_same_layout(&operands[1 + input], product) && vg_same_layout(&out, product);
 }
 
 static bool fold_input(const vg_plan *plan, const vg_slot_use *uses, vg_node *map, int input) {
@@ -17,7 +19,7 @@ static bool fold_input(const vg_plan *plan, const vg_slot_use *uses, vg_node *ma
   vg_tensor operands[1 + VG_MAX_INPUTS];
   for (int i = 0; i < map->operand_count; i++) {
     operands[i] = map->operand[i];
-    if (operands[i].dtype != gemm->operand->dtype) return false;
+    if (vg_widened(operands[i].dtype) != vg_widened(gemm->operand->dtype)) return false;
     if (operands[i].slot == slot && i != 1 + input) return false;
   }
   if (!as_matrices(operands, map->operand_count, gemm->operand, input)) return false;
@@ -25,7 +27,8 @@ static bool fold_input(const vg_plan *plan, const vg_slot_use *uses, vg_node *ma
   vg_node flat = *map;
   flat.operand = operands;
   vg_expression outer = vg_expression_of(&flat), fused;
-  vg_expression inner = {gemm->program, gemm->operand_count - 2, {gemm->operand[0]}};
+  vg_expression inner = {
+      gemm->program, gemm->operand->dtype, gemm->operand_count - 2, {gemm->operand[0]}};
   for (int i = 1; i < inner.input_count; i++) inner.input[i] = gemm->operand[2 + i];
   if (!vg_substitute(&fused, &outer, input, &inner)) return false;
   if (fused.input_count > 1 + VG_MAX_GEMM_EXTRAS ||

@@ -30,6 +30,7 @@ void vg_set_operands(vg_node *node, const vg_tensor *operands, int count);
 // A program with its inputs.
 typedef struct {
   vg_program program;
+  vg_dtype dtype; // of the result
   int input_count;
   vg_tensor input[VG_MAX_INPUTS];
 } vg_expression;
@@ -39,7 +40,7 @@ vg_expression vg_expression_of(const vg_node *map);
 // result. False if that does not fit in one program.
 bool vg_substitute(vg_expression *result, const vg_expression *outer, int replaced,
                    const vg_expression *inner);
-// Whether the map's output is a float, and no input is wider.
+// Whether the map's output is a float, and its arithmetic is in the dtype that this one widens to.
 bool vg_computes_in(const vg_node *map, vg_dtype dtype);
 
 #endif

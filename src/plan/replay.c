@@ -20,11 +20,13 @@ static void point_at_bound(vg_plan *plan, vg_slot *slot) {
   point_at(plan, slot, slot->bound.storage, slot->bound.offset * vg_dtype_size(slot->bound.dtype));
 }
 
-// Only the GPU's slots are copied, and all its dtypes are whole words.
+// Only the GPU's slots are copied. Their bytes move as f32 or bf16, which a copy leaves as they
+// are.
 static void copy_slot(vg_slot *slot, bool into_arena) {
-  vg_shape words = vg_matrix_shape((int64_t)slot->bytes / 4, 1);
-  vg_tensor inside = vg_tensor_over(&slot->stand_in, VG_F32, &words);
-  vg_tensor outside = vg_tensor_over(slot->bound.storage, VG_F32, &words);
+  vg_dtype unit = vg_is_half(slot->bound.dtype) || slot->bytes % 4 != 0 ? VG_BF16 : VG_F32;
+  vg_shape units = vg_matrix_shape((int64_t)(slot->bytes / vg_dtype_size(unit)), 1);
+  vg_tensor inside = vg_tensor_over(&slot->stand_in, unit, &units);
+  vg_tensor outside = vg_tensor_over(slot->bound.storage, unit, &units);
   outside.offset = slot->bound.offset;
   vg_tensor operand[2] = {into_arena ? inside : outside, into_arena ? outside : inside};
   vg_execute(&(vg_node){.primitive = VG_MAP, 1, 2, operand});

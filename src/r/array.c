@@ -83,6 +83,10 @@ void r_upload_into(const vg_tensor *to, SEXP x, const vg_id_rule *rule, const ch
   vg_tensor operand[2] = {*to, direct ? *to : vg_tensor_new(VG_CPU, to->dtype, &to->shape)};
   if (to->dtype == VG_I32) {
     write_integers(vg_host_data(&operand[1]), x, count, name);
+  } else if (vg_is_half(to->dtype) && TYPEOF(x) != REALSXP) {
+    vg_tensor wide = vg_tensor_new(VG_CPU, VG_F32, &to->shape);
+    write_floats(&wide, x);
+    copy_on_host(&operand[1], &wide);
   } else {
     write_floats(&operand[1], x);
   }

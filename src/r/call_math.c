@@ -25,11 +25,17 @@ static vg_tensor evaluate(SEXP expression, SEXP operands, SEXP g) {
   r_formula formula;
   r_translate(&formula, expression, operands, g);
   r_placement placement = r_promote(formula.input, formula.input_count);
+  if (formula.is_wide) placement.dtype = vg_widened(placement.dtype);
   vg_tensor inputs[VG_MAX_INPUTS];
   for (int i = 0; i < formula.input_count; i++) {
-    inputs[i] = r_operand(formula.input[i], placement, r_input_name(&formula, i));
+    // A map widens halves as it reads them.
+    r_placement own = placement;
+    vg_dtype given = r_is_array(formula.input[i]) ? own.dtype : r_value(formula.input[i]).dtype;
+    if (vg_widened(given) == own.dtype) own.dtype = given;
+    inputs[i] = r_operand(formula.input[i], own, r_input_name(&formula, i));
   }
-  if (formula.input_count == 1 && vg_program_copies(&formula.program)) return inputs[0];
+  if (formula.input_count == 1 && vg_program_copies(&formula.program))
+    return vg_convert(inputs, placement.device, placement.dtype);
   vg_shape shape = vg_matrix_shape(1, 1);
   shape.rank = formula.rank;
   broadcast_inputs(&shape, &formula, inputs);
@@ -46,11 +52,11 @@ SEXP call_map_gradient(SEXP expression, SEXP operands, SEXP g) {
   return r_finish_private(evaluate(expression, operands, g));
 }
 
-// `form`, for a rule's result, has bits to transpose the first factor, to transpose the second, and
-// to first join each one's batch to its columns. `finish` is null, or a layer's formula in
-// `product` and `extras`.
+// `form`, for a rule's result, has bits to transpose the first factor, to transpose the second, to
+// first join each one's batch to its columns, and to leave the sums of halves in f32. `finish` is
+// null, or a layer's formula in `product` and `extras`.
 SEXP call_matmul(SEXP a, SEXP b, SEXP form, SEXP finish, SEXP extras) {
-  enum { TRANSPOSE_FIRST = 1, JOIN_BATCH = 4 };
+  enum { TRANSPOSE_FIRST = 1, JOIN_BATCH = 4, STAY_WIDE = 8 };
   r_formula formula;
   r_translate_finish(&formula, finish, extras);
   const char *names[2] = {finish == R_NilValue ? "A" : "W", finish == R_NilValue ? "B" : "x"};
@@ -72,16 +78,20 @@ SEXP call_matmul(SEXP a, SEXP b, SEXP form, SEXP finish, SEXP extras) {
             vg_format_shape(&x[1].shape).text, vg_format_shape(&x[0].shape).text,
             (double)x[0].shape.dim[1]);
   }
-  vg_tensor out = vg_matmul(&x[0], &x[1], &formula.program, x + 2, formula.input_count - 1);
+  vg_tensor out =
+      vg_matmul(&x[0], &x[1], bits & STAY_WIDE ? vg_widened(placement.dtype) : placement.dtype,
+                &formula.program, x + 2, formula.input_count - 1);
   return bits ? r_finish_private(out) : r_finish(out);
 }
 
 // `kind` counts from 0 in vg_reduction. Null axes reduce everything to 1 x 1.
-SEXP call_reduce(SEXP x, SEXP kind, SEXP axes, SEXP divisor) {
+SEXP call_reduce(SEXP x, SEXP kind, SEXP axes, SEXP divisor, SEXP stay_wide) {
   vg_tensor value = r_float_operand(x, "x");
   unsigned bits = axes == R_NilValue ? ~0U : 0;
   for (R_xlen_t i = 0; i < Rf_xlength(axes); i++) bits |= 1U << (INTEGER_ELT(axes, i) - 1);
-  vg_tensor out = vg_reduce(&value, Rf_asInteger(kind), bits, Rf_asReal(divisor));
+  vg_tensor out =
+      vg_reduce(&value, Rf_asInteger(kind), bits, Rf_asReal(divisor),
+                Rf_asLogical(stay_wide) == TRUE ? vg_widened(value.dtype) : value.dtype);
   if (axes == R_NilValue) out.shape.rank = 2;
   return r_finish(out);
 }
@@ -101,11 +111,11 @@ SEXP call_softmax(SEXP x, SEXP axis, SEXP take_log) {
 SEXP call_cross_entropy(SEXP logits, SEXP target, SEXP base, SEXP ignored) {
   r_placement placement = r_promote((SEXP[]){logits, target}, 2);
   vg_tensor x = r_operand(logits, placement, "logits");
-  if (base != R_NilValue) placement.dtype = VG_I32;
+  placement.dtype = base == R_NilValue ? vg_widened(placement.dtype) : VG_I32;
   vg_tensor wanted = r_operand(target, placement, "target"), out[2];
   vg_id_rule rule = {.base = base == R_NilValue ? 0 : Rf_asInteger(base),
                      .count = x.shape.dim[0],
                      .ignored = Rf_asReal(ignored)};
   vg_cross_entropy(&x, &wanted, &rule, &out[0], &out[1]);
-  return r_finish_pair(out);
+  return r_finish_list(out, 2);
 }

@@ -61,7 +61,7 @@ SEXP call_step_settings(SEXP optimizer, SEXP fixed) {
 
 // A step's tensors: `state` has a list for each parameter, of it and its moments.
 typedef struct {
-  SEXP state, gradients, settings;
+  SEXP state, gradients, settings, guard;
   int width; // of each of those lists
 } step;
 
@@ -87,47 +87,72 @@ static vg_tensor fitting(SEXP x, r_placement placement, const vg_shape *shape, c
 
 // Storage that nothing else refers to is updated in place; values taken earlier never change.
 // A plan decides that for itself.
-static void fill_entry(const step *s, int parameter, r_placement placement, vg_update_entry entry) {
-  vg_shape shape = r_value(member(s, parameter, 0)).shape;
-  *entry.gradient =
-      fitting(VECTOR_ELT(s->gradients, parameter), placement, &shape, "gradient", parameter);
-  for (int i = 0; i < s->width; i++) {
-    entry.now[i] =
-        fitting(member(s, parameter, i), placement, &shape, "optimizer state", parameter);
-    bool exclusive = !r_recording && entry.now[i].storage->references == 1;
-    entry.next[i] =
-        exclusive ? entry.now[i] : vg_tensor_new(placement.device, placement.dtype, &shape);
-  }
+static vg_tensor successor(const vg_tensor *now, const vg_shape *shape) {
+  bool exclusive = !r_recording && now->storage->references == 1 && vg_is_dense(now) &&
+                   vg_shape_equal(&now->shape, shape);
+  return exclusive ? *now : vg_tensor_new(vg_device_of(now), now->dtype, shape);
 }
 
-static vg_node prepare_group(const step *s, r_placement placement) {
-  int count = 0, total = LENGTH(s->state);
-  for (int p = 0; p < total; p++) count += takes_part(s, p, placement);
-  vg_node node = {VG_UPDATE, count * s->width, count * (2 * s->width + 1) + 1,
-                  .update = {s->width - 1, false}};
-  if (count == 0) return node;
-  node.operand = r_scratch(node.operand_count, sizeof *node.operand);
-  for (int p = 0, i = 0; p < total; p++) {
-    if (takes_part(s, p, placement)) fill_entry(s, p, placement, vg_update_entry_at(&node, i++));
+// The tensors that a step changes: the value, or its master, the moments, then a value in halves.
+static SEXP changed(const step *s, int parameter, int i) {
+  SEXP tensor = member(s, parameter, i % s->width);
+  return i == 0 ? r_master_of(tensor) : tensor;
+}
+
+static void fill_entry(const step *s, int parameter, r_placement placement, vg_update_entry entry) {
+  vg_tensor value = r_value(member(s, parameter, 0));
+  *entry.gradient =
+      fitting(VECTOR_ELT(s->gradients, parameter), placement, &value.shape, "gradient", parameter);
+  for (int i = 0; i < s->width; i++) {
+    entry.now[i] =
+        fitting(changed(s, parameter, i), placement, &value.shape, "optimizer state", parameter);
+    entry.next[i] = successor(&entry.now[i], &value.shape);
   }
-  *vg_update_settings(&node) = r_operand(s->settings, placement, "settings");
+  if (entry.copy) *entry.copy = successor(&value, &value.shape);
+}
+
+static vg_node prepare_group(const step *s, r_placement group, int count) {
+  const bool copies = vg_is_half(group.dtype), guarded = s->guard != R_NilValue;
+  const r_placement wide = {group.device, vg_widened(group.dtype)};
+  vg_node node = {VG_UPDATE, count * (s->width + copies),
+                  count * (2 * s->width + copies + 1) + 1 + guarded,
+                  .update = {s->width - 1, false, guarded, copies}};
+  node.operand = r_scratch(node.operand_count, sizeof *node.operand);
+  for (int p = 0, i = 0; i < count; p++) {
+    if (takes_part(s, p, group)) fill_entry(s, p, wide, vg_update_entry_at(&node, i++));
+  }
+  vg_update_settings(&node)[0] = r_operand(s->settings, wide, "settings");
+  if (guarded) vg_update_settings(&node)[1] = r_operand(s->guard, wide, "guard");
   return node;
 }
 
-// A null gradient skips its parameter. Every group is checked before any is changed.
-SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP moments) {
-  static const r_placement groups[] = {{VG_CPU, VG_F32}, {VG_CPU, VG_F64}, {VG_GPU, VG_F32}};
-  enum { GROUP_COUNT = sizeof groups / sizeof *groups };
-  step s = {state, gradients, settings, 1 + Rf_asInteger(moments)};
-  vg_node nodes[GROUP_COUNT];
-  for (int g = 0; g < GROUP_COUNT; g++) nodes[g] = prepare_group(&s, groups[g]);
-  for (int g = 0; g < GROUP_COUNT; g++) {
-    if (nodes[g].output_count == 0) continue;
+// A null gradient skips its parameter, and a `guard` that is not finite skips them all. Each device
+// and dtype has one node, and all are checked before any runs.
+SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP moments, SEXP guard) {
+  step s = {state, gradients, settings, guard, 1 + Rf_asInteger(moments)};
+  int counts[VG_DEVICE_COUNT * VG_DTYPE_COUNT] = {0}, group_count = 0;
+  r_placement groups[VG_DEVICE_COUNT * VG_DTYPE_COUNT];
+  vg_node nodes[VG_DEVICE_COUNT * VG_DTYPE_COUNT];
+  for (int p = 0; p < LENGTH(state); p++) {
+    if (VECTOR_ELT(gradients, p) == R_NilValue) continue;
+    vg_tensor value = r_value(member(&s, p, 0));
+    if (value.dtype == VG_I32)
+      vg_fail(VG_TYPE_ERROR, "Parameter %d is i32, and cannot be trained.", p + 1);
+    int g = 0;
+    while (g < group_count &&
+           (groups[g].device != vg_device_of(&value) || groups[g].dtype != value.dtype))
+      g++;
+    if (g == group_count) groups[group_count++] = (r_placement){vg_device_of(&value), value.dtype};
+    counts[g]++;
+  }
+  for (int g = 0; g < group_count; g++) nodes[g] = prepare_group(&s, groups[g], counts[g]);
+  for (int g = 0; g < group_count; g++) {
     vg_run(&nodes[g]);
     const vg_tensor *next = nodes[g].operand;
     for (int p = 0; p < LENGTH(state); p++) {
       if (!takes_part(&s, p, groups[g])) continue;
-      for (int i = 0; i < s.width; i++) r_assign(member(&s, p, i), next++);
+      for (int i = 0; i < s.width + nodes[g].update.copies; i++)
+        r_assign(changed(&s, p, i), next++);
     }
   }
   vg_scope_release();
@@ -139,8 +164,9 @@ SEXP call_norm(SEXP tensors, SEXP max_norm) {
   int count = LENGTH(tensors);
   const SEXP *given = r_elements(tensors);
   r_placement placement = r_promote(given, count);
+  placement.dtype = vg_widened(placement.dtype);
   vg_tensor *operands = r_scratch((size_t)count + 2, sizeof *operands);
   for (int i = 0; i < count; i++) operands[2 + i] = r_operand(given[i], placement, "grads");
   vg_norm(operands, count, Rf_asReal(max_norm));
-  return r_finish_pair(operands);
+  return r_finish_list(operands, 2);
 }

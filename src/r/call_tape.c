@@ -13,8 +13,11 @@ enum { ENTRIES, COUNTS };
 enum { SIZE, SPENT };
 // An entry is a parameter, or a list of these for an op.
 enum { RULE, SAVED, NEEDS, LINKS, ENTRY_FIELDS };
-// A walk is a list of the entries, their gradients so far, and the count of spent positions.
-enum { WALK_ENTRIES, WALK_GRADIENTS, WALK_SPENT, WALK_FIELDS };
+// What an input needs: no gradient, one of its own dtype, or, as a parameter of halves, one in f32.
+enum { NO_GRADIENT, GRADIENT, WIDE_GRADIENT };
+// A walk is a list of the entries, their gradients so far, the count of spent positions, and the
+// scale on the loss or NULL.
+enum { WALK_ENTRIES, WALK_GRADIENTS, WALK_SPENT, WALK_SCALE, WALK_FIELDS };
 
 // Where an input's gradient goes, and what it must look like.
 typedef struct {
@@ -86,14 +89,18 @@ SEXP call_record(SEXP out, SEXP tape, SEXP rule, SEXP inputs, SEXP saved) {
   SEXP entry = PROTECT(Rf_allocVector(VECSXP, ENTRY_FIELDS));
   SET_VECTOR_ELT(entry, RULE, rule);
   SET_VECTOR_ELT(entry, SAVED, snapshot(saved));
-  int *needs = LOGICAL(SET_VECTOR_ELT(entry, NEEDS, Rf_allocVector(LGLSXP, count)));
+  int *needs = INTEGER(SET_VECTOR_ELT(entry, NEEDS, Rf_allocVector(INTSXP, count)));
   link *links = (link *)RAW(
       SET_VECTOR_ELT(entry, LINKS, Rf_allocVector(RAWSXP, count * (R_xlen_t)sizeof(link))));
   for (R_xlen_t i = 0; i < count; i++) {
     int position = position_on(tape, VECTOR_ELT(inputs, i));
-    needs[i] = position != 0;
+    needs[i] = position ? GRADIENT : NO_GRADIENT;
     if (!position) continue;
     vg_tensor input = r_value(VECTOR_ELT(inputs, i));
+    if (vg_is_half(input.dtype) && !r_cell_of(VECTOR_ELT(inputs, i))->entry) {
+      needs[i] = WIDE_GRADIENT;
+      input.dtype = VG_F32;
+    }
     links[i] = link_to(position, &input);
   }
   r_cell *result = r_cell_of(out);
@@ -111,7 +118,8 @@ static __attribute__((noreturn)) void fail_spent(void) {
                           "TRUE` to all but the last call.");
 }
 
-// The gradients reach as far as the loss, whose own is 1. Unless retained, the tape is now spent.
+// The gradients reach as far as the loss, whose own is 1 or the scale. Unless retained, the tape is
+// now spent.
 SEXP call_start_walk(SEXP loss, SEXP retain) {
   vg_tensor value = r_value(loss);
   if (vg_count(&value) != 1) {
@@ -134,8 +142,14 @@ SEXP call_start_walk(SEXP loss, SEXP retain) {
   SET_VECTOR_ELT(walk, WALK_ENTRIES, VECTOR_ELT(tape, ENTRIES));
   SET_VECTOR_ELT(walk, WALK_SPENT, Rf_ScalarInteger(counts[SPENT]));
   SEXP gradients = SET_VECTOR_ELT(walk, WALK_GRADIENTS, Rf_allocVector(VECSXP, last));
-  SET_VECTOR_ELT(gradients, last - 1,
-                 r_finish_private(vg_filled(vg_device_of(&value), value.dtype, &value.shape, 1)));
+  vg_tensor seed;
+  if (r_find_loss_scale(VECTOR_ELT(tape, ENTRIES), &value, &seed)) {
+    SET_VECTOR_ELT(walk, WALK_SCALE, r_wrap_private(&seed));
+    seed = vg_sum_to(&seed, &value.shape, vg_device_of(&value), value.dtype);
+  } else {
+    seed = vg_filled(vg_device_of(&value), value.dtype, &value.shape, 1);
+  }
+  SET_VECTOR_ELT(gradients, last - 1, r_finish_private(seed));
   if (Rf_asLogical(retain) != TRUE) {
     SET_VECTOR_ELT(tape, ENTRIES, R_NilValue);
     counts[SPENT] = counts[SIZE];
@@ -154,7 +168,7 @@ SEXP call_propagate(SEXP walk, SEXP index, SEXP results, SEXP retain) {
   SEXP entry = VECTOR_ELT(VECTOR_ELT(walk, WALK_ENTRIES), at),
        gradients = VECTOR_ELT(walk, WALK_GRADIENTS);
   for (R_xlen_t i = 0; i < XLENGTH(VECTOR_ELT(entry, NEEDS)); i++) {
-    if (!LOGICAL_ELT(VECTOR_ELT(entry, NEEDS), i)) continue;
+    if (!INTEGER_ELT(VECTOR_ELT(entry, NEEDS), i)) continue;
     const link *l = (const link *)RAW(VECTOR_ELT(entry, LINKS)) + i;
     if (l->position <= spent) fail_spent();
     vg_shape shape = {l->rank, {0}};
@@ -188,9 +202,12 @@ SEXP call_finish_walk(SEXP walk, SEXP retain, SEXP add_to_grad, SEXP accessor) {
     if (TYPEOF(entry) != ENVSXP || i >= XLENGTH(gradients) ||
         VECTOR_ELT(gradients, i) == R_NilValue)
       continue;
+    if (VECTOR_ELT(walk, WALK_SCALE) != R_NilValue)
+      r_unscale(VECTOR_ELT(gradients, i), VECTOR_ELT(walk, WALK_SCALE));
     if (Rf_asLogical(add_to_grad) == TRUE) r_add_to_grad(entry, VECTOR_ELT(gradients, i));
     r_bind_gradient(grads, entry, VECTOR_ELT(gradients, i), accessor);
   }
+  r_recycle(VECTOR_ELT(walk, WALK_SCALE));
   UNPROTECT(1);
   return grads;
 }

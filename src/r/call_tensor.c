@@ -109,9 +109,10 @@ SEXP call_fill(SEXP extents, SEXP device, SEXP dtype, SEXP value) {
   return r_finish(vg_filled(to.device, to.dtype, &shape, Rf_asReal(value)));
 }
 
+// For a half dtype the numbers are f32, so that they are the same in every dtype.
 SEXP call_uniform(SEXP extents, SEXP device, SEXP dtype, SEXP key) {
   vg_shape shape = r_shape(extents);
   r_placement to = placement_of(device, dtype);
   vg_tensor key_words = r_operand(key, (r_placement){to.device, VG_I32}, "key");
-  return r_finish(vg_uniform(&key_words, to.dtype, &shape));
+  return r_finish(vg_uniform(&key_words, vg_widened(to.dtype), &shape));
 }

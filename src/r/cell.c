@@ -130,12 +130,12 @@ SEXP r_finish(vg_tensor value) {
   return tensor;
 }
 
-SEXP r_finish_pair(const vg_tensor *values) {
-  SEXP pair = PROTECT(Rf_allocVector(VECSXP, 2));
-  SET_VECTOR_ELT(pair, 0, r_wrap(&values[0]));
-  SET_VECTOR_ELT(pair, 1, r_finish(values[1]));
+SEXP r_finish_list(const vg_tensor *values, int count) {
+  SEXP list = PROTECT(Rf_allocVector(VECSXP, count));
+  for (int i = 0; i < count; i++) SET_VECTOR_ELT(list, i, r_wrap(&values[i]));
+  vg_scope_release();
   UNPROTECT(1);
-  return pair;
+  return list;
 }
 
 bool r_is_tensor(SEXP x) {
@@ -172,6 +172,11 @@ vg_tensor r_value(SEXP tensor) {
 void r_assign(SEXP tensor, const vg_tensor *value) {
   if (r_recording) r_note_write(tensor);
   r_hold(r_cell_of(tensor), value);
+}
+
+SEXP r_master_of(SEXP tensor) {
+  SEXP master = r_field(tensor, r_symbols.master);
+  return master == R_NilValue ? tensor : master;
 }
 
 bool r_is_fed(SEXP x) {

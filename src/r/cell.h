@@ -35,6 +35,8 @@ vg_tensor r_value(SEXP tensor);
 void r_assign(SEXP tensor, const vg_tensor *value);
 // As r_assign(), unseen by a recording.
 void r_hold(r_cell *cell, const vg_tensor *value);
+// The f32 tensor behind a parameter of halves; any other tensor itself.
+SEXP r_master_of(SEXP tensor);
 // Whether `x` stands for an R array in a recording, and so has no placement of its own.
 bool r_is_fed(SEXP x);
 
@@ -44,7 +46,7 @@ SEXP r_wrap(const vg_tensor *value);
 int r_id_of(SEXP tensor);
 // The last step of an entry point: wraps its result and releases its temporaries.
 SEXP r_finish(vg_tensor value);
-SEXP r_finish_pair(const vg_tensor *values);
+SEXP r_finish_list(const vg_tensor *values, int count);
 
 // The tape's own tensors are reused, since making and finalizing one costs more than a small op.
 // None may reach a user: it is old to R's collector, which would be slow to free its memory.

@@ -20,13 +20,16 @@
   X(new_tape, 0) X(record, 5) X(is_recorded, 1) X(start_walk, 2) X(propagate, 4) \
   X(finish_walk, 4) X(gradients_in, 2) \
   /* call_math.c */ \
-  X(map, 2) X(map_gradient, 3) X(matmul, 5) X(reduce, 4) X(argmax, 3) X(softmax, 3) \
+  X(map, 2) X(map_gradient, 3) X(matmul, 5) X(reduce, 5) X(argmax, 3) X(softmax, 3) \
   X(cross_entropy, 4) \
+  /* call_network.c */ \
+  X(convolve, 5) X(convolution_slope, 5) X(pool, 3) X(spread, 4) X(layer_norm, 2) \
+  X(layer_norm_slope, 1) X(attention, 4) \
   /* call_shape.c */ \
   X(reshape, 2) X(permute, 2) X(slice, 4) X(pad, 4) X(concatenate, 2) X(checked_ids, 5) \
   X(reshape_operand, 2) X(expand, 2) X(gather, 4) X(scatter_add, 5) X(last_position, 2) \
   /* call_optimizer.c */ \
-  X(step_settings, 2) X(update, 4) X(norm, 2) \
+  X(step_settings, 2) X(update, 5) X(norm, 2) \
   /* recorder.c, guards.c, call_replay.c */ \
   X(start_recording, 0) X(stop_recording, 0) X(record_input, 1) X(record_host_call, 2) \
   X(record_result, 1) X(finish_recording, 1) X(describe_plan, 1) X(free_plan, 1) \

@@ -3,7 +3,8 @@
 #include "r/array.h"
 #include "r/cell.h"
 
-static SEXP op_symbols[VG_OP_COUNT], operator_symbols[VG_OP_COUNT], parenthesis, product, gradient;
+static SEXP op_symbols[VG_OP_COUNT], operator_symbols[VG_OP_COUNT], parenthesis, product, gradient,
+    wide;
 
 void r_register_formula_symbols(void) {
   static const char *const operators[VG_OP_COUNT] = {
@@ -20,6 +21,7 @@ void r_register_formula_symbols(void) {
   parenthesis = Rf_install("(");
   product = Rf_install("product");
   gradient = Rf_install("g");
+  wide = Rf_install("wide");
 }
 
 static SEXP operand_named(SEXP operands, SEXP symbol) {
@@ -56,7 +58,8 @@ static int translate(r_formula *formula, SEXP expression, SEXP operands) {
   if (TYPEOF(expression) != LANGSXP)
     return vg_program_constant(&formula->program, Rf_asReal(expression));
   SEXP head = CAR(expression);
-  if (head == parenthesis) return translate(formula, CADR(expression), operands);
+  if (head == wide) formula->is_wide = true;
+  if (head == parenthesis || head == wide) return translate(formula, CADR(expression), operands);
   int arguments[3] = {0}, arity = 0;
   for (SEXP rest = CDR(expression); rest != R_NilValue && arity < 3; rest = CDR(rest)) {
     arguments[arity++] = translate(formula, CAR(rest), operands);

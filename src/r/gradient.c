@@ -5,11 +5,10 @@
 
 void r_accumulate(SEXP total, SEXP gradient, r_placement placement, const vg_shape *shape) {
   vg_tensor terms[2] = {r_value(gradient)};
-  terms[0] = vg_sum_to(&terms[0], shape);
-  terms[0] = vg_convert(&terms[0], placement.device, placement.dtype);
+  terms[0] = vg_sum_to(&terms[0], shape, placement.device, placement.dtype);
   if (r_peek(total)) {
-    terms[1] = r_operand(total, placement, "grad");
-    terms[1] = vg_sum_to(&terms[1], shape);
+    terms[1] = r_value(total);
+    terms[1] = vg_sum_to(&terms[1], shape, placement.device, placement.dtype);
     vg_program sum = {0};
     sum.result = vg_program_step(&sum, VG_OP_add, (int[]){0, 1});
     terms[0] = vg_map(&sum, terms, 2, placement.device, placement.dtype, shape);
@@ -24,7 +23,41 @@ static void accumulate_like(SEXP total, SEXP gradient, SEXP model) {
 }
 
 void r_add_to_grad(SEXP parameter, SEXP gradient) {
-  accumulate_like(r_field(parameter, r_symbols.gradient), gradient, parameter);
+  accumulate_like(r_field(parameter, r_symbols.gradient), gradient, r_master_of(parameter));
+}
+
+static vg_tensor combined(vg_op op, vg_tensor a, vg_tensor b) {
+  vg_program program = {0};
+  program.result = vg_program_step(&program, op, (int[]){0, 1});
+  vg_tensor inputs[2] = {a, vg_convert(&b, vg_device_of(&a), a.dtype)};
+  return vg_map(&program, inputs, 2, vg_device_of(&a), a.dtype, &a.shape);
+}
+
+// The largest power of two that f16 holds.
+#define LARGEST_F16_SCALE 32768
+
+bool r_find_loss_scale(SEXP entries, const vg_tensor *loss, vg_tensor *scale) {
+  SEXP last = R_NilValue;
+  for (R_xlen_t i = 0; i < XLENGTH(entries); i++) {
+    SEXP entry = VECTOR_ELT(entries, i);
+    SEXP wished = TYPEOF(entry) == ENVSXP ? r_field(entry, r_symbols.loss_scale) : R_NilValue;
+    if (wished == R_NilValue || wished == last) continue;
+    *scale =
+        last == R_NilValue ? r_value(wished) : combined(VG_OP_minimum, *scale, r_value(wished));
+    last = wished;
+  }
+  if (last == R_NilValue) return false;
+  if (loss->dtype == VG_F16) {
+    *scale = combined(VG_OP_minimum, *scale,
+                      vg_filled(vg_device_of(scale), VG_F32, &scale->shape, LARGEST_F16_SCALE));
+  }
+  return true;
+}
+
+void r_unscale(SEXP gradient, SEXP scale) {
+  vg_tensor value = combined(VG_OP_divide, r_value(gradient), r_value(scale));
+  r_assign(gradient, &value);
+  vg_scope_release();
 }
 
 static SEXP key_of(SEXP parameter) {

@@ -7,7 +7,7 @@
 #include "core/tensor.h"
 
 typedef struct {
-  SEXP handle, gradient, cell, parameter;
+  SEXP handle, gradient, cell, parameter, master, loss_scale;
 } r_symbol_table;
 
 extern r_symbol_table r_symbols;

@@ -18,6 +18,7 @@ r_placement r_promote(const SEXP *operands, int count) {
     any_tensor = true;
     if (x.dtype == VG_I32) continue;
     if (!any_float || x.dtype == VG_F64) placement.dtype = x.dtype;
+    if (x.dtype != placement.dtype) placement.dtype = vg_widened(placement.dtype);
     any_float = true;
   }
   return placement;

@@ -11,7 +11,13 @@
 #define VK_GLOBAL_FUNCTIONS(X) \
   X(CreateInstance) X(EnumerateInstanceExtensionProperties) X(EnumerateInstanceVersion)
 
-#define VK_INSTANCE_FUNCTIONS(X) \
+#ifdef VK_KHR_cooperative_matrix
+#define VK_MATRIX_FUNCTIONS(X) X(GetPhysicalDeviceCooperativeMatrixPropertiesKHR)
+#else
+#define VK_MATRIX_FUNCTIONS(X)
+#endif
+
+#define VK_INSTANCE_FUNCTIONS(X) VK_MATRIX_FUNCTIONS(X) \
   X(CreateDebugUtilsMessengerEXT) X(CreateDevice) X(DestroyDebugUtilsMessengerEXT) \
   X(DestroyInstance) X(EnumerateDeviceExtensionProperties) X(EnumeratePhysicalDevices) \
   X(GetDeviceProcAddr) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties) \

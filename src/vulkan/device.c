@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "vulkan/gpu.h"
+#include "vulkan/matrix_units.h"
 #include "vulkan/memory.h"
 #include "vulkan/pipeline.h"
 #include "vulkan/stream.h"
@@ -13,7 +14,7 @@ static int open_index = -1;
 int vg_gpu_index(void) { return open_index; }
 
 static VkResult create_device(const vk_adapter *adapter) {
-  const char *extensions[2];
+  const char *extensions[5];
   float priority = 1;
   VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                    .queueFamilyIndex = adapter->queue_family, .queueCount = 1,
@@ -29,6 +30,7 @@ static VkResult create_device(const vk_adapter *adapter) {
   gpu.has_memory_budget = vk_adapter_has_extension(adapter, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   if (gpu.has_memory_budget)
     extensions[info.enabledExtensionCount++] = VK_EXT_MEMORY_BUDGET_EXTENSION_NAME;
+  vk_request_matrix_units(adapter, &info, &features, extensions);
   VkDevice created;
   VkResult result = vk.CreateDevice(adapter->handle, &info, NULL, &created);
   if (result != VK_SUCCESS) return result;
@@ -117,8 +119,12 @@ void vk_describe_device(const vg_reporter *report) {
   report->limit("max_group_count", adapter->core.limits.maxComputeWorkGroupCount[0]);
   report->limit("shared_memory_bytes", gpu.shared_bytes);
   report->limit("subgroup_size", adapter->v11.subgroupSize);
-  report->fast_path("large_tiles", gpu.group_size == 256,
-                    "the device's workgroups hold under 256 threads");
+  report->fast_path("large_tiles", vk_has_large_groups(),
+                    "the device's workgroups hold under 256 threads or 32 KiB");
+  const char *no_f16 = vk_matrix_units_for(VG_F16)->why_not,
+             *no_bf16 = vk_matrix_units_for(VG_BF16)->why_not;
+  report->fast_path("tensor_cores_f16", !no_f16, no_f16);
+  report->fast_path("tensor_cores_bf16", !no_bf16, no_bf16);
   report->fast_path("pipeline_cache", vk_pipelines_are_saved(), "the cache folder is not writable");
   report->fast_path("strict_nan", adapter->v12.shaderSignedZeroInfNanPreserveFloat32,
                     "the driver does not promise to keep NaN and Inf");

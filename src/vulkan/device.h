@@ -23,6 +23,10 @@ void vk_describe_device(const vg_reporter *report);
 // `doing` completes "The GPU failed while ...".
 __attribute__((noreturn)) void vk_fail(VkResult result, const char *doing);
 
+static inline bool vk_has_large_groups(void) {
+  return gpu.group_size == 256 && gpu.shared_bytes >= 32768;
+}
+
 static inline void vk_check(VkResult result, const char *doing) {
   if (result < VK_SUCCESS) vk_fail(result, doing);
 }

@@ -13,6 +13,12 @@ void vk_lower_gather(vk_work *work, const vg_node *node) {
          (uint32_t)node->split.inner, (uint32_t)node->split.length, (uint32_t)vg_count(&operand[2]),
          (uint32_t)vg_count(operand), (int32_t)node->ids.base};
   vk_variant variant = vk_variant_of(VK_SHADER_gather);
+  if (vg_is_half(operand->dtype) && p.inner % 2 == 0 && p.x % 4 == 0) {
+    p.inner /= 2;
+    p.count /= 2;
+  } else if (vg_is_half(operand->dtype)) {
+    variant.constant[1] = VG_BF16;
+  }
   vk_add_launch(work, &variant, vk_groups_for(p.count), &p, sizeof p);
 }
 
@@ -52,5 +58,6 @@ void vk_lower_scatter(vk_work *work, const vg_node *node) {
          (uint32_t)vg_count(operand)};
   vk_variant variant = vk_variant_of(VK_SHADER_scatter);
   variant.constant[1] = node->primitive == VG_LAST_POSITION;
+  variant.constant[2] = operand[1].dtype;
   vk_add_launch(work, &variant, vk_groups_for(p.count), &p, sizeof p);
 }

@@ -1,7 +1,7 @@
 // The primitives that cover many tensors in one dispatch; tensor_list.glsl has the table's layout.
 #include "vulkan/work.h"
 
-enum { ROW_PAIRS = 1, PER_THREAD, MOMENTS, SCALED };
+enum { ROW_PAIRS = 1, PER_THREAD, MOMENTS, SCALED, GUARDED, COPY_TYPE };
 
 typedef struct {
   uint64_t table, extra[3];
@@ -36,18 +36,23 @@ static void launch_list(vk_work *work, list *l) {
 
 void vk_lower_update(vk_work *work, const vg_node *node) {
   int width = 1 + node->update.moments;
-  list l = start_list(VK_SHADER_update, vg_update_count(node), 2 * width + 1, 4);
+  list l =
+      start_list(VK_SHADER_update, vg_update_count(node), 2 * width + 1 + node->update.copies, 4);
   for (int i = 0; i < vg_update_count(node); i++) {
     vg_update_entry entry = vg_update_entry_at(node, i);
     start_row(&l, vg_count(entry.now));
     for (int j = 0; j < width; j++) *l.next++ = vg_address(&entry.next[j]);
     for (int j = 0; j < width; j++) *l.next++ = vg_address(&entry.now[j]);
     *l.next++ = vg_address(entry.gradient);
+    if (!entry.copy) continue;
+    *l.next++ = vg_address(entry.copy);
+    l.variant.constant[COPY_TYPE] = entry.copy->dtype;
   }
-  for (int i = 0; i <= node->update.scaled; i++)
+  for (int i = 0; i <= node->update.guarded + node->update.scaled; i++)
     l.arguments.extra[i] = vg_address(vg_update_settings(node) + i);
   l.variant.constant[MOMENTS] = node->update.moments;
   l.variant.constant[SCALED] = node->update.scaled;
+  l.variant.constant[GUARDED] = node->update.guarded;
   launch_list(work, &l);
 }
 

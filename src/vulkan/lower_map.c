@@ -2,10 +2,10 @@
 
 #include "vulkan/work.h"
 
-enum { RANK = 1, INPUT_COUNT, ALIGNED, REPEATED, INTEGER, SPILLED };
+enum { RANK = 1, INPUT_COUNT, ALIGNED, REPEATED, TYPES, SPILLED };
 
 static bool is_aligned(const vg_tensor *x, int rank) {
-  bool aligned = x->stride[0] == 1 && vg_address(x) % 16 == 0;
+  bool aligned = x->stride[0] == 1 && vg_address(x) % (4 * vg_dtype_size(x->dtype)) == 0;
   for (int axis = 1; axis < rank; axis++) aligned = aligned && x->stride[axis] % 4 == 0;
   return aligned;
 }
@@ -16,7 +16,7 @@ void vk_lower_map(vk_work *work, const vg_node *node) {
   memcpy(operand, node->operand, count * sizeof *operand);
   int rank = (int)vg_max(1, vg_collapse(operand, count, 0));
   const vg_shape *shape = &operand[0].shape;
-  // Integers are copied as they are, since f32 would round them.
+  // A copy moves bits as f32 or bf16, since f32 would round integers and may flush subnormals.
   bool moves_bits = vg_program_copies(&node->program) && operand[0].dtype == operand[1].dtype;
 
   vk_variant variant = vk_variant_of(VK_SHADER_map);
@@ -35,7 +35,8 @@ void vk_lower_map(vk_work *work, const vg_node *node) {
     for (int axis = 0; axis < rank; axis++) *word++ = (uint32_t)x->stride[axis];
     variant.constant[ALIGNED] |= (uint32_t)is_aligned(x, rank) << i;
     variant.constant[REPEATED] |= (uint32_t)(x->stride[0] == 0) << i;
-    variant.constant[INTEGER] |= (uint32_t)(x->dtype == VG_I32 && !moves_bits) << i;
+    vg_dtype type = !moves_bits ? x->dtype : vg_is_half(x->dtype) ? VG_BF16 : VG_F32;
+    variant.constant[TYPES] |= (uint32_t)type << 3 * i;
   }
   for (int i = 0; i < node->program.constant_count; i++) {
     float constant = (float)node->program.constant[i];

@@ -1,7 +1,5 @@
-// Reductions, softmax and cross-entropy.
+// Reductions, softmax, cross-entropy and layer norm.
 #include "vulkan/work.h"
-
-enum { KIND = 1, ALIGNED };
 
 // About the number of threads that fill a large GPU.
 #define THREADS_TO_FILL ((int64_t)1 << 19)
@@ -23,6 +21,7 @@ static uint32_t reduction_lanes(vg_axis_split split) {
 
 static void add_pass(vk_work *work, const vg_node *node, const vg_tensor *out, const vg_tensor *x,
                      vg_axis_split split, int64_t part_length, double divisor) {
+  enum { KIND = 1, ALIGNED, TYPE, OUT_TYPE };
   int64_t parts = vg_max(1, vg_ceil_div(split.length, part_length));
   struct {
     uint64_t out, x;
@@ -34,8 +33,10 @@ static void add_pass(vk_work *work, const vg_node *node, const vg_tensor *out, c
          (float)divisor,  node->reduce.base};
   vk_variant variant = vk_variant_of(VK_SHADER_reduce);
   variant.constant[KIND] = node->reduce.kind;
-  variant.constant[ALIGNED] =
-      node->reduce.kind != VG_ARGMAX && split.inner == 1 && split.length % 4 == 0 && p.x % 16 == 0;
+  variant.constant[ALIGNED] = node->reduce.kind != VG_ARGMAX && split.inner == 1 &&
+                              split.length % 4 == 0 && p.x % (4 * vg_dtype_size(x->dtype)) == 0;
+  variant.constant[TYPE] = x->dtype;
+  variant.constant[OUT_TYPE] = out->dtype;
   vk_add_launch(work, &variant, vg_ceil_div(p.output_count, gpu.group_size / p.lanes), &p,
                 sizeof p);
 }
@@ -58,6 +59,7 @@ void vk_lower_reduce(vk_work *work, const vg_node *node) {
 }
 
 void vk_lower_softmax(vk_work *work, const vg_node *node) {
+  enum { KIND = 1, TYPE };
   enum { SOFTMAX, LOG_SOFTMAX, ENTROPY_OF_IDS, ENTROPY_OF_WEIGHTS };
   const vg_tensor *in = vg_inputs(node);
   struct {
@@ -72,6 +74,7 @@ void vk_lower_softmax(vk_work *work, const vg_node *node) {
          .lanes = lanes_for(node->split.length, 4, gpu.group_size),
          .ignored = UINT32_MAX};
   vk_variant variant = vk_variant_of(VK_SHADER_softmax);
+  variant.constant[TYPE] = in->dtype;
   if (node->primitive == VG_SOFTMAX) {
     variant.constant[KIND] = node->take_log ? LOG_SOFTMAX : SOFTMAX;
   } else {
@@ -83,4 +86,29 @@ void vk_lower_softmax(vk_work *work, const vg_node *node) {
     if (ignored >= 0 && ignored < p.extent) p.ignored = (uint32_t)ignored;
   }
   vk_add_launch(work, &variant, vg_ceil_div(p.columns, gpu.group_size / p.lanes), &p, sizeof p);
+}
+
+void vk_lower_layer_norm(vk_work *work, const vg_node *node) {
+  enum { SLOPE = 1, TYPE, LANES };
+  const bool slope = node->primitive == VG_LAYER_NORM_SLOPE;
+  const vg_tensor *in = vg_inputs(node), *statistics = slope ? in + 3 : node->operand + 1;
+  struct {
+    uint64_t result, x, gamma, beta_or_g, means, scales;
+    uint32_t extent, columns;
+    float eps;
+  } p = {vg_address(node->operand),
+         vg_address(in),
+         vg_address(in + 1),
+         vg_address(in + 2),
+         vg_address(statistics),
+         vg_address(statistics + 1),
+         (uint32_t)node->split.length,
+         (uint32_t)node->split.outer,
+         (float)node->eps};
+  vk_variant variant = vk_variant_of(VK_SHADER_layer_norm);
+  variant.constant[SLOPE] = slope;
+  variant.constant[TYPE] = in->dtype;
+  variant.constant[LANES] = lanes_for(p.extent, 16, gpu.group_size);
+  vk_add_launch(work, &variant, vg_ceil_div(p.columns, gpu.group_size / variant.constant[LANES]),
+                &p, sizeof p);
 }

@@ -28,6 +28,8 @@ static VkPipelineCache cache;
 static char cache_path[4096];
 static uint64_t loaded_checksum;
 
+bool vk_has_shader(uint32_t shader) { return shaders[shader].bytes > 0; }
+
 bool vk_pipelines_are_saved(void) { return cache_path[0] != '\0'; }
 
 VkResult vk_pipelines_open(const char *cache_folder) {
@@ -105,6 +107,8 @@ static VkResult compile(entry *e, VkShaderModule module) {
                                                 NULL, 0, VK_SHADER_STAGE_COMPUTE_BIT, module,
                                                 "main", &constants},
                                       .layout = vk_layout};
+  if (e->variant.full_subgroups)
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
   return vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, &e->pipeline);
 }
 

@@ -10,18 +10,22 @@
 // program.glsl's constants: three counts, then the steps.
 #define VK_FIRST_PROGRAM_CONSTANT 16
 #define VK_FIRST_STEP_CONSTANT (VK_FIRST_PROGRAM_CONSTANT + 3)
-#define VK_CONSTANT_COUNT (VK_FIRST_STEP_CONSTANT + VG_MAX_STEPS)
+#define VK_FIRST_LATE_CONSTANT (VK_FIRST_STEP_CONSTANT + VG_MAX_STEPS)
+#define VK_CONSTANT_COUNT (VK_FIRST_LATE_CONSTANT + 10)
 #define VK_ARGUMENT_WORDS 32 // the push constants that every device has
 
 typedef struct {
   uint32_t shader;
   uint32_t constant[VK_CONSTANT_COUNT]; // by constant_id; 0 is the workgroup's size
+  uint32_t full_subgroups;
 } vk_variant;
 
 extern VkPipelineLayout vk_layout;
 
 VkResult vk_pipelines_open(const char *cache_folder);
 void vk_pipelines_close(void);
+// False for one that the SDK could not compile.
+bool vk_has_shader(uint32_t shader);
 VkPipeline vk_pipeline_for(const vk_variant *variant);
 bool vk_pipelines_are_saved(void);
 

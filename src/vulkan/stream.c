@@ -204,7 +204,7 @@ void vk_upload(const vg_tensor *to, const void *from) {
   size_t total = vg_bytes(to);
   if (total == 0) return;
   vk_stats.bytes_to_device += (double)total;
-  if (total <= INLINE_BYTES) {
+  if (total <= INLINE_BYTES && (total | vg_address(to)) % 4 == 0) {
     const vk_buffer *buffer = vk_buffer_of(to->storage);
     VkCommandBuffer commands = vk_stream_commands();
     vk_order_copy(commands, vg_address(to), total, true);

@@ -21,6 +21,15 @@ void vk_lower(vk_work *work, const vg_node *node) {
       [VG_RANDOM] = vk_lower_random,
       [VG_UPDATE] = vk_lower_update,
       [VG_NORM] = vk_lower_norm,
+      [VG_CONVOLVE] = vk_lower_convolution,
+      [VG_CONVOLVE_TO_INPUT] = vk_lower_convolution,
+      [VG_CONVOLVE_TO_WEIGHT] = vk_lower_convolution,
+      [VG_POOL] = vk_lower_pool,
+      [VG_SPREAD] = vk_lower_pool,
+      [VG_LAYER_NORM] = vk_lower_layer_norm,
+      [VG_LAYER_NORM_SLOPE] = vk_lower_layer_norm,
+      [VG_ATTEND] = vk_lower_attention,
+      [VG_ATTENTION_SLOPES] = vk_lower_attention,
   };
   work->launch_count = work->scratch_count = 0;
   work->cost = 0;
@@ -37,7 +46,7 @@ void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch) {
   vk.CmdDispatch(commands, (uint32_t)vg_ceil_div(launch->groups, rows), (uint32_t)rows, 1);
 }
 
-vk_variant vk_variant_of(uint32_t shader) { return (vk_variant){shader, {gpu.group_size}}; }
+vk_variant vk_variant_of(uint32_t shader) { return (vk_variant){shader, {gpu.group_size}, false}; }
 
 void vk_set_program(vk_variant *variant, const vg_program *program) {
   uint32_t *constant = variant->constant + VK_FIRST_PROGRAM_CONSTANT;

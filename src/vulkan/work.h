@@ -43,6 +43,10 @@ void vk_lower_scatter(vk_work *work, const vg_node *node);
 void vk_lower_random(vk_work *work, const vg_node *node);
 void vk_lower_update(vk_work *work, const vg_node *node);
 void vk_lower_norm(vk_work *work, const vg_node *node);
+void vk_lower_convolution(vk_work *work, const vg_node *node);
+void vk_lower_pool(vk_work *work, const vg_node *node);
+void vk_lower_layer_norm(vk_work *work, const vg_node *node);
+void vk_lower_attention(vk_work *work, const vg_node *node);
 
 static inline int64_t vk_groups_for(int64_t threads) {
   return vg_ceil_div(threads, gpu.group_size);

@@ -37,7 +37,10 @@ test_devices <- function(description, code, placements = c(cpu = "f32", gpu = "f
   }
 }
 
-every_placement <- c(cpu = "f32", cpu = "f64", gpu = "f32")
+# f32 and both halves, on both devices.
+half_placements <- c(cpu = "f32", cpu = "f16", cpu = "bf16", gpu = "f32", gpu = "f16", gpu = "bf16")
+full_placements <- c(cpu = "f32", cpu = "f64", gpu = "f32")
+every_placement <- c(half_placements, cpu = "f64")
 
 # Runs code in a new R process that has this package, and returns its value.
 in_new_process <- function(code, env = character()) {

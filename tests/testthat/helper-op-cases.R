@@ -260,7 +260,6 @@ loss_cases <- function() {
 }
 
 layer_cases <- function() {
-  with_fields <- function(layer, ...) list2env(list(...), layer)
   dense <- function(activation, reference) {
     op_case(
       function(x, w, b) with_fields(ag_linear(9, 6, activation), W = w, b = b)$forward(x),
@@ -314,37 +313,9 @@ op_cases <- function() {
     reduction = reduction_cases,
     shape = shape_cases,
     loss = loss_cases,
-    layer = layer_cases
+    layer = layer_cases,
+    image = image_cases,
+    sequence = sequence_cases
   )
   lapply(families, function(make) withr::with_seed(1, make()))
-}
-
-# Compares the value, and each gradient along a few random directions, with the reference.
-check_op_case <- function(case, label) {
-  exact <- ag_default_dtype() == "f64"
-  label <- paste(label, deparse1(body(case$op)))
-  tensors <- lapply(case$inputs, ag_param)
-  out <- with_grad_tape(do.call(case$op, tensors))
-  expected <- do.call(case$reference, case$inputs)
-  expect_close(out, expected, if (exact) 1e-12 else 1e-5, label = label)
-  if (!case$gradient) {
-    return()
-  }
-  weights <- normal(dim(out))
-  backward(with_grad_tape(ag_sum(do.call(case$op, tensors) * weights)))
-  for (i in seq_along(tensors)) {
-    weighted <- function(x) {
-      sum(c(weights) * do.call(case$reference, replace(case$inputs, i, list(x))))
-    }
-    directions <- replicate(4, normal(dim(case$inputs[[i]])), simplify = FALSE)
-    gradient <- tensors[[i]]$grad
-    testthat::expect_identical(dim(gradient), dim(case$inputs[[i]]))
-    expect_close(
-      vapply(directions, function(d) sum(d * gradient), 0),
-      vapply(directions, function(d) directional_slope(weighted, case$inputs[[i]], d), 0),
-      if (exact) 1e-6 else 3e-5,
-      floor = sqrt(sum(gradient^2)),
-      label = paste(label, "gradient", i)
-    )
-  }
 }

@@ -2,7 +2,7 @@
 
 test_devices(
   "training is the same to the bit, from the first call on",
-  placements = every_placement,
+  placements = full_placements,
   {
     makers <- list(optimizer_adam, optimizer_adamw, optimizer_sgd, function(p) {
       optimizer_sgd(p, momentum = 0.9)

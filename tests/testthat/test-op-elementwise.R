@@ -12,7 +12,7 @@ test_devices("functions that overflow inside stay finite", {
   expect_close(gradient_of(ag_tanh, c(-200, 90)), c(0, 0))
 })
 
-test_devices("results at the edges are R's", placements = every_placement, {
+test_devices("results at the edges are R's", placements = full_placements, {
   edges <- c(-Inf, -2, -1, -0.5, 0, 0.5, 1, 2, 3, Inf, NaN)
   for (name in c(
     "exp",

@@ -24,7 +24,7 @@ expect_exact_products <- function(m, k, n) {
 
 test_devices(
   "products are exact in all four forms, whichever kernel runs",
-  placements = every_placement,
+  placements = full_placements,
   {
     sizes <- list(
       c(129, 517, 101),
@@ -43,7 +43,7 @@ test_devices(
   }
 )
 
-test_devices("products of random sizes are exact", placements = every_placement, {
+test_devices("products of random sizes are exact", placements = full_placements, {
   for (trial in 1:12) {
     expect_exact_products(sample(90, 1), sample(90, 1), sample(90, 1))
   }

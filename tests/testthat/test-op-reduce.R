@@ -1,4 +1,4 @@
-test_devices("no element is left out of a reduction", placements = every_placement, {
+test_devices("no element is left out of a reduction", placements = full_placements, {
   expect_identical(as.numeric(ag_mean(matrix(1:6, 2))), 3.5)
   for (n in c(7, 9, 31, 33, 65, 257, 4099)) {
     expect_close(ag_sum(seq_len(n)), n * (n + 1) / 2, 0)

@@ -17,7 +17,7 @@ test_that("every instruction set gives the right results", {
   withr::local_seed(1)
   for (isa in c("portable", "avx2")) {
     .Call(C_choose_kernels, isa)
-    for (dtype in c("f32", "f64")) {
+    for (dtype in c("f32", "f64", "f16")) {
       local_defaults("cpu", dtype)
       for (case in do.call(c, cases)) {
         check_op_case(case, paste(isa, dtype))
@@ -55,7 +55,8 @@ test_that("every exported op has a case", {
     "ag_eval",
     "ag_dataloader",
     "ag_compile",
-    "ag_plans"
+    "ag_plans",
+    "ag_sample"
   )
   used <- unlist(lapply(do.call(c, cases), function(case) all.names(body(case$op))))
   exported <- grep("^ag_", getNamespaceExports("vulkgrad"), value = TRUE)

@@ -17,7 +17,7 @@ reference_steps <- function(value, gradients, kind, lr, decay, momentum = 0) {
   value
 }
 
-test_devices("optimizers follow their formulas", placements = every_placement, {
+test_devices("optimizers follow their formulas", placements = full_placements, {
   sizes <- c(1, 0, 37, 1025, 40001, 3:14)
   for (setup in list(list("sgd"), list("sgd", momentum = 0.8), list("adam"), list("adamw"))) {
     start <- lapply(sizes, normal, 1)

@@ -19,7 +19,7 @@ test_devices("a tensor holds what it was given", {
   expect_identical(ag_tensor(large)$data, large)
 })
 
-test_devices("NA is never read as a number", placements = every_placement, {
+test_devices("NA is never read as a number", placements = full_placements, {
   for (data in list(c(1L, NA), c(TRUE, NA), c(1, NA))) {
     expect_identical(is.nan(as.numeric(ag_tensor(data))), c(FALSE, TRUE))
     expect_close(ag_tensor(0) + data[[2]], NaN)

@@ -194,7 +194,7 @@ KERNEL void gemm_block(const vg_gemm_block *block, void *scratch) {
           b = (vg_plane){(char *)packed_b, REAL_DTYPE, pitch, 1};
         }
         multiply_blocks(&a, b, vg_plane_at(block->finish.planes[0], row, column), depth, width,
-                        k > 0);
+                        block->add || k > 0);
         if (k + depth == block->depth && !vg_program_copies(block->finish.program)) {
           finish_block(&block->finish, row, column, a.rows, width);
         }

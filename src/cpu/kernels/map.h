@@ -67,6 +67,8 @@ KERNEL void read_plane(real *to, const vg_plane *plane, int64_t rows, int64_t co
     } else if (plane->dtype == REAL_DTYPE && plane->row_stride == 1) {
       for (int64_t i = 0; i < rows; i += LANES)
         store(to + i, load_some((const real *)column + i, rows - i));
+    } else if (vg_is_half(plane->dtype)) {
+      read_halves(to, (const uint16_t *)column, plane->row_stride, rows, plane->dtype);
     } else if (plane->dtype == VG_F32) {
       FOR_EACH_ROW(const float, to[i] = (real)*cell)
     } else if (plane->dtype == VG_F64) {
@@ -84,6 +86,8 @@ KERNEL void write_plane(const vg_plane *plane, const real *from, int64_t rows, i
       for (int64_t i = 0; i < rows; i += LANES) {
         store_some((real *)column + i, load_some(from + i, rows - i), rows - i);
       }
+    } else if (vg_is_half(plane->dtype)) {
+      write_halves((uint16_t *)column, plane->row_stride, from, rows, plane->dtype);
     } else if (plane->dtype == VG_F32) {
       FOR_EACH_ROW(float, *cell = (float)from[i])
     } else if (plane->dtype == VG_F64) {

@@ -3,7 +3,7 @@
 #ifndef VG_KERNELS_MATH_H
 #define VG_KERNELS_MATH_H
 
-#include "cpu/kernels/vector.h"
+#include "cpu/kernels/half.h"
 
 #define VECTOR vector
 #define LT(a, b) ((a) < (b))
@@ -53,8 +53,6 @@ BY_LANE(v_pnorm, normal_cdf)
 
 #else
 
-typedef uint32_t bits __attribute__((vector_size(VECTOR_BITS / 8)));
-
 FUNCTION vector small_expm1(vector x);
 
 // exp(x) = 2^n exp(r). Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
@@ -65,14 +63,14 @@ FUNCTION vector v_exp(vector x) {
   vector rounded = FMA(bounded, K(1.4426950408889634), K(12582912.0));
   vector n = rounded - K(12582912.0);
   vector r = FMA(n, K(2.1219444005469057e-4), FMA(n, K(-0.693359375), bounded));
-  bits half = (bits)rounded >> 1, rest = (bits)rounded - half;
+  words half = (words)rounded >> 1, rest = (words)rounded - half;
   vector result = (small_expm1(r) + K(1)) * (vector)((half + 127) << 23);
   return pick(vanishes, K(0), result * (vector)((rest + 127) << 23));
 }
 
 // x is mantissa * 2^exponent, with the mantissa from sqrt(1/2) to sqrt(2).
-FUNCTION bits exponent_bits(vector x) { return ((bits)x - 0x3f3504f3U) & 0xff800000U; }
-FUNCTION vector v_nearest_mantissa(vector x) { return (vector)((bits)x - exponent_bits(x)); }
+FUNCTION words exponent_bits(vector x) { return ((words)x - 0x3f3504f3U) & 0xff800000U; }
+FUNCTION vector v_nearest_mantissa(vector x) { return (vector)((words)x - exponent_bits(x)); }
 FUNCTION vector v_nearest_exponent(vector x) {
   return (vector)(((mask)exponent_bits(x) >> 23) + (mask)K(12582912.0)) - K(12582912.0);
 }

@@ -51,7 +51,8 @@ KERNEL void update_range(const vg_node *node, int parameter, int64_t first, int6
     u.now[i] = vg_host_data(&entry.now[i]);
   }
   memcpy(u.setting, vg_host_data(settings), sizeof u.setting);
-  if (node->update.scaled) u.scale = *(const real *)vg_host_data(settings + 1);
+  if (node->update.scaled)
+    u.scale = *(const real *)vg_host_data(settings + 1 + node->update.guarded);
   switch (node->update.moments) {
   case 0: update_loop(u, 0, first, length, runs, stride); break;
   case 1: update_loop(u, 1, first, length, runs, stride); break;

@@ -1,0 +1,51 @@
+#' Layer normalization
+#'
+#' Gives each column (dimension 1, in an input of any rank) mean 0 and variance 1, then multiplies
+#' it by `$gamma` and adds `$beta`. Both are `[num_features, 1]`, and at first ones and zeros.
+#'
+#' @param num_features The first extent of the input.
+#' @param eps Added to the variance, which is the biased one.
+#' @return A layer.
+#' @examples
+#' ag_layer_norm(4)$forward(40000:40003)
+#' @export
+ag_layer_norm <- function(num_features, eps = 1e-5) {
+  num_features <- check_whole(num_features, "num_features")
+  new_layer(
+    "ag_layer_norm",
+    eps = check_positive(eps, "eps"),
+    gamma = ag_param(ag_ones(num_features)),
+    beta = ag_param(ag_zeros(num_features)),
+    num_features = num_features,
+    .members = c("gamma", "beta"),
+    .shown = "num_features"
+  )
+}
+
+ag_layer_norm_forward <- function(self, x) {
+  operands <- list(x = x, gamma = .subset2(self, "gamma"), beta = .subset2(self, "beta"))
+  found <- .Call(C_layer_norm, operands, .subset2(self, "eps"))
+  record(
+    found[[1L]],
+    layer_norm_rule,
+    operands,
+    c(operands, mean = found[[2L]], scale = found[[3L]])
+  )
+  .Call(C_release, found[-1L])
+  found[[1L]]
+}
+
+layer_norm_rule <- function(g, saved, needs) {
+  summed <- function(x, like) {
+    reshape(wide_sum(x, 2:6), dim_of(like))
+  }
+  terms <- if (needs[[2L]]) .Call(C_map_gradient, quote(g * ((x - mean) * scale)), saved, g)
+  on.exit(.Call(C_release, terms))
+  list(
+    if (needs[[1L]]) {
+      .Call(C_layer_norm_slope, list(saved$x, saved$gamma, g, saved$mean, saved$scale))
+    },
+    if (needs[[2L]]) summed(terms, saved$gamma),
+    if (needs[[3L]]) summed(g, saved$beta)
+  )
+}

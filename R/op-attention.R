@@ -1,0 +1,57 @@
+#' Attention
+#'
+#' Gives each query the mean of the values, weighted by the softmax of its scaled inner products
+#' with the keys. Scores are computed a tile at a time and never stored, so memory is linear in the
+#' lengths, forward and backward.
+#'
+#' @param q,k,v Tensors or arrays, `[width, time, heads, batch]`. `q` and `k` have one width, and
+#'   `k` and `v` one time. Widths are at most 256. An extent of 1 in heads or batch stretches.
+#' @param scale The factor on the inner products; `NULL` is one over the root of their width.
+#' @param causal Whether query `i` sees only the keys up to `i`.
+#' @param mask `NULL`, or `TRUE` (or not zero) where a key may be seen. It broadcasts to
+#'   `[keys, queries, heads, batch]`. A query that sees no key gives zeros.
+#' @param dropout The share of the weights to set to zero, at random; the rest are scaled up.
+#' @return A tensor with the width of `v` and the time of `q`.
+#' @seealso [ag_multihead_attention()] for the layer.
+#' @examples
+#' x <- ag_randn(c(8, 5, 2, 3))
+#' ag_attention(x, x, x, causal = TRUE)
+#' @export
+ag_attention <- function(q, k, v, scale = NULL, causal = FALSE, mask = NULL, dropout = 0) {
+  settings <- c(
+    if (is.null(scale)) {
+      1 / sqrt(dim_of(q, "q")[[1L]])
+    } else {
+      check_number(scale, "scale", open = "both")
+    },
+    check_flag(causal, "causal"),
+    check_rate(dropout, "dropout")
+  )
+  if (is.atomic(mask) && anyNA(mask)) {
+    abort("value", "`mask` holds NA.")
+  }
+  seed <- if (dropout > 0) at_each_run(quote(draw_key()))
+  both <- .Call(C_attention, list(q, k, v), mask, seed, settings)
+  record(
+    both[[1L]],
+    attention_rule,
+    list(q, k, v),
+    list(
+      q = q,
+      k = k,
+      v = v,
+      y = both[[1L]],
+      log_totals = both[[2L]],
+      mask = mask,
+      seed = seed,
+      settings = settings
+    )
+  )
+  .Call(C_release, both[[2L]])
+  both[[1L]]
+}
+
+attention_rule <- function(g, saved, needs) {
+  operands <- list(saved$q, saved$k, saved$v, g, saved$y, saved$log_totals)
+  .Call(C_attention, operands, saved$mask, saved$seed, saved$settings)
+}

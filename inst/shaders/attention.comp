@@ -1,0 +1,271 @@
+#version 450
+// Flash attention and its gradients. A group owns a tile of queries, or of keys, and visits the
+// tiles of the other kind in turn; scores exist only in registers. Every product is of two squares
+// in shared memory, and a thread has 4 x 4 of its sums: the others (or the head's dimensions) from
+// 4 * across on, for the own positions from 4 * down on.
+#include "storage.glsl"
+#include "math.glsl"
+#define WORD uint
+#define WORDS uvec4
+#include "scramble.def"
+
+const uint FORWARD = 0, TO_QUERIES = 1, TO_KEYS = 2;
+layout(constant_id = 1) const uint FORM = FORWARD;
+layout(constant_id = 2) const uint TYPE = F32;
+layout(constant_id = 3) const uint TILE = 32;
+layout(constant_id = 4) const uint KEY_WIDTH = 1;
+layout(constant_id = 5) const uint VALUE_WIDTH = 1;
+layout(constant_id = 6) const bool INTERLEAVED = false; // the heads of one position lie together
+layout(constant_id = 7) const bool CAUSAL = false;
+layout(constant_id = 8) const bool MASKED = false;
+layout(constant_id = 9) const uint MASK_AXES = 0; // a bit for each along which it varies
+layout(constant_id = 10) const bool DROPS = false;
+layout(constant_id = 11) const bool ALIGNED = false; // every position of every input is whole quads
+
+layout(push_constant) uniform Arguments {
+  uvec2 q, k, v, y, g, mask;
+  uvec2 slope, value_slope; // of the own positions
+  Floats log_totals, overlaps; // for each query; an overlap is the sum of g * y
+  Words seed;
+  uint queries, keys, heads, head_count; // the last counts the heads of all samples
+  uint drop_below;
+  float scale, keep_scale;
+} p;
+
+const uint QUADS = TILE / 4;
+const uint KEY_CHUNKS = (KEY_WIDTH + TILE - 1) / TILE, VALUE_CHUNKS = (VALUE_WIDTH + TILE - 1) / TILE;
+const uvec4 LANES = uvec4(0, 1, 2, 3);
+
+shared vec4 left[TILE * QUADS], right[TILE * QUADS];
+
+uint across, down, head, first_own, first_other, own_count, other_count;
+mat4 key_sums[KEY_CHUNKS], value_sums[VALUE_CHUNKS];
+
+// The exclusive or spreads a transposing store over the banks.
+uint cell(uint k, uint quad) { return k * QUADS + (quad ^ k / 4); }
+
+uint position_at(uint position, uint count) {
+  if (!INTERLEAVED) return head * count + position;
+  return (head / p.heads * count + position) * p.heads + head % p.heads;
+}
+
+// This thread's four positions of a tile, each with four dimensions; zeros past an edge.
+mat4 load_square(uvec2 base, uint width, uint first, uint count, uint chunk) {
+  mat4 square = mat4(0.0);
+  uint dimension = chunk * TILE + 4 * across;
+  [[unroll]] for (uint i = 0; i < 4; i++) {
+    uint position = first + 4 * down + i;
+    uint at = position_at(min(position, count - 1), count) * width + min(dimension, width - 1);
+    vec4 value = ALIGNED ? load_quad(base, TYPE, at / 4)
+                                : load_run(base, TYPE, at, width - min(dimension, width - 1));
+    if (position < count && dimension < width) square[i] = value;
+  }
+  return square;
+}
+
+void store_square(uvec2 base, uint width, uint chunk, mat4 square) {
+  uint dimension = chunk * TILE + 4 * across;
+  [[unroll]] for (uint i = 0; i < 4; i++) {
+    uint position = first_own + 4 * down + i;
+    if (position >= own_count || dimension >= width) continue;
+    store_run(base, TYPE, position_at(position, own_count) * width + dimension, width - dimension, square[i]);
+  }
+}
+
+mat4 multiply(mat4 sums, uint depth) {
+  for (uint block = 0; block < (depth + 3) / 4; block++) {
+    [[unroll]] for (uint k = 0; k < 4; k++) {
+      vec4 a = left[cell(4 * block, across) + k * QUADS], b = right[cell(4 * block, down) + k * QUADS];
+      [[unroll]] for (uint i = 0; i < 4; i++) sums[i] = fma(a, vec4(b[i]), sums[i]);
+    }
+  }
+  return sums;
+}
+
+// The inner products of the own positions of one tensor with the other positions of another.
+mat4 inner_products(uvec2 own, uvec2 other, uint width) {
+  mat4 sums = mat4(0.0);
+  for (uint chunk = 0; chunk * TILE < width; chunk++) {
+    mat4 a = transpose(load_square(other, width, first_other, other_count, chunk));
+    mat4 b = transpose(load_square(own, width, first_own, own_count, chunk));
+    barrier();
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+      left[cell(4 * across + i, down)] = a[i];
+      right[cell(4 * across + i, down)] = b[i];
+    }
+    barrier();
+    sums = multiply(sums, min(TILE, width - chunk * TILE));
+  }
+  return sums;
+}
+
+// Adds a chunk of the other positions of a tensor, weighted. The chunks go in order from 0.
+mat4 add_weighted(mat4 sums, mat4 weights, uvec2 other, uint width, uint chunk) {
+  mat4 a = load_square(other, width, first_other, other_count, chunk), b = transpose(weights);
+  barrier();
+  [[unroll]] for (uint i = 0; i < 4; i++) {
+    left[cell(4 * down + i, across)] = a[i];
+    if (chunk == 0) right[cell(4 * across + i, down)] = b[i];
+  }
+  barrier();
+  return multiply(sums, min(TILE, other_count - first_other));
+}
+
+// The largest, or the sum, over the threads that have the same own positions.
+vec4 gathered(vec4 value, bool largest) {
+  barrier();
+  left[across * QUADS + (down ^ across)] = value;
+  barrier();
+  value = left[down];
+  [[unroll]] for (uint i = 1; i < QUADS; i++) {
+    vec4 other = left[i * QUADS + (down ^ i)];
+    value = largest ? max(value, other) : value + other;
+  }
+  return value;
+}
+
+uvec4 queries_of(uint i) {
+  return FORM == TO_KEYS ? first_other + 4 * across + LANES : uvec4(first_own + 4 * down + i);
+}
+
+uvec4 keys_of(uint i) {
+  return FORM == TO_KEYS ? uvec4(first_own + 4 * down + i) : first_other + 4 * across + LANES;
+}
+
+bvec4 is_visible(uint i) {
+  uvec4 query = queries_of(i), key = keys_of(i);
+  uvec4 seen = uvec4(lessThan(query, uvec4(p.queries))) & uvec4(lessThan(key, uvec4(p.keys)));
+  if (CAUSAL) seen &= uvec4(lessThanEqual(key, query));
+  if (MASKED) {
+    uvec4 varies = uvec4(MASK_AXES) >> LANES & 1u, extent = 1u + varies * (uvec4(p.keys, p.queries, p.heads, 1) - 1u);
+    uint plane = varies.z * (head % p.heads) + varies.w * (head / p.heads) * extent.z;
+    uvec4 at = varies.x * key + extent.x * (varies.y * query + extent.y * plane);
+    seen &= uvec4(notEqual(load_lanes(p.mask, TYPE, seen * at), vec4(0.0)));
+  }
+  return bvec4(seen);
+}
+
+vec4 dropout_factors(uint i) {
+  if (!DROPS) return vec4(1.0);
+  uvec4 draw = pair_draw(head * p.queries + queries_of(i), keys_of(i), p.seed.at[0], p.seed.at[1]);
+  return mix(vec4(p.keep_scale), vec4(0.0), lessThan(draw, uvec4(p.drop_below)));
+}
+
+uint others_end() {
+  return CAUSAL && FORM != TO_KEYS ? min(other_count, first_own + TILE) : other_count;
+}
+
+void store_for_queries(Floats to, vec4 values) {
+  [[unroll]] for (uint i = 0; i < 4; i++) {
+    uint query = first_own + 4 * down + i;
+    if (across == 0 && query < p.queries) to.at[head * p.queries + query] = values[i];
+  }
+}
+
+vec4 load_for_queries(Floats from, uvec4 query) {
+  return load_lanes(uvec2(from), F32, head * p.queries + min(query, p.queries - 1));
+}
+
+void attend() {
+  vec4 peak = vec4(-INFINITY), shift = vec4(0.0), total = vec4(0.0);
+  for (first_other = 0; first_other < others_end(); first_other += TILE) {
+    mat4 weights = inner_products(p.q, p.k, KEY_WIDTH);
+    vec4 largest;
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+      weights[i] = mix(vec4(-INFINITY), weights[i] * p.scale, is_visible(i));
+      largest[i] = max(max(weights[i].x, weights[i].y), max(weights[i].z, weights[i].w));
+    }
+    largest = max(peak, gathered(largest, true));
+    shift = mix(largest, vec4(0.0), equal(largest, vec4(-INFINITY)));
+    vec4 correction = v_exp(peak - shift);
+    peak = largest;
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+      weights[i] = v_exp(weights[i] - shift[i]);
+      total[i] = total[i] * correction[i] + dot(weights[i], vec4(1.0));
+      weights[i] *= dropout_factors(i);
+    }
+    [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
+      [[unroll]] for (uint i = 0; i < 4; i++) value_sums[chunk][i] *= correction[i];
+      value_sums[chunk] = add_weighted(value_sums[chunk], weights, p.v, VALUE_WIDTH, chunk);
+    }
+  }
+  total = gathered(total, false);
+  bvec4 blind = equal(total, vec4(0.0));
+  vec4 factor = v_divide(vec4(1.0), total);
+  store_for_queries(p.log_totals, mix(shift + v_log(total), vec4(INFINITY), blind));
+  [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
+    mat4 y;
+    [[unroll]] for (uint i = 0; i < 4; i++) y[i] = blind[i] ? vec4(0.0) : value_sums[chunk][i] * factor[i];
+    store_square(p.y, VALUE_WIDTH, chunk, y);
+  }
+}
+
+vec4 own_overlaps() {
+  vec4 overlap = vec4(0.0);
+  for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
+    mat4 g = load_square(p.g, VALUE_WIDTH, first_own, own_count, chunk);
+    mat4 y = load_square(p.y, VALUE_WIDTH, first_own, own_count, chunk);
+    [[unroll]] for (uint i = 0; i < 4; i++) overlap[i] += dot(g[i], y[i]);
+  }
+  overlap = gathered(overlap, false);
+  store_for_queries(p.overlaps, overlap);
+  return overlap;
+}
+
+void differentiate() {
+  const bool OWNS_KEYS = FORM == TO_KEYS;
+  vec4 overlap, log_total;
+  if (!OWNS_KEYS) {
+    overlap = own_overlaps();
+    log_total = load_for_queries(p.log_totals, first_own + 4 * down + LANES);
+  }
+  for (first_other = CAUSAL && OWNS_KEYS ? first_own : 0; first_other < others_end(); first_other += TILE) {
+    if (OWNS_KEYS) {
+      overlap = load_for_queries(p.overlaps, queries_of(0));
+      log_total = load_for_queries(p.log_totals, queries_of(0));
+    }
+    mat4 weights = inner_products(OWNS_KEYS ? p.k : p.q, OWNS_KEYS ? p.q : p.k, KEY_WIDTH);
+    mat4 slopes = inner_products(OWNS_KEYS ? p.v : p.g, OWNS_KEYS ? p.g : p.v, VALUE_WIDTH);
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+      bvec4 visible = is_visible(i);
+      vec4 kept = dropout_factors(i);
+      vec4 weight = v_exp(weights[i] * p.scale - (OWNS_KEYS ? log_total : vec4(log_total[i])));
+      vec4 slope = weight * (slopes[i] * kept - (OWNS_KEYS ? overlap : vec4(overlap[i])));
+      weights[i] = mix(vec4(0.0), weight * kept, visible);
+      slopes[i] = mix(vec4(0.0), slope * p.scale, visible);
+    }
+    [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) {
+      key_sums[chunk] = add_weighted(key_sums[chunk], slopes, OWNS_KEYS ? p.q : p.k, KEY_WIDTH, chunk);
+    }
+    if (!OWNS_KEYS) continue;
+    [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
+      value_sums[chunk] = add_weighted(value_sums[chunk], weights, p.g, VALUE_WIDTH, chunk);
+    }
+  }
+  [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) {
+    store_square(p.slope, KEY_WIDTH, chunk, key_sums[chunk]);
+  }
+  if (!OWNS_KEYS) return;
+  [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
+    store_square(p.value_slope, VALUE_WIDTH, chunk, value_sums[chunk]);
+  }
+}
+
+void main() {
+  own_count = FORM == TO_KEYS ? p.keys : p.queries;
+  other_count = FORM == TO_KEYS ? p.queries : p.keys;
+  uint tiles = (own_count + TILE - 1) / TILE, tile = group_index() / p.head_count;
+  if (tile >= tiles) return;
+  // Under a causal mask the last queries and the first keys have most to do, so they go first.
+  first_own = (FORM == TO_KEYS ? tile : tiles - 1 - tile) * TILE;
+  head = group_index() % p.head_count;
+  across = gl_LocalInvocationID.x % QUADS;
+  down = gl_LocalInvocationID.x / QUADS;
+  [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) key_sums[chunk] = mat4(0.0);
+  [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) value_sums[chunk] = mat4(0.0);
+  if (FORM == FORWARD) {
+    attend();
+  } else {
+    differentiate();
+  }
+}

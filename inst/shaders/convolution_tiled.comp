@@ -1,0 +1,3 @@
+#version 450
+#include "convolution.glsl"
+#include "tiled.glsl"

@@ -1,0 +1,123 @@
+// Loads and stores for every dtype; values are f32 in between. Halves are reached through whole
+// words, so a device needs no 16-bit type.
+#include "common.glsl"
+
+const uint F32 = 0, F16 = 2, BF16 = 3, I32 = 4; // as in vg_dtype
+
+bool is_half(uint type) { return type == F16 || type == BF16; }
+
+uvec2 advanced_by(uvec2 address, uint type, uint elements) {
+  uint carry, shift = is_half(type) ? 1 : 2;
+  uint low = uaddCarry(address.x, elements << shift, carry);
+  return uvec2(low, address.y + (elements >> 32 - shift) + carry);
+}
+
+// Both round to the nearest, ties to even, by bits: GLSL leaves the direction to the driver.
+vec4 v_to_bf16(vec4 x) {
+  uvec4 bits = floatBitsToUint(x), nearest = bits + 0x7fffu + (bits >> 16 & 1u);
+  uvec4 still_nan = bits | min(bits & 0xffffu, 1u) << 22;
+  bvec4 is_nan = greaterThan(bits & 0x7fffffffu, uvec4(0x7f800000u));
+  return uintBitsToFloat(mix(nearest, still_nan, is_nan) & 0xffff0000u);
+}
+
+vec4 v_to_f16(vec4 x) {
+  uvec4 bits = floatBitsToUint(x), size = bits & 0x7fffffffu;
+  uvec4 nearest = size + 0xfffu + (size >> 13 & 1u) & ~0x1fffu;
+  uvec4 subnormal = floatBitsToUint(roundEven(abs(x) * 16777216.0) * (1.0 / 16777216.0));
+  nearest = mix(nearest, subnormal, lessThan(size, uvec4(0x38800000u)));
+  nearest = mix(nearest, uvec4(0x7f800000u), greaterThan(nearest, uvec4(0x477fe000u)));
+  nearest = mix(nearest, uvec4(0x7fc00000u), greaterThan(size, uvec4(0x7f800000u)));
+  return uintBitsToFloat(nearest | bits & 0x80000000u);
+}
+
+vec2 unpacked(uint word, uint type) {
+  return type == F16 ? unpackHalf2x16(word) : uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u));
+}
+
+// Of values that bf16 holds exactly.
+uvec2 upper_halves(vec4 x) { return floatBitsToUint(x.xz) >> 16 | floatBitsToUint(x.yw); }
+
+uvec2 packed_halves(vec4 x, uint type) {
+  if (type == BF16) return upper_halves(v_to_bf16(x));
+  x = v_to_f16(x);
+  return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw));
+}
+
+Words word_base(uvec2 base) { return Words(uvec2(base.x & ~3u, base.y)); }
+uint half_index(uvec2 base, uint at) { return at + (base.x >> 1 & 1); }
+
+float load_one(uvec2 base, uint type, uint at) {
+  if (!is_half(type)) return type == I32 ? float(Ints(base).at[at]) : Floats(base).at[at];
+  at = half_index(base, at);
+  return unpacked(word_base(base).at[at / 2] >> at % 2 * 16, type).x;
+}
+
+vec4 load_lanes(uvec2 base, uint type, uvec4 at) {
+  return vec4(load_one(base, type, at.x), load_one(base, type, at.y), load_one(base, type, at.z),
+              load_one(base, type, at.w));
+}
+
+// The word's other half may belong to another thread.
+void store_half(uvec2 base, uint at, uint bits) {
+  at = half_index(base, at);
+  atomicAnd(word_base(base).at[at / 2], 0xffff0000u >> at % 2 * 16);
+  atomicOr(word_base(base).at[at / 2], (bits & 0xffffu) << at % 2 * 16);
+}
+
+void store_one(uvec2 base, uint type, uint at, float value) {
+  if (is_half(type)) {
+    store_half(base, at, packed_halves(vec4(value), type).x);
+  } else {
+    Floats(base).at[at] = type == I32 ? intBitsToFloat(int(value)) : value;
+  }
+}
+
+// A quad is four neighbours that start on a multiple of their size.
+vec4 load_quad(uvec2 base, uint type, uint quad) {
+  if (is_half(type)) {
+    uvec2 words = Pairs(base).at[quad];
+    return vec4(unpacked(words.x, type), unpacked(words.y, type));
+  }
+  vec4 value = Quads(base).at[quad];
+  return type == I32 ? vec4(floatBitsToInt(value)) : value;
+}
+
+void store_quad(uvec2 base, uint type, uint quad, vec4 value) {
+  if (is_half(type)) {
+    Pairs(base).at[quad] = packed_halves(value, type);
+  } else {
+    Quads(base).at[quad] = type == I32 ? intBitsToFloat(ivec4(value)) : value;
+  }
+}
+
+bool starts_quad(uvec2 base, uint type, uint at) {
+  return (base.x % (is_half(type) ? 8 : 16) | at % 4) == 0;
+}
+
+// A run is up to four neighbours, anywhere. The lanes past `count`, at least 1, load as zeros.
+vec4 load_run(uvec2 base, uint type, uint at, uint count) {
+  if (count >= 4 && starts_quad(base, type, at)) return load_quad(base, type, at / 4);
+  uvec4 lane = uvec4(0, 1, 2, 3);
+  vec4 value = load_lanes(base, type, at + min(lane, count - 1));
+  return mix(vec4(0.0), value, lessThan(lane, uvec4(count)));
+}
+
+void store_run(uvec2 base, uint type, uint at, uint count, vec4 value) {
+  if (count >= 4 && starts_quad(base, type, at)) {
+    store_quad(base, type, at / 4, value);
+  } else if (is_half(type)) {
+    uvec2 words = packed_halves(value, type);
+    [[unroll]] for (uint i = 0; i < 4; i += 2) {
+      if (i + 1 < count && half_index(base, at) % 2 == 0) {
+        word_base(base).at[half_index(base, at + i) / 2] = words[i / 2];
+      } else {
+        if (i < count) store_half(base, at + i, words[i / 2]);
+        if (i + 1 < count) store_half(base, at + i + 1, words[i / 2] >> 16);
+      }
+    }
+  } else {
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+      if (i < count) store_one(base, type, at + i, value[i]);
+    }
+  }
+}

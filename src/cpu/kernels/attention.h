@@ -1,0 +1,225 @@
+// Flash attention, a tile at a time. A tile has its queries along the vectors, so that the softmax
+// over keys needs no sum across lanes.
+#ifndef VG_KERNELS_ATTENTION_H
+#define VG_KERNELS_ATTENTION_H
+
+#include "cpu/kernels/gemm.h"
+
+#define WORD uint32_t
+#define WORDS words
+#include "scramble.def"
+
+#define QUERIES VG_ATTENTION_QUERIES
+
+// Each array but the last two is a matrix of QUERIES rows.
+typedef struct {
+  real q[QUERIES * VG_MAX_HEAD_WIDTH], g[QUERIES * VG_MAX_HEAD_WIDTH],
+      sums[QUERIES * VG_MAX_HEAD_WIDTH];
+  real weights[QUERIES * VG_ATTENTION_KEYS], slopes[QUERIES * VG_ATTENTION_KEYS];
+  real shift[QUERIES], total[QUERIES];
+} attention_room;
+
+_Static_assert(sizeof(attention_room) <= VG_ATTENTION_ROOM_BYTES, "too little room");
+
+FUNCTION vg_plane tile_plane(real *tile) {
+  return (vg_plane){(char *)tile, REAL_DTYPE, 1, QUERIES};
+}
+
+// The positions of one head, from `first` on.
+FUNCTION vg_plane head_plane(const vg_attention_task *t, const vg_tensor *x, int64_t first) {
+  const int64_t heads = t->operands.q->shape.dim[2];
+  real *data =
+      (real *)vg_host_data(x) + t->head % heads * x->stride[2] + t->head / heads * x->stride[3];
+  return (vg_plane){(char *)(data + first * x->stride[1]), REAL_DTYPE, 1, x->stride[1]};
+}
+
+FUNCTION int64_t padded_rows(const vg_attention_task *t) { return vg_round_up(t->queries, LANES); }
+
+KERNEL void copy_queries(const vg_attention_task *t, real *tile, const vg_tensor *x,
+                         bool into_tile) {
+  const vg_plane plane = head_plane(t, x, t->first_query);
+  const int64_t width = x->shape.dim[0];
+  for (int64_t row = 0; row < t->queries; row += LANES) {
+    real *first = (real *)plane.data + row * plane.column_stride;
+    for (int64_t d = 0; d < width; d += LANES) {
+      vector square[LANES];
+      for (int64_t i = 0; i < LANES; i++) {
+        if (into_tile) {
+          square[i] = row + i < t->queries
+                          ? load_some(first + i * plane.column_stride + d, width - d)
+                          : K(0);
+        } else {
+          square[i] = d + i < width ? load(tile + (d + i) * QUERIES + row) : K(0);
+        }
+      }
+      transpose(square);
+      for (int64_t i = 0; i < LANES; i++) {
+        if (into_tile) {
+          store(tile + (d + i) * QUERIES + row, square[i]);
+        } else if (row + i < t->queries) {
+          store_some(first + i * plane.column_stride + d, square[i], width - d);
+        }
+      }
+    }
+  }
+}
+
+KERNEL void multiply_planes(const vg_attention_task *t, vg_plane out, vg_plane a, vg_plane b,
+                            int64_t rows, int64_t columns, int64_t depth, bool add) {
+  vg_gemm_block block = vg_plain_product(out, a, b, rows, columns, depth, add);
+  gemm_block(&block, t->packing);
+}
+
+FUNCTION void inner_products(const vg_attention_task *t, real *out, real *tile, const vg_tensor *x,
+                             int64_t key, int64_t keys) {
+  multiply_planes(t, tile_plane(out), tile_plane(tile), head_plane(t, x, key), padded_rows(t), keys,
+                  x->shape.dim[0], false);
+}
+
+FUNCTION void add_weighted(const vg_attention_task *t, real *sums, real *weights,
+                           const vg_tensor *x, int64_t key, int64_t keys) {
+  multiply_planes(t, tile_plane(sums), tile_plane(weights), vg_turned(head_plane(t, x, key)),
+                  padded_rows(t), x->shape.dim[0], keys, true);
+}
+
+// The scaled scores, with -Inf where a key is hidden.
+KERNEL void score(const vg_attention_task *t, attention_room *room, int64_t key, int64_t keys) {
+  const vg_tensor *mask_tensor = t->operands.mask;
+  const real scale = (real)t->settings->scale;
+  const int64_t rows = padded_rows(t);
+  inner_products(t, room->weights, room->q, t->operands.k, key, keys);
+  for (int64_t j = 0; j < keys; j++) {
+    real *column = room->weights + j * QUERIES;
+    int64_t hidden = t->settings->causal ? key + j - t->first_query : 0;
+    for (int64_t row = 0; row < rows; row += LANES) {
+      vector scores = load(column + row) * scale;
+      store(column + row,
+            hidden > row ? pick(first_lanes(hidden - row), K(-INFINITY), scores) : scores);
+    }
+  }
+  if (!mask_tensor) return;
+  vg_tensor stretched = vg_expanded(mask_tensor, &mask_tensor->shape);
+  const real *seen =
+      (const real *)head_plane(t, &stretched, t->first_query).data + key * stretched.stride[0];
+  for (int64_t row = 0; row < t->queries; row++, seen += stretched.stride[1]) {
+    for (int64_t j = 0; j < keys; j++) {
+      if (seen[j * stretched.stride[0]] == 0) room->weights[j * QUERIES + row] = -(real)INFINITY;
+    }
+  }
+}
+
+FUNCTION vector dropout_factors(const vg_attention_task *t, int64_t row, int64_t key) {
+  const uint32_t *seed = vg_host_data(t->operands.seed);
+  words query, keys = (uint32_t)key + (words){0};
+  for (int i = 0; i < LANES; i++)
+    query[i] = (uint32_t)(t->head * t->operands.q->shape.dim[1] + t->first_query + row + i);
+  mask dropped = __builtin_convertvector(
+      pair_draw(query, keys, seed[0], seed[1]) < vg_drop_below(t->settings), mask);
+  return pick(dropped, K(0), K(1 / (1 - t->settings->dropout)));
+}
+
+FUNCTION int64_t keys_end(const vg_attention_task *t) {
+  return t->settings->causal ? vg_min(t->key_end, t->first_query + t->queries) : t->key_end;
+}
+
+FUNCTION real *log_totals_of(const vg_attention_task *t) {
+  return (real *)vg_host_data(t->operands.log_totals) + t->head * t->operands.q->shape.dim[1] +
+         t->first_query;
+}
+
+// Turns one vector of queries' scores into weights, and brings what came before to their scale.
+// Until the end, `shift` holds each query's largest score.
+FUNCTION void weigh(const vg_attention_task *t, attention_room *room, int64_t row, int64_t key,
+                    int64_t keys) {
+  real *weights = room->weights + row;
+  vector before = load(room->shift + row), peak = before, total = K(0);
+  for (int64_t j = 0; j < keys; j++)
+    peak = PICK(LT(peak, load(weights + j * QUERIES)), load(weights + j * QUERIES), peak);
+  vector shift = PICK(EQ(peak, K(-INFINITY)), K(0), peak), correction = v_exp(before - shift);
+  for (int64_t j = 0; j < keys; j++) {
+    vector weight = v_exp(load(weights + j * QUERIES) - shift);
+    total += weight;
+    store(weights + j * QUERIES,
+          t->operands.seed ? weight * dropout_factors(t, row, key + j) : weight);
+  }
+  store(room->shift + row, peak);
+  store(room->total + row, FMA(load(room->total + row), correction, total));
+  for (int64_t d = 0; key > 0 && d < t->operands.v->shape.dim[0]; d++) {
+    store(room->sums + d * QUERIES + row, load(room->sums + d * QUERIES + row) * correction);
+  }
+}
+
+KERNEL void attend(const vg_attention_task *t) {
+  attention_room *room = t->room;
+  const int64_t width = t->operands.v->shape.dim[0];
+  copy_queries(t, room->q, t->operands.q, true);
+  memset(room->sums, 0, width * QUERIES * sizeof(real));
+  memset(room->total, 0, sizeof room->total);
+  fill_buffer(room->shift, -(real)INFINITY, QUERIES);
+  for (int64_t key = 0; key < keys_end(t); key += VG_ATTENTION_KEYS) {
+    int64_t keys = vg_min(VG_ATTENTION_KEYS, keys_end(t) - key);
+    score(t, room, key, keys);
+    for (int64_t row = 0; row < t->queries; row += LANES) weigh(t, room, row, key, keys);
+    add_weighted(t, room->sums, room->weights, t->operands.v, key, keys);
+  }
+  for (int64_t row = 0; row < t->queries; row += LANES) {
+    vector total = load(room->total + row), factor = K(1) / total;
+    mask blind = (mask)EQ(total, K(0));
+    store_some(log_totals_of(t) + row,
+               pick(blind, K(INFINITY), load(room->shift + row) + v_log(total)), t->queries - row);
+    for (real *sum = room->sums + row; sum < room->sums + width * QUERIES; sum += QUERIES) {
+      store(sum, pick(blind, K(0), load(sum) * factor));
+    }
+  }
+  copy_queries(t, room->sums, t->operands.y, false);
+}
+
+// Here `total` holds each query's sum of g * y.
+FUNCTION void find_slopes(const vg_attention_task *t, attention_room *room, int64_t row,
+                          int64_t key, int64_t keys) {
+  const vector log_total = load_padded(log_totals_of(t) + row, t->queries - row, (real)INFINITY);
+  const vector overlap = load(room->total + row), scale = K(t->settings->scale);
+  for (int64_t j = 0; j < keys; j++) {
+    real *weights = room->weights + j * QUERIES + row, *slopes = room->slopes + j * QUERIES + row;
+    vector kept = t->operands.seed ? dropout_factors(t, row, key + j) : K(1);
+    vector weight = v_exp(load(weights) - log_total);
+    store(slopes, PICK(EQ(weight, K(0)), K(0), weight * (load(slopes) * kept - overlap) * scale));
+    store(weights, weight * kept);
+  }
+}
+
+FUNCTION void add_to_keys(const vg_attention_task *t, const vg_tensor *out, const vg_tensor *x,
+                          real *weights, int64_t key, int64_t keys) {
+  multiply_planes(t, head_plane(t, out, key), head_plane(t, x, t->first_query), tile_plane(weights),
+                  x->shape.dim[0], keys, t->queries, true);
+}
+
+KERNEL void attention_slopes(const vg_attention_task *t, const vg_tensor *to_queries,
+                             const vg_tensor *to_keys) {
+  attention_room *room = t->room;
+  const vg_attention_operands *a = &t->operands;
+  if (t->first_key >= keys_end(t)) return;
+  copy_queries(t, room->q, a->q, true);
+  copy_queries(t, room->g, a->g, true);
+  copy_queries(t, room->sums, a->y, true);
+  for (int64_t row = 0; row < t->queries; row += LANES) {
+    vector overlap = K(0);
+    for (int64_t at = row; at < a->v->shape.dim[0] * QUERIES; at += QUERIES)
+      overlap = FMA(load(room->g + at), load(room->sums + at), overlap);
+    store(room->total + row, overlap);
+  }
+  memset(room->sums, 0, a->q->shape.dim[0] * QUERIES * sizeof(real));
+  for (int64_t key = t->first_key; key < keys_end(t); key += VG_ATTENTION_KEYS) {
+    int64_t keys = vg_min(VG_ATTENTION_KEYS, keys_end(t) - key);
+    score(t, room, key, keys);
+    inner_products(t, room->slopes, room->g, a->v, key, keys);
+    for (int64_t row = 0; row < t->queries; row += LANES) find_slopes(t, room, row, key, keys);
+    if (to_queries) add_weighted(t, room->sums, room->slopes, a->k, key, keys);
+    if (!to_keys) continue;
+    add_to_keys(t, to_keys, a->q, room->slopes, key, keys);
+    add_to_keys(t, to_keys + 1, a->g, room->weights, key, keys);
+  }
+  if (to_queries) copy_queries(t, room->sums, to_queries, false);
+}
+
+#endif

@@ -1,0 +1,125 @@
+#include "vulkan/matrix_units.h"
+
+#include "vulkan/pipeline.h"
+
+#define OLD_SDK "vulkgrad was built with a Vulkan SDK that is too old for them"
+
+static vk_matrix_units f16_units = {.why_not = OLD_SDK}, bf16_units = {.why_not = OLD_SDK};
+
+const vk_matrix_units *vk_matrix_units_for(vg_dtype dtype) {
+  return dtype == VG_F16 ? &f16_units : &bf16_units;
+}
+
+#ifdef VK_KHR_cooperative_matrix
+
+#define MAX_FRAGMENT_KINDS 256
+
+static void query(const vk_adapter *adapter, void *features) {
+  VkPhysicalDeviceFeatures2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = features};
+  vk.GetPhysicalDeviceFeatures2(adapter->handle, &all);
+}
+
+// Every structure of features starts like a VkBaseOutStructure.
+static void request(VkDeviceCreateInfo *info, const char **extensions, const char *name,
+                    void *features) {
+  extensions[info->enabledExtensionCount++] = name;
+  ((VkBaseOutStructure *)features)->pNext = (VkBaseOutStructure *)info->pNext;
+  info->pNext = features;
+}
+
+// The shaders cut fragments out of runs of eight halves, and keep several in registers.
+static bool is_usable_extent(uint32_t extent) { return extent == 8 || extent == 16; }
+
+static vk_matrix_units largest_fragment(const vk_adapter *adapter, VkComponentTypeKHR type) {
+  VkCooperativeMatrixPropertiesKHR kinds[MAX_FRAGMENT_KINDS];
+  uint32_t count = MAX_FRAGMENT_KINDS;
+  for (uint32_t i = 0; i < count; i++) {
+    kinds[i] = (VkCooperativeMatrixPropertiesKHR){
+        .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+  }
+  if (vk.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(adapter->handle, &count, kinds) < 0)
+    count = 0;
+  vk_matrix_units best = {.why_not = "the device has none for this dtype with f32 sums"};
+  for (const VkCooperativeMatrixPropertiesKHR *f = kinds; f < kinds + count; f++) {
+    bool fits = f->AType == type && f->BType == type && f->CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
+                f->ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
+                f->scope == VK_SCOPE_SUBGROUP_KHR && is_usable_extent(f->MSize) &&
+                is_usable_extent(f->NSize) && is_usable_extent(f->KSize);
+    if (fits && f->MSize * f->NSize * f->KSize > best.m * best.n * best.k) {
+      best = (vk_matrix_units){NULL, f->MSize, f->NSize, f->KSize};
+    }
+  }
+  return best;
+}
+
+// The kernels run as four full subgroups of the device's usual size.
+static const char *obstacle(const vk_adapter *adapter,
+                            const VkPhysicalDeviceVulkan12Features *v12) {
+  if (!vk_has_shader(VK_SHADER_gemm_matrix_f16)) return OLD_SDK;
+  if (!vk_adapter_has_extension(adapter, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) {
+    return "the driver lacks VK_KHR_cooperative_matrix";
+  }
+  VkPhysicalDeviceSubgroupSizeControlFeaturesEXT control = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT};
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+  if (vk_adapter_has_extension(adapter, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
+    query(adapter, &control);
+  query(adapter, &matrices);
+  if (!matrices.cooperativeMatrix || !v12->vulkanMemoryModel ||
+      !v12->vulkanMemoryModelDeviceScope || !v12->shaderFloat16) {
+    return "the driver does not offer the features that they need";
+  }
+  bool fits = control.computeFullSubgroups && 4 * adapter->v11.subgroupSize <= gpu.group_size;
+  return fits ? NULL : "the device cannot promise four full subgroups";
+}
+
+static void request_bf16(const vk_adapter *adapter, VkDeviceCreateInfo *info,
+                         const char **extensions) {
+#ifdef VK_KHR_shader_bfloat16
+  static VkPhysicalDeviceShaderBfloat16FeaturesKHR bf16;
+  bf16 = (VkPhysicalDeviceShaderBfloat16FeaturesKHR){
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
+  if (!vk_has_shader(VK_SHADER_gemm_matrix_bf16)) return;
+  if (vk_adapter_has_extension(adapter, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME))
+    query(adapter, &bf16);
+  bf16_units.why_not = "the driver has no bf16 matrices (VK_KHR_shader_bfloat16)";
+  if (!bf16.shaderBFloat16CooperativeMatrix) return;
+  bf16_units = largest_fragment(adapter, VK_COMPONENT_TYPE_BFLOAT16_KHR);
+  request(info, extensions, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, &bf16);
+#else
+  (void)adapter, (void)info, (void)extensions;
+#endif
+}
+
+void vk_request_matrix_units(const vk_adapter *adapter, VkDeviceCreateInfo *info,
+                             VkPhysicalDeviceVulkan12Features *features, const char **extensions) {
+  static VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices = {
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR,
+      .cooperativeMatrix = VK_TRUE};
+  static VkPhysicalDeviceSubgroupSizeControlFeaturesEXT control = {
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT,
+      .computeFullSubgroups = VK_TRUE};
+  VkPhysicalDeviceVulkan12Features v12 = {.sType = features->sType};
+  query(adapter, &v12);
+  const char *problem = obstacle(adapter, &v12);
+  if (problem) {
+    f16_units.why_not = bf16_units.why_not = problem;
+    return;
+  }
+  features->vulkanMemoryModel = features->vulkanMemoryModelDeviceScope = features->shaderFloat16 =
+      VK_TRUE;
+  request(info, extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &matrices);
+  request(info, extensions, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, &control);
+  f16_units = largest_fragment(adapter, VK_COMPONENT_TYPE_FLOAT16_KHR);
+  request_bf16(adapter, info, extensions);
+}
+
+#else
+
+void vk_request_matrix_units(const vk_adapter *adapter, VkDeviceCreateInfo *info,
+                             VkPhysicalDeviceVulkan12Features *features, const char **extensions) {
+  (void)adapter, (void)info, (void)features, (void)extensions;
+}
+
+#endif

@@ -1,0 +1,135 @@
+#include "vulkan/product.h"
+
+#include <string.h>
+
+#include "vulkan/matrix_units.h"
+
+// About the number of workgroups that fill a large GPU; Vulkan has no query for it.
+#define GROUPS_TO_FILL 128L
+
+static int64_t tile_count(const vk_product *p, int64_t tile_m, int64_t tile_n) {
+  return vg_ceil_div(p->m, tile_m) * vg_ceil_div(p->n, tile_n) * p->batch;
+}
+
+// Whether tiles of this side keep the device busy, if a sum is cut into parts of `least` or more.
+static bool fills(const vk_product *p, int64_t side, int64_t least, int64_t groups) {
+  int64_t cuts = p->may_cut ? vg_max(1, p->k / least) : 1;
+  return vg_min(p->m, p->n) > side / 2 && tile_count(p, side, side) * cuts >= groups;
+}
+
+static vk_variant tiled(const vk_product *p, uint32_t side, uint32_t blocks_m, uint32_t blocks_n) {
+  vk_variant variant =
+      vk_variant_of(p->is_convolution ? VK_SHADER_convolution_tiled : VK_SHADER_gemm_tiled);
+  uint32_t *c = variant.constant;
+  c[0] = side * side / (16 * blocks_m * blocks_n);
+  c[TILE_M] = c[TILE_N] = side;
+  c[TILE_K] = 16;
+  c[BLOCKS_M] = blocks_m;
+  c[BLOCKS_N] = blocks_n;
+  c[43] = 1;
+  return variant;
+}
+
+static uint32_t extent_up_to(int64_t extent, uint32_t most) {
+  uint32_t tile = 4;
+  while (tile < extent && tile < most) tile *= 2;
+  return tile;
+}
+
+static vk_variant sliced(const vk_product *p) {
+  vk_variant variant = vk_variant_of(VK_SHADER_gemm_sliced);
+  uint32_t side = tile_count(p, 32, 32) >= GROUPS_TO_FILL ? 32 : 16;
+  uint32_t tile_m = extent_up_to(p->m, side), tile_n = extent_up_to(p->n, side);
+  uint32_t slice_size = tile_m * tile_n / 16, slices = 1;
+  while (slices < 32 && 4L * slices < p->k && 2 * slices * slice_size <= gpu.group_size)
+    slices *= 2;
+  variant.constant[0] = slices * slice_size;
+  variant.constant[TILE_M] = tile_m;
+  variant.constant[TILE_N] = tile_n;
+  return variant;
+}
+
+// Two by two subgroups, each with a few fragments of sums.
+static vk_variant on_matrix_units(const vk_product *p, const vk_matrix_units *units) {
+  static const uint32_t shaders[2][2] = {
+      {VK_SHADER_gemm_matrix_f16, VK_SHADER_gemm_matrix_bf16},
+      {VK_SHADER_convolution_matrix_f16, VK_SHADER_convolution_matrix_bf16}};
+  vk_variant variant = vk_variant_of(shaders[p->is_convolution][p->dtype == VG_BF16]);
+  variant.full_subgroups = true;
+  uint32_t *c = variant.constant, blocks = 2;
+  if (vk_has_large_groups() && fills(p, 8L * units->m, 512, GROUPS_TO_FILL)) blocks = 4;
+  c[0] = 4 * gpu.adapter->v11.subgroupSize;
+  c[BLOCKS_M] = p->m > 2L * units->m ? blocks : 1;
+  c[BLOCKS_N] = p->n > 2L * units->n ? blocks : 1;
+  c[FRAGMENT_M] = units->m;
+  c[FRAGMENT_N] = units->n;
+  c[FRAGMENT_K] = units->k;
+  c[TILE_M] = 2 * c[BLOCKS_M] * units->m;
+  c[TILE_N] = 2 * c[BLOCKS_N] * units->n;
+  c[TILE_K] = 2 * units->k;
+  c[43] = 1;
+  return variant;
+}
+
+static vk_variant choose_kernel(const vk_product *p) {
+  const vk_matrix_units *units = vg_is_half(p->dtype) ? vk_matrix_units_for(p->dtype) : NULL;
+  // A sliced product has less to wait for, where there is little to do.
+  bool is_small =
+      !p->is_convolution &&
+      (vg_min(p->m, p->n) < 8 || (double)p->m * (double)(p->n * p->batch) * (double)p->k < 2e6);
+  if (units && !units->why_not && !is_small) return on_matrix_units(p, units);
+  if (vk_has_large_groups() && fills(p, 128, 1024, 2 * GROUPS_TO_FILL)) {
+    return tiled(p, 128, 2, 2);
+  }
+  if (fills(p, 64, p->is_convolution ? 256 : 1024, GROUPS_TO_FILL)) return tiled(p, 64, 2, 1);
+  return p->is_convolution ? tiled(p, 32, 1, 1) : sliced(p);
+}
+
+vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const vk_product *p,
+                                     float *constants) {
+  work->cost += (double)vg_count(node->operand) * (double)p->k;
+  vk_product_launch l = {choose_kernel(p), .target = node->operand[0]};
+  uint32_t *c = l.variant.constant;
+  int64_t tiles = tile_count(p, c[TILE_M], c[TILE_N]);
+  int64_t least = p->is_convolution ? 256 : l.variant.full_subgroups ? 512 : 1024;
+  int64_t wanted = (p->is_convolution ? 4 : 2) * GROUPS_TO_FILL / tiles;
+  l.parts = p->may_cut ? vg_max(1, vg_min(p->k / least, wanted)) : 1;
+  l.k_part = (uint32_t)vg_round_up(vg_ceil_div(p->k, l.parts), 32);
+  l.parts = vg_ceil_div(p->k, l.k_part);
+  l.group_count = (uint32_t)(tiles * l.parts);
+  if (l.parts > 1) l.target = vk_scratch(work, vg_matrix_shape(vg_count(node->operand), l.parts));
+  c[TYPES] = l.target.dtype | (l.variant.full_subgroups ? VG_BF16 : p->dtype) << 3;
+  if (l.parts > 1) return l;
+  vk_set_program(&l.variant, &node->program);
+  c[EXTRA_COUNT] = node->operand_count - 3;
+  for (int i = 3; i < node->operand_count; i++) c[TYPES] |= node->operand[i].dtype << 3 * (i - 1);
+  for (int i = 0; i < node->program.constant_count; i++)
+    constants[i] = (float)node->program.constant[i];
+  return l;
+}
+
+// Adds up the parts of a cut sum, then runs the program on the total.
+static void join_parts(vk_work *work, const vg_node *node, const vg_tensor *parts) {
+  bool plain = vg_program_copies(&node->program);
+  vg_tensor total = plain ? node->operand[0] : vk_scratch(work, node->operand->shape);
+  vg_tensor operand[2 + VG_MAX_GEMM_EXTRAS] = {total, *parts};
+  vk_lower_reduce(work, &(vg_node){VG_REDUCE, 1, 2, operand, .split = vg_split_at(&parts->shape, 1),
+                                   .reduce = {VG_SUM, 1, 0}});
+  if (plain) return;
+  operand[0] = node->operand[0];
+  operand[1] = total;
+  memcpy(operand + 2, node->operand + 3, (node->operand_count - 3) * sizeof *operand);
+  vk_lower_map(work,
+               &(vg_node){VG_MAP, 1, node->operand_count - 1, operand, .program = node->program});
+}
+
+void vk_launch_product(vk_work *work, const vg_node *node, const vk_product_launch *launch,
+                       const void *arguments, size_t bytes) {
+  vk_add_launch(work, &launch->variant, launch->group_count, arguments, bytes);
+  if (launch->parts > 1) join_parts(work, node, &launch->target);
+}
+
+uint32_t vk_run_length(const vg_tensor *x, int64_t steps) {
+  steps |= (int64_t)(vg_address(x) / vg_dtype_size(x->dtype) % 8);
+  return vg_is_half(x->dtype) && steps % 8 == 0 ? 8 : steps % 4 == 0 ? 4 : 1;
+}

@@ -1,0 +1,122 @@
+test_that("attention over several tiles matches the reference", {
+  local_defaults("cpu", "f64")
+  withr::local_seed(1)
+  check_op_case(attention_case(c(19, 21), 150, 140, c(1, 1), causal = TRUE), "causal")
+  check_op_case(
+    attention_case(c(3, 2), 70, 140, c(1, 1), mask = matrix(stats::runif(9800) < 0.1, 140)),
+    "masked"
+  )
+})
+
+test_devices(
+  "attention is right over several tiles and for wide heads",
+  placements = half_placements,
+  {
+    check_large_case(attention_case(c(128, 67), 66, 131, c(1, 1), causal = TRUE), "wide")
+    if (device == "cpu" || has_real_gpu) {
+      check_large_case(attention_case(c(64, 64), 300, 257, c(3, 1), causal = TRUE), "long")
+      check_large_case(
+        attention_case(c(256, 1), 129, 40, c(1, 2), mask = array(stats::runif(40) < 0.5, c(40, 1))),
+        "widest"
+      )
+    }
+  }
+)
+
+test_devices("a query that sees no key gives zeros and finite gradients", {
+  inputs <- lapply(1:3, function(i) ag_param(normal(5, 4, 2, 2)))
+  mask <- matrix(TRUE, 4, 4)
+  mask[, 3] <- FALSE
+  out <- with_grad_tape(ag_attention(inputs[[1]], inputs[[2]], inputs[[3]], mask = mask))
+  expect_identical(c(out$data[, 3, , ]), rep(0, 20))
+  backward(with_grad_tape(sum(do.call(ag_attention, c(inputs, list(mask = mask)))^2)))
+  expect_true(all(is.finite(unlist(lapply(inputs, `[[`, "grad")))))
+  expect_identical(c(inputs[[1]]$grad[, 3, , ]), rep(0, 20))
+  none <- array(0, c(5, 0, 2, 2))
+  expect_identical(
+    gradient_of(function(q) ag_attention(q, none, none), normal(5, 4, 2, 2)),
+    array(0, c(5, 4, 2, 2))
+  )
+})
+
+test_devices("large scores do not overflow, and NaN reaches only the queries that see it", {
+  q <- matrix(c(100, -100, 1), 1)
+  expect_close(
+    ag_attention(q[, 1:2, drop = FALSE], matrix(c(10, -10), 1), matrix(c(3, 5), 1)),
+    c(3, 5)
+  )
+  expect_close(
+    ag_attention(q, matrix(c(1, 1, NaN), 1), matrix(c(2, 4, 6), 1), causal = TRUE),
+    c(2, 3, NaN)
+  )
+})
+
+test_devices("dropout zeroes its share of the weights, alike on both devices and in the gradient", {
+  weights_on <- function(device) {
+    q <- ag_zeros(c(5, 70, 2, 2), device)
+    withr::with_seed(3, ag_attention(q, q, diag(70), dropout = 0.25))$data * 70
+  }
+  weights <- weights_on(device)
+  expect_close(weights, (weights_on("cpu") > 0) / 0.75)
+  expect_equal(mean(weights == 0), 0.25, tolerance = 0.05)
+  expect_lt(abs(stats::cor(c(weights[, , 1, 1]), c(weights[, , 2, 1]))), 0.06)
+  inputs <- lapply(c(q = 1, k = 2, v = 3), function(i) ag_param(normal(3, 5, 2, 1)))
+  expect_true(ag_gradcheck(
+    function(x) sum(ag_attention(x$q, x$k, x$v, dropout = 0.4)^2),
+    inputs,
+    quiet = TRUE
+  ))
+})
+
+test_that("attention gives the same bits whether threads share heads or tiles", {
+  inputs <- withr::with_seed(1, replicate(3, normal(20, 300, 1, 1), simplify = FALSE))
+  results <- lapply(c(1, 3), function(threads) {
+    previous <- ag_threads(threads)
+    withr::defer(ag_threads(previous))
+    parameters <- lapply(inputs, ag_param)
+    backward(with_grad_tape(sum(do.call(ag_attention, c(parameters, causal = TRUE))^2)))
+    lapply(parameters, `[[`, "grad")
+  })
+  expect_identical(results[[1]], results[[2]])
+})
+
+test_devices("attention's memory is linear in the length", {
+  tokens <- if (device == "gpu") {
+    if (has_real_gpu) 32768 else 512
+  } else {
+    2048
+  }
+  ag_empty_cache()
+  before <- ag_memory_stats()$used
+  inputs <- lapply(1:3, function(i) ag_param(ag_rand(c(64, tokens))))
+  backward(with_grad_tape(sum(do.call(ag_attention, inputs))))
+  # Each query's weights add up to 1.
+  expect_close(mean(inputs[[3]]$grad), 1, 1e-4)
+  expect_lt(ag_memory_stats()$peak - before, 256 * 2^20 * tokens / 32768)
+})
+
+test_devices("attention refuses what does not fit, and shows the shapes", {
+  x <- ag_tensor(normal(4, 5, 2, 1))
+  expect_refusal(ag_attention(x, normal(3, 5, 2, 1), x), "shape", "4 x 5 x 2 x 1.*3 x 5 x 2 x 1")
+  expect_refusal(ag_attention(x, x, normal(4, 6, 2, 1)), "shape", "one time")
+  expect_refusal(ag_attention(x, normal(4, 5, 3, 1), x), "shape", "equal or 1")
+  expect_refusal(ag_attention(x, x, normal(257, 5)), "shape", "from 1 to 256")
+  expect_refusal(ag_attention(x, x, x, mask = matrix(TRUE, 4, 5)), "shape", "4 x 5.*5 x 5 x 2 x 1")
+  expect_refusal(ag_attention(x, x, x, mask = NA), "value", "NA")
+  expect_refusal(ag_attention(x, x, x, dropout = 1), "value", "`dropout`")
+  expect_refusal(ag_multihead_attention(10, 4), "shape", "10.*divisible.*4")
+  expect_refusal(ag_multihead_attention(8, 2)$forward(normal(6, 3)), "shape", "6 x 3.*8, time")
+})
+
+test_devices("samples follow the softmax, its temperature and the top k", {
+  logits <- matrix(log(c(1, 4, 3, 0, 2)), 5, 4000)
+  shares <- function(...) tabulate(as.integer(ag_sample(logits, ...)), 5) / 4000
+  expect_close(shares(), c(1, 4, 3, 0, 2) / 10, 0.03, floor = 1)
+  expect_close(shares(temperature = 0.5), c(1, 16, 9, 0, 4) / 30, 0.03, floor = 1)
+  expect_close(shares(top_k = 2), c(0, 4, 3, 0, 0) / 7, 0.03, floor = 1)
+  expect_identical(shares(top_k = 2)[c(1, 4, 5)], c(0, 0, 0))
+  expect_identical(ag_sample(logits[, 1:2], 0, base = 0)$data, matrix(1L, 1, 2))
+  expect_identical(sort(unique(as.integer(ag_sample(matrix(0, 5, 200), top_k = 2)))), 1:2)
+  expect_refusal(ag_sample(logits, -1), "value", "`temperature`")
+  expect_refusal(ag_sample(logits, top_k = 0), "value", "`top_k`")
+})

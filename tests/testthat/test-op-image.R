@@ -1,0 +1,104 @@
+test_devices("convolutions of random geometry match the reference", {
+  for (trial in 1:6) {
+    pair <- function(most, least = 1) sample(least:most, 2, replace = TRUE)
+    kernel <- pair(4)
+    dilation <- pair(2)
+    groups <- sample(3, 1)
+    channels <- pair(5)
+    case <- convolution_case(
+      c((kernel - 1) * dilation + pair(9), groups * channels[[1]], sample(3, 1)),
+      c(kernel, channels * c(1, groups)),
+      stride = pair(3),
+      padding = pair(2, 0),
+      dilation = dilation,
+      groups = groups
+    )
+    check_op_case(case, paste("trial", trial))
+  }
+})
+
+test_that("a convolution of several blocks of lines and runs of images matches the reference", {
+  local_defaults("cpu", "f64")
+  withr::local_seed(1)
+  check_op_case(convolution_case(c(19, 13, 9, 17), c(3, 3, 9, 3), padding = 1), "blocks")
+})
+
+test_devices(
+  "convolutions that fill large tiles, and cut their sums, are right",
+  placements = half_placements,
+  {
+    check_large_case(
+      convolution_case(c(16, 12, 8, 5), c(3, 3, 8, 40), padding = 1),
+      "several tiles"
+    )
+    if (device == "cpu" || has_real_gpu) {
+      check_large_case(convolution_case(c(67, 45, 17, 4), c(3, 3, 17, 70), padding = 1), "odd")
+    }
+    if (device == "gpu" && has_real_gpu) {
+      check_large_case(
+        convolution_case(c(32, 32, 72, 40), c(2, 2, 72, 72), padding = 1, dilation = 2),
+        "large"
+      )
+    }
+  }
+)
+
+test_that("a convolution gives the same bits on any number of threads", {
+  inputs <- withr::with_seed(1, list(normal(30, 29, 9, 19), normal(3, 3, 9, 11)))
+  results <- lapply(c(1, 3), function(threads) {
+    previous <- ag_threads(threads)
+    withr::defer(ag_threads(previous))
+    parameters <- lapply(inputs, ag_param)
+    loss <- with_grad_tape(sum(do.call(ag_conv2d, parameters)^2))
+    backward(loss)
+    c(loss$data, lapply(parameters, `[[`, "grad"))
+  })
+  expect_identical(results[[1]], results[[2]])
+})
+
+test_devices("max pooling passes on NaN and -Inf, and gives ties to the first", {
+  image <- array(c(1, NaN, -Inf, -Inf, 2, 3, -Inf, -Inf), c(4, 2, 1, 1))
+  expect_close(ag_max_pool2d(image, 2), c(NaN, -Inf))
+  expect_close(ag_max_pool2d(array(-5, c(2, 2, 1, 1)), 2, padding = 1), rep(-5, 4))
+  expect_close(gradient_of(function(x) ag_max_pool2d(x, 2), array(1, c(2, 2, 1, 1))), c(1, 0, 0, 0))
+})
+
+test_devices("an empty batch, or no channels, gives empty or constant images", {
+  weight <- ag_param(normal(3, 3, 2, 4))
+  out <- with_grad_tape(sum(ag_upsample2d(
+    ag_max_pool2d(ag_conv2d(array(0, c(6, 6, 2, 0)), weight), 2),
+    2
+  )))
+  backward(out)
+  expect_identical(weight$grad, array(0, dim(weight)))
+  expect_close(ag_conv2d(array(0, c(3, 3, 0, 1)), array(0, c(3, 3, 0, 2)), c(5, 7)), c(5, 7))
+})
+
+test_devices("image ops refuse what does not fit, and show the shapes", {
+  x <- ag_tensor(normal(4, 5, 2, 1))
+  expect_refusal(ag_conv2d(x, normal(5, 5, 2, 3)), "shape", "5 x 5.*4 x 5 x 2 x 1")
+  expect_refusal(ag_conv2d(x, normal(3, 3, 2, 3), dilation = 2), "shape", "covers 5 x 5")
+  expect_refusal(ag_conv2d(x, normal(3, 3, 4, 3)), "shape", "4 x 5 x 2 x 1.*3 x 3 x 4 x 3")
+  expect_refusal(ag_conv2d(x, normal(3, 3, 1, 3), groups = 2), "shape", "does not divide")
+  expect_refusal(ag_conv2d(x, normal(3, 3, 2, 3), 1:2), "shape", "`bias` is 2 x 1")
+  expect_refusal(ag_conv2d(x, normal(0, 3, 2, 3)), "shape", "empty")
+  expect_refusal(ag_conv2d(normal(4, 5, 2, 1, 2), normal(3, 3, 2, 3)), "shape", "must be")
+  expect_refusal(ag_conv2d(x, normal(3, 3, 2, 3), stride = 0), "value", "`stride`")
+  expect_refusal(ag_max_pool2d(x, 5), "shape", "window covers 5 x 5")
+  expect_refusal(ag_avg_pool2d(x, 2, padding = 2), "value", "half")
+  expect_refusal(ag_upsample2d(x, 1.5), "value", "`factor`")
+  expect_refusal(ag_upsample2d(x, 32767), "memory", "limit")
+  expect_refusal(ag_conv(3, 4, 3, groups = 2), "shape", "must divide")
+  expect_refusal(ag_conv(2, 4, 3, dilate = 2), "value", "by name")
+  expect_refusal(ag_activation("relu", alpha = 1), "value", "no other argument")
+})
+
+test_devices("a convolution layer takes any activation, with or without a bias", {
+  x <- normal(5, 4, 2, 3)
+  layer <- ag_conv(2, 3, c(3, 2), activation = "softmax", bias = FALSE)
+  expect_named(layer$parameters(), "W")
+  expect_close(layer$forward(x), exp(log_softmax_along(reference_conv2d(x, layer$W$data), 3)))
+  layer$activation <- "relu"
+  expect_close(layer$forward(x), pmax(reference_conv2d(x, layer$W$data), 0))
+  expect_output(print(layer), "kernel_size = 3 x 2")
+})
