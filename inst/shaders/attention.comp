@@ -57,7 +57,7 @@ mat4 load_square(uvec2 base, uint width, uint first, uint count, uint chunk) {
     uint position = first + 4 * down + i;
     uint at = position_at(min(position, count - 1), count) * width + min(dimension, width - 1);
     vec4 value = ALIGNED ? load_quad(base, TYPE, at / 4)
-                                : load_run(base, TYPE, at, width - min(dimension, width - 1));
+                                : load_ragged(base, TYPE, at, width - min(dimension, width - 1));
     if (position < count && dimension < width) square[i] = value;
   }
   return square;
@@ -65,10 +65,9 @@ mat4 load_square(uvec2 base, uint width, uint first, uint count, uint chunk) {
 
 void store_square(uvec2 base, uint width, uint chunk, mat4 square) {
   uint dimension = chunk * TILE + 4 * across;
-  [[unroll]] for (uint i = 0; i < 4; i++) {
-    uint position = first_own + 4 * down + i;
-    if (position >= own_count || dimension >= width) continue;
-    store_run(base, TYPE, position_at(position, own_count) * width + dimension, width - dimension, square[i]);
+  [[dont_unroll]] for (uint position = first_own + 4 * down; position < min(first_own + 4 * down + 4, own_count) && dimension < width; position++) {
+    store_run(base, TYPE, position_at(position, own_count) * width + dimension, width - dimension, square[0]);
+    square = mat4(square[1], square[2], square[3], square[3]);
   }
 }
 

@@ -63,11 +63,13 @@ float unfolded(uint pixel, uint tap) {
   return mix(0.0, load_one(image_base, FACTOR_TYPE, present ? at : 0), present);
 }
 
-vec4 fetch_a(uint row, uint k) {
+uint within_sum(uint k, uint run, bool inside) { return inside ? k : min(k, k_end - run); }
+
+vec4 fetch_a(uint row, uint start, uint k, bool inside) {
   vec4 value;
   [[unroll]] for (uint i = 0; i < 4; i++) {
-    value[i] = FORM == TO_WEIGHT ? unfolded(min(k + i, k_end - 1), min(row, p.m - 1))
-                                 : unfolded(min(row + i, p.m - 1), min(k, k_end - 1));
+    uint along = within_sum(start + k + (FORM == TO_WEIGHT ? i : 0), 1, inside);
+    value[i] = FORM == TO_WEIGHT ? unfolded(along, min(row, p.m - 1)) : unfolded(min(row + i, p.m - 1), along);
   }
   return value;
 }
@@ -78,31 +80,28 @@ uint planar(uint pixel, uint channel) {
   return pixel + (image * (p.groups * p.n - 1) + channel) * p.grid_area.x;
 }
 
-vec4 fetch_b(uint column, uint k) {
-  if (FORM == FORWARD) return fetch_plain(b_base, p.k, true, B_RUN, p.n, column, k);
+vec4 fetch_b(uint column, uint start, uint k, bool inside) {
+  if (FORM == FORWARD) return fetch_plain(b_base, p.k, true, B_RUN, p.n, column, start, k, inside);
   column = min(column, p.n - 1);
-  if (B_RUN >= 4) return load_quad(b_base, FACTOR_TYPE, planar(min(k, k_end - 4), column) / 4);
-  uvec4 at = min(k + uvec4(0, 1, 2, 3), k_end - 1);
-  if (FORM == TO_INPUT) {
-    at = at % KERNEL_AREA + (at / KERNEL_AREA * p.n + column) * KERNEL_AREA;
-  } else {
-    [[unroll]] for (uint i = 0; i < 4; i++) at[i] = planar(at[i], column);
+  if (B_RUN >= 4) return load_quad(b_base, FACTOR_TYPE, planar(within_sum(start + k, 4, inside), column) / 4);
+  uvec4 at;
+  [[unroll]] for (uint i = 0; i < 4; i++) {
+    uint along = within_sum(start + k + i, 1, inside);
+    at[i] = FORM == TO_WEIGHT ? planar(along, column) : along % KERNEL_AREA + (along / KERNEL_AREA * p.n + column) * KERNEL_AREA;
   }
   return load_lanes(b_base, FACTOR_TYPE, at);
 }
 
 // The unfolded factor's run is always 1.
-uvec4 fetch_octet_a(uint row, uint k) { return uvec4(0); }
+uvec4 fetch_octet_a(uint row, uint start, uint k, bool inside) { return uvec4(0); }
 
-uvec4 fetch_octet_b(uint column, uint k) {
-  if (FORM == FORWARD) return Octets(b_base).at[run_place(p.k, true, 8, p.n, column, k)];
-  return Octets(b_base).at[planar(min(k, k_end - 8), min(column, p.n - 1)) / 8];
+uvec4 fetch_octet_b(uint column, uint start, uint k, bool inside) {
+  if (FORM == FORWARD) return Octets(b_base).at[run_place(p.k, true, 8, p.n, column, start, k, inside)];
+  return Octets(b_base).at[planar(within_sum(start + k, 8, inside), min(column, p.n - 1)) / 8];
 }
 
-void load_extras(uint row, uint column) {
-  if (EXTRA_COUNT == 0) return;
-  uint channel = channel_group * p.n + min(column, p.n - 1);
-  registers[1] = vec4(load_one(p.bias_address, TYPES >> 6 & 7, channel));
+vec4 load_extra(uint extra, uint row, uint column) {
+  return vec4(load_one(p.bias_address, TYPES >> 6 & 7, channel_group * p.n + min(column, p.n - 1)));
 }
 
 void store_rows(uint row, uint column, vec4 value) {
@@ -112,8 +111,8 @@ void store_rows(uint row, uint column, vec4 value) {
   } else if (OUT_ALIGNED) {
     store_quad(out_base, OUT_TYPE, planar(row, column) / 4, value);
   } else {
-    [[unroll]] for (uint i = 0; i < 4; i++) {
-      if (row + i < p.m) store_one(out_base, OUT_TYPE, planar(row + i, column), value[i]);
+    [[dont_unroll]] for (uint i = row; i < min(row + 4, p.m); i++, value = value.yzww) {
+      store_one(out_base, OUT_TYPE, planar(i, column), value.x);
     }
   }
 }

@@ -15,6 +15,9 @@ layout(push_constant) uniform Arguments {
 layout(constant_id = 35) const bool IS_SINGLE = false;
 // One bit for each extra whose rows lie in aligned quads.
 layout(constant_id = 36) const uint EXTRAS_ALIGNED = 0;
+// Groups go through bands of this many rows of tiles in turn, if it is not 0, so that those that
+// run together share more of their operands in the cache.
+layout(constant_id = 37) const uint BAND = 0;
 
 uvec2 out_base, a_base, b_base;
 
@@ -22,10 +25,13 @@ bool locate_tile() {
   uint rest = group_index();
   if (rest >= p.group_count) return false;
   uint tiles_m = (p.m + TILE_M - 1) / TILE_M, tiles_n = (p.n + TILE_N - 1) / TILE_N;
-  first_row = rest % tiles_m * TILE_M;
-  rest /= tiles_m;
-  first_column = (IS_SINGLE ? rest : rest % tiles_n) * TILE_N;
-  rest = IS_SINGLE ? 0 : rest / tiles_n;
+  uint tile = IS_SINGLE ? rest : rest % (tiles_m * tiles_n);
+  uint band_start = BAND == 0 ? 0 : tile / (max(BAND, 1) * tiles_n) * BAND;
+  uint band_height = BAND == 0 ? tiles_m : min(BAND, tiles_m - band_start);
+  tile -= band_start * tiles_n;
+  first_row = (band_start + tile % band_height) * TILE_M;
+  first_column = tile / band_height * TILE_N;
+  rest = IS_SINGLE ? 0 : rest / (tiles_m * tiles_n);
   uint matrix = IS_SINGLE ? 0 : rest % p.batch;
   uvec2 place = IS_SINGLE ? uvec2(0) : uvec2(matrix % p.inner_batch, matrix / p.inner_batch);
   uvec2 a_offsets = place * p.a_batch_strides, b_offsets = place * p.b_batch_strides;
@@ -37,32 +43,27 @@ bool locate_tile() {
   return true;
 }
 
-vec4 fetch_a(uint row, uint k) {
-  return fetch_plain(a_base, p.a_lead, A_ALONG_K, A_RUN, p.m, row, k);
+vec4 fetch_a(uint row, uint start, uint k, bool inside) {
+  return fetch_plain(a_base, p.a_lead, A_ALONG_K, A_RUN, p.m, row, start, k, inside);
 }
 
-vec4 fetch_b(uint column, uint k) {
-  return fetch_plain(b_base, p.b_lead, B_ALONG_K, B_RUN, p.n, column, k);
+vec4 fetch_b(uint column, uint start, uint k, bool inside) {
+  return fetch_plain(b_base, p.b_lead, B_ALONG_K, B_RUN, p.n, column, start, k, inside);
 }
 
-uvec4 fetch_octet_a(uint row, uint k) {
-  return Octets(a_base).at[run_place(p.a_lead, A_ALONG_K, 8, p.m, row, k)];
+uvec4 fetch_octet_a(uint row, uint start, uint k, bool inside) {
+  return Octets(a_base).at[run_place(p.a_lead, A_ALONG_K, 8, p.m, row, start, k, inside)];
 }
 
-uvec4 fetch_octet_b(uint column, uint k) {
-  return Octets(b_base).at[run_place(p.b_lead, B_ALONG_K, 8, p.n, column, k)];
+uvec4 fetch_octet_b(uint column, uint start, uint k, bool inside) {
+  return Octets(b_base).at[run_place(p.b_lead, B_ALONG_K, 8, p.n, column, start, k, inside)];
 }
 
-void load_extras(uint row, uint column) {
-  [[unroll]] for (uint i = 0; i < EXTRA_COUNT; i++) {
-    uint type = TYPES >> 6 + 3 * i & 7, first = min(column, p.n - 1) * p.extra_strides[i].y;
-    if ((EXTRAS_ALIGNED >> i & 1) != 0) {
-      registers[1 + i] = load_quad(p.extra_address[i], type, (first + min(row, p.m - 4)) / 4);
-    } else {
-      uvec4 at = first + min(row + uvec4(0, 1, 2, 3), p.m - 1) * p.extra_strides[i].x;
-      registers[1 + i] = load_lanes(p.extra_address[i], type, at);
-    }
-  }
+vec4 load_extra(uint extra, uint row, uint column) {
+  uvec2 base = p.extra_address[extra], strides = p.extra_strides[extra];
+  uint type = TYPES >> 6 + 3 * extra & 7, first = min(column, p.n - 1) * strides.y;
+  if ((EXTRAS_ALIGNED >> extra & 1) != 0) return load_quad(base, type, (first + min(row, p.m - 4)) / 4);
+  return load_lanes(base, type, first + min(row + uvec4(0, 1, 2, 3), p.m - 1) * strides.x);
 }
 
 void store_rows(uint row, uint column, vec4 value) {

@@ -15,8 +15,8 @@ void accumulate(uint row, uint column, uint k, bool inside) {
   mat4 a, b; // a[k][row], b[column][k]
   [[unroll]] for (uint i = 0; i < 4; i++) {
     uint a_k = A_ALONG_K ? k : k + i, b_k = B_ALONG_K ? k : k + i;
-    a[i] = fetch_a(A_ALONG_K ? row + i : row, a_k);
-    b[i] = fetch_b(B_ALONG_K ? column + i : column, b_k);
+    a[i] = fetch_a(A_ALONG_K ? row + i : row, 0, a_k, inside);
+    b[i] = fetch_b(B_ALONG_K ? column + i : column, 0, b_k, inside);
     if (inside) continue;
     a[i] = trimmed(a[i], A_ALONG_K, a_k);
     b[i] = trimmed(b[i], B_ALONG_K, b_k);
@@ -34,7 +34,7 @@ void main() {
   uint row_quad = place % ROW_QUADS, column = place / ROW_QUADS * 4;
   uint row = first_row + 4 * row_quad, k = k_begin + 4 * slice, step = 4 * SLICES;
   // The first outputs' extras are fetched now, so that their latency hides behind the sum's.
-  load_extras(first_row + thread % ROW_QUADS * 4, first_column + thread / ROW_QUADS);
+  mat2x4 extras = load_extras(first_row + thread % ROW_QUADS * 4, first_column + thread / ROW_QUADS);
   // Two blocks a turn keep twice the loads in flight.
   for (; k + step + 4 <= k_end; k += 2 * step) {
     accumulate(row, first_column + column, k, true);
@@ -48,9 +48,9 @@ void main() {
   barrier();
   [[dont_unroll]] for (uint quad = thread; quad < 4 * SLICE_SIZE; quad += GROUP_SIZE) {
     uint out_row = first_row + quad % ROW_QUADS * 4, out_column = first_column + quad / ROW_QUADS;
-    if (quad != thread) load_extras(out_row, out_column);
+    if (quad != thread) extras = load_extras(out_row, out_column);
     precise vec4 total = partial[quad];
     [[unroll]] for (uint s = 1; s < SLICES; s++) total += partial[s * 4 * SLICE_SIZE + quad];
-    store_rows(out_row, out_column, finish(total, p.constants));
+    store_rows(out_row, out_column, finish(total, extras, p.constants));
   }
 }

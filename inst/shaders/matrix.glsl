@@ -7,9 +7,6 @@
 layout(constant_id = 13) const uint FRAGMENT_M = 16;
 layout(constant_id = 14) const uint FRAGMENT_N = 16;
 layout(constant_id = 15) const uint FRAGMENT_K = 16;
-layout(constant_id = 41) const uint GUARD = 0;
-layout(constant_id = 43) const uint BUFFERS = 1;
-layout(constant_id = 44) const uint ORDER = 0;
 
 #define A_FRAGMENT coopmat<HALF, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_K, gl_MatrixUseA>
 #define B_FRAGMENT coopmat<HALF, gl_ScopeSubgroup, FRAGMENT_K, FRAGMENT_N, gl_MatrixUseB>
@@ -30,7 +27,7 @@ const uint B_LOADS = (B_OCTETS + GROUP_SIZE - 1) / GROUP_SIZE;
 const uint SUM_PITCH = TILE_M / 4 + 1, SUM_COLUMNS = SUBGROUPS_N * FRAGMENT_N;
 const uint SUM_SIZE = SUM_PITCH * SUM_COLUMNS;
 
-shared uvec4 tiles[BUFFERS * BUFFER_SIZE > SUM_SIZE ? BUFFERS * BUFFER_SIZE : SUM_SIZE];
+shared uvec4 tiles[BUFFER_SIZE > SUM_SIZE ? BUFFER_SIZE : SUM_SIZE];
 
 uvec4 next_a[A_LOADS], next_b[B_LOADS];
 SUM_FRAGMENT sums[BLOCKS_M * BLOCKS_N];
@@ -47,50 +44,44 @@ uint staged_at(uvec2 place, bool along_k, uint pitch) {
   return along_k ? place.x * pitch + place.y / 8 : place.y * pitch + place.x / 8;
 }
 
-void fetch_tiles(uint k) {
+uvec2 second_quad(uvec2 at, bool along_k) { return at + (along_k ? uvec2(0, 4) : uvec2(4, 0)); }
+
+void fetch_tiles(uint start, bool inside) {
   [[unroll]] for (uint i = 0; i < A_LOADS; i++) {
-    uvec2 at = load_place(share(i), A_ALONG_K, TILE_M) + uvec2(first_row, k);
-    uvec2 rest = at + (A_ALONG_K ? uvec2(0, 4) : uvec2(4, 0));
-    next_a[i] = A_RUN == 8 ? fetch_octet_a(at.x, at.y)
-                           : uvec4(upper_halves(fetch_a(at.x, at.y)), upper_halves(fetch_a(rest.x, rest.y)));
+    uvec2 at = load_place(share(i) % A_OCTETS, A_ALONG_K, TILE_M) + uvec2(first_row, 0), rest = second_quad(at, A_ALONG_K);
+    next_a[i] = A_RUN == 8 ? fetch_octet_a(at.x, start, at.y, inside)
+                           : uvec4(upper_halves(fetch_a(at.x, start, at.y, inside)), upper_halves(fetch_a(rest.x, start, rest.y, inside)));
   }
   [[unroll]] for (uint i = 0; i < B_LOADS; i++) {
-    uvec2 at = load_place(share(i), B_ALONG_K, TILE_N) + uvec2(first_column, k);
-    uvec2 rest = at + (B_ALONG_K ? uvec2(0, 4) : uvec2(4, 0));
-    next_b[i] = B_RUN == 8 ? fetch_octet_b(at.x, at.y)
-                           : uvec4(upper_halves(fetch_b(at.x, at.y)), upper_halves(fetch_b(rest.x, rest.y)));
+    uvec2 at = load_place(share(i) % B_OCTETS, B_ALONG_K, TILE_N) + uvec2(first_column, 0), rest = second_quad(at, B_ALONG_K);
+    next_b[i] = B_RUN == 8 ? fetch_octet_b(at.x, start, at.y, inside)
+                           : uvec4(upper_halves(fetch_b(at.x, start, at.y, inside)), upper_halves(fetch_b(rest.x, start, rest.y, inside)));
   }
 }
 
 uvec4 trimmed_octet(uvec4 octet, bool along_k, uint k) {
   uvec4 even = k + uvec4(0, 2, 4, 6) * uint(along_k), end = uvec4(k_end);
-  return octet & (uvec4(lessThan(even, end)) * 0xffffu |
-                  uvec4(lessThan(even + uint(along_k), end)) * 0xffff0000u);
+  return octet & (uvec4(lessThan(even, end)) * 0xffffu | uvec4(lessThan(even + uint(along_k), end)) * 0xffff0000u);
 }
 
-void stage_tiles(uint start, uint k) {
-  if (GUARD != 2 && k + TILE_K > k_end) {
-    [[unroll]] for (uint i = 0; i < A_LOADS; i++) {
-      next_a[i] = trimmed_octet(next_a[i], A_ALONG_K, k + load_place(share(i), A_ALONG_K, TILE_M).y);
-    }
-    [[unroll]] for (uint i = 0; i < B_LOADS; i++) {
-      next_b[i] = trimmed_octet(next_b[i], B_ALONG_K, k + load_place(share(i), B_ALONG_K, TILE_N).y);
-    }
-  }
+void stage_tiles(uint start, bool inside) {
   [[unroll]] for (uint i = 0; i < A_LOADS; i++) {
-    uint at = staged_at(load_place(share(i), A_ALONG_K, TILE_M), A_ALONG_K, A_PITCH);
-    if (share(i) < A_OCTETS) tiles[start + at] = next_a[i];
+    uvec2 place = load_place(share(i), A_ALONG_K, TILE_M);
+    if (share(i) >= A_OCTETS) continue;
+    tiles[staged_at(place, A_ALONG_K, A_PITCH)] = inside ? next_a[i] : trimmed_octet(next_a[i], A_ALONG_K, start + place.y);
   }
   [[unroll]] for (uint i = 0; i < B_LOADS; i++) {
-    uint at = staged_at(load_place(share(i), B_ALONG_K, TILE_N), B_ALONG_K, B_PITCH);
-    if (share(i) < B_OCTETS) tiles[start + B_START + at] = next_b[i];
+    uvec2 place = load_place(share(i), B_ALONG_K, TILE_N);
+    if (share(i) >= B_OCTETS) continue;
+    tiles[B_START + staged_at(place, B_ALONG_K, B_PITCH)] = inside ? next_b[i] : trimmed_octet(next_b[i], B_ALONG_K, start + place.y);
   }
+  barrier();
 }
 
-void multiply_step(uint start, uvec2 subgroup, uint k) {
+void multiply_step(uvec2 subgroup, uint k) {
   A_FRAGMENT a[BLOCKS_M];
   [[unroll]] for (uint i = 0; i < BLOCKS_M; i++) {
-    uint at = start + staged_at(uvec2(subgroup.x * PATCH_M + i * FRAGMENT_M, k), A_ALONG_K, A_PITCH);
+    uint at = staged_at(uvec2(subgroup.x * PATCH_M + i * FRAGMENT_M, k), A_ALONG_K, A_PITCH);
     if (A_ALONG_K) {
       coopMatLoad(a[i], tiles, at, A_PITCH, BY_ROWS);
     } else {
@@ -99,7 +90,7 @@ void multiply_step(uint start, uvec2 subgroup, uint k) {
   }
   [[unroll]] for (uint j = 0; j < BLOCKS_N; j++) {
     B_FRAGMENT b;
-    uint at = start + B_START + staged_at(uvec2(subgroup.y * PATCH_N + j * FRAGMENT_N, k), B_ALONG_K, B_PITCH);
+    uint at = B_START + staged_at(uvec2(subgroup.y * PATCH_N + j * FRAGMENT_N, k), B_ALONG_K, B_PITCH);
     if (B_ALONG_K) {
       coopMatLoad(b, tiles, at, B_PITCH, BY_COLUMNS);
     } else {
@@ -111,15 +102,20 @@ void multiply_step(uint start, uvec2 subgroup, uint k) {
   }
 }
 
-void multiply_tiles(uint start, uvec2 subgroup) {
-  if (ORDER == 2) {
-    [[dont_unroll]] for (uint k = 0; k < TILE_K; k += FRAGMENT_K) multiply_step(start, subgroup, k);
-    return;
-  }
-  [[unroll]] for (uint k = 0; k < TILE_K; k += FRAGMENT_K) multiply_step(start, subgroup, k);
+void multiply_tiles(uvec2 subgroup) {
+  [[unroll]] for (uint k = 0; k < TILE_K; k += FRAGMENT_K) multiply_step(subgroup, k);
+  barrier();
+}
+
+// The row and the column of one of the quads that leave together.
+uvec2 output_place(uint block, uint quad) {
+  uint y = quad / (TILE_M / 4);
+  return uvec2(first_row + quad % (TILE_M / 4) * 4, first_column + y / FRAGMENT_N * PATCH_N + block * FRAGMENT_N + y % FRAGMENT_N);
 }
 
 void finish_column(uvec2 subgroup, uint block) {
+  const uint QUADS = SUM_COLUMNS * TILE_M / 4, SHARES = (QUADS + GROUP_SIZE - 1) / GROUP_SIZE;
+  const uint TOGETHER = RESULT == 0 ? 1 : SHARES < 4 ? SHARES : 4;
   [[unroll]] for (uint j = 0; j < BLOCKS_N; j++) {
     if (j != block) continue;
     [[unroll]] for (uint i = 0; i < BLOCKS_M; i++) {
@@ -128,11 +124,21 @@ void finish_column(uvec2 subgroup, uint block) {
     }
   }
   barrier();
-  [[dont_unroll]] for (uint quad = share(0); quad < SUM_COLUMNS * TILE_M / 4; quad += GROUP_SIZE) {
-    uint x = quad % (TILE_M / 4), y = quad / (TILE_M / 4), row = first_row + 4 * x;
-    uint column = first_column + y / FRAGMENT_N * PATCH_N + block * FRAGMENT_N + y % FRAGMENT_N;
-    load_extras(row, column);
-    store_rows(row, column, finish(uintBitsToFloat(tiles[y * SUM_PITCH + x]), p.constants));
+  // A few quads a turn, to have their extras' loads in flight together.
+  [[dont_unroll]] for (uint first = 0; first < SHARES; first += TOGETHER) {
+    mat2x4 extras[TOGETHER];
+    vec4 values[TOGETHER];
+    [[unroll]] for (uint i = 0; i < TOGETHER; i++) {
+      uint quad = share(first + i) % QUADS;
+      uvec2 place = output_place(block, quad);
+      extras[i] = load_extras(place.x, place.y);
+      values[i] = uintBitsToFloat(tiles[quad / (TILE_M / 4) * SUM_PITCH + quad % (TILE_M / 4)]);
+    }
+    [[unroll]] for (uint i = 0; i < TOGETHER; i++) values[i] = finish(values[i], extras[i], p.constants);
+    [[unroll]] for (uint i = 0; i < TOGETHER; i++) {
+      uvec2 place = output_place(block, share(first + i));
+      if (QUADS % GROUP_SIZE == 0 || share(first + i) < QUADS) store_rows(place.x, place.y, values[i]);
+    }
   }
   barrier();
 }
@@ -141,35 +147,14 @@ void main() {
   if (!locate_tile()) return;
   uvec2 subgroup = uvec2(gl_SubgroupID % SUBGROUPS_M, gl_SubgroupID / SUBGROUPS_M);
   [[unroll]] for (uint i = 0; i < sums.length(); i++) sums[i] = SUM_FRAGMENT(0.0);
-  fetch_tiles(k_begin);
-  if (BUFFERS == 2) {
-    uint start = 0;
-    stage_tiles(0, k_begin);
-    barrier();
-    for (uint k = k_begin + TILE_K; k < k_end + TILE_K; k += TILE_K) {
-      if (GUARD == 0 || k < k_end) fetch_tiles(k);
-      multiply_tiles(start, subgroup);
-      start = BUFFER_SIZE - start;
-      stage_tiles(start, k);
-      barrier();
-    }
-  } else if (ORDER == 3) {
-    for (uint k = k_begin; k < k_end; k += TILE_K) {
-      fetch_tiles(k);
-      barrier();
-      stage_tiles(0, k);
-      barrier();
-      multiply_tiles(0, subgroup);
-    }
-    barrier();
-  } else {
-    for (uint k = k_begin; k < k_end; k += TILE_K) {
-      stage_tiles(0, k);
-      barrier();
-      if (GUARD == 0 || k + TILE_K < k_end) fetch_tiles(k + TILE_K);
-      multiply_tiles(0, subgroup);
-      barrier();
-    }
+  uint last = last_tile_start();
+  fetch_tiles(last, false);
+  stage_tiles(last, false);
+  for (uint k = k_begin; k < last; k += TILE_K) {
+    fetch_tiles(k, true);
+    multiply_tiles(subgroup);
+    stage_tiles(k, true);
   }
+  multiply_tiles(subgroup);
   [[dont_unroll]] for (uint block = 0; block < BLOCKS_N; block++) finish_column(subgroup, block);
 }

@@ -30,14 +30,16 @@ uint first_row, first_column, k_begin, k_end;
 
 // Finds this group's tile; false if it has none.
 bool locate_tile();
-// Four neighbours, from (x, k) on. Past an edge they are other elements of the operand.
-vec4 fetch_a(uint row, uint k);
-vec4 fetch_b(uint column, uint k);
+// Four neighbours, from (x, start + k) on. Past an edge they are other elements of the operand.
+// `start` is the same for all threads that loop over it, and `inside` promises that the sum does
+// not end within the four.
+vec4 fetch_a(uint row, uint start, uint k, bool inside);
+vec4 fetch_b(uint column, uint start, uint k, bool inside);
 // Eight halves likewise, for an operand whose run is 8.
-uvec4 fetch_octet_a(uint row, uint k);
-uvec4 fetch_octet_b(uint column, uint k);
+uvec4 fetch_octet_a(uint row, uint start, uint k, bool inside);
+uvec4 fetch_octet_b(uint column, uint start, uint k, bool inside);
 // Both take four rows of a column.
-void load_extras(uint row, uint column);
+vec4 load_extra(uint extra, uint row, uint column);
 void store_rows(uint row, uint column, vec4 value);
 
 // Makes zeros of what was fetched from past the end of the sum.
@@ -46,24 +48,37 @@ vec4 trimmed(vec4 value, bool along_k, uint k) {
 }
 
 // Where `run` aligned neighbours of a plain matrix start, counted in runs.
-uint run_place(uint lead, bool along_k, uint run, uint extent, uint x, uint k) {
-  if (along_k) return min(x, extent - 1) * (lead / run) + min(k, k_end - run) / run;
-  return min(k, k_end - 1) * (lead / run) + min(x, extent - run) / run;
+uint run_place(uint lead, bool along_k, uint run, uint extent, uint x, uint start, uint k, bool inside) {
+  if (!inside) {
+    k = min(start + k, k_end - (along_k ? run : 1));
+    start = 0;
+  }
+  if (along_k) return min(x, extent - 1) * (lead / run) + k / run + start / run;
+  return k * (lead / run) + min(x, extent - run) / run + start * (lead / run);
 }
 
-vec4 fetch_plain(uvec2 base, uint lead, bool along_k, uint run, uint extent, uint x, uint k) {
-  if (run >= 4) return load_quad(base, FACTOR_TYPE, run_place(lead, along_k, 4, extent, x, k));
-  uvec4 lane = uvec4(0, 1, 2, 3);
-  uvec4 at = along_k ? min(x, extent - 1) * lead + min(k + lane, k_end - 1)
-                     : min(k, k_end - 1) * lead + min(x + lane, extent - 1);
-  return load_lanes(base, FACTOR_TYPE, at);
+vec4 fetch_plain(uvec2 base, uint lead, bool along_k, uint run, uint extent, uint x, uint start, uint k, bool inside) {
+  if (run >= 4) return load_quad(base, FACTOR_TYPE, run_place(lead, along_k, 4, extent, x, start, k, inside));
+  uvec4 lane = uvec4(0, 1, 2, 3), ks = start + k + lane * uint(along_k);
+  if (!inside) ks = min(ks, k_end - 1);
+  return load_lanes(base, FACTOR_TYPE, along_k ? min(x, extent - 1) * lead + ks : ks * lead + min(x + lane, extent - 1));
 }
 
-// Follows load_extras().
-vec4 finish(vec4 sums, float constants[4]) {
+mat2x4 load_extras(uint row, uint column) {
+  mat2x4 extras = mat2x4(0.0);
+  [[unroll]] for (uint i = 0; i < EXTRA_COUNT; i++) extras[i] = load_extra(i, row, column);
+  return extras;
+}
+
+vec4 finish(vec4 sums, mat2x4 extras, float constants[4]) {
   registers[0] = sums;
+  registers[1] = extras[0];
+  registers[2] = extras[1];
   [[unroll]] for (uint i = 0; i < CONSTANT_COUNT; i++) {
     registers[FIRST_CONSTANT + i] = vec4(constants[i]);
   }
   return run_program();
 }
+
+// A tiled kernel takes the sum's last, partial tile first, so that its loop has only whole ones.
+uint last_tile_start() { return k_begin + (k_end - k_begin - 1) / TILE_K * TILE_K; }

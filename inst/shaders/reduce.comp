@@ -4,9 +4,10 @@
 
 const uint SUM = 0, MAXIMUM = 1, MINIMUM = 2, ARGMAX = 3;
 layout(constant_id = 1) const uint KIND = SUM;
-layout(constant_id = 2) const bool ALIGNED = false; // inner is 1 and every part is whole quads
+layout(constant_id = 2) const bool ALIGNED = false; // the first quad is
 layout(constant_id = 3) const uint TYPE = F32;
 layout(constant_id = 4) const uint OUT_TYPE = F32;
+layout(constant_id = 5) const bool BY_QUADS = false; // inner is 1 and every part is whole quads
 
 layout(push_constant) uniform Arguments {
   uvec2 out_address, x_address;
@@ -54,14 +55,14 @@ void absorb_part(uint output_index, uint lane) {
   uint end = min(p.extent, begin + p.part_length), step = p.lanes;
   // Four loads a turn, to have them in flight together.
   uvec2 x = advanced_by(p.x_address, TYPE, first);
-  if (ALIGNED) {
+  if (BY_QUADS) {
     uint i = begin / 4 + lane;
     for (; i + 3 * step < end / 4; i += 4 * step) {
       mat4 quads;
-      [[unroll]] for (uint j = 0; j < 4; j++) quads[j] = load_quad(x, TYPE, i + j * step);
+      [[unroll]] for (uint j = 0; j < 4; j++) quads[j] = load_quad_anywhere(x, TYPE, i + j * step, ALIGNED);
       [[unroll]] for (uint j = 0; j < 4; j++) absorb_quad(quads[j]);
     }
-    for (; i < end / 4; i += step) absorb_quad(load_quad(x, TYPE, i));
+    for (; i < end / 4; i += step) absorb_quad(load_quad_anywhere(x, TYPE, i, ALIGNED));
   } else {
     uint i = begin + lane;
     for (; i + 3 * step < end; i += 4 * step) {

@@ -57,19 +57,15 @@ vec4 load_lanes(uvec2 base, uint type, uvec4 at) {
               load_one(base, type, at.w));
 }
 
-// The word's other half may belong to another thread.
-void store_half(uvec2 base, uint at, uint bits) {
+void store_one(uvec2 base, uint type, uint at, float value) {
+  if (!is_half(type)) {
+    Floats(base).at[at] = type == I32 ? intBitsToFloat(int(value)) : value;
+    return;
+  }
+  // The word's other half may belong to another thread.
   at = half_index(base, at);
   atomicAnd(word_base(base).at[at / 2], 0xffff0000u >> at % 2 * 16);
-  atomicOr(word_base(base).at[at / 2], (bits & 0xffffu) << at % 2 * 16);
-}
-
-void store_one(uvec2 base, uint type, uint at, float value) {
-  if (is_half(type)) {
-    store_half(base, at, packed_halves(vec4(value), type).x);
-  } else {
-    Floats(base).at[at] = type == I32 ? intBitsToFloat(int(value)) : value;
-  }
+  atomicOr(word_base(base).at[at / 2], (packed_halves(vec4(value), type).x & 0xffffu) << at % 2 * 16);
 }
 
 // A quad is four neighbours that start on a multiple of their size.
@@ -80,6 +76,10 @@ vec4 load_quad(uvec2 base, uint type, uint quad) {
   }
   vec4 value = Quads(base).at[quad];
   return type == I32 ? vec4(floatBitsToInt(value)) : value;
+}
+
+vec4 load_quad_anywhere(uvec2 base, uint type, uint quad, bool aligned) {
+  return aligned ? load_quad(base, type, quad) : load_lanes(base, type, 4 * quad + uvec4(0, 1, 2, 3));
 }
 
 void store_quad(uvec2 base, uint type, uint quad, vec4 value) {
@@ -95,29 +95,27 @@ bool starts_quad(uvec2 base, uint type, uint at) {
 }
 
 // A run is up to four neighbours, anywhere. The lanes past `count`, at least 1, load as zeros.
-vec4 load_run(uvec2 base, uint type, uint at, uint count) {
-  if (count >= 4 && starts_quad(base, type, at)) return load_quad(base, type, at / 4);
+vec4 load_ragged(uvec2 base, uint type, uint at, uint count) {
   uvec4 lane = uvec4(0, 1, 2, 3);
   vec4 value = load_lanes(base, type, at + min(lane, count - 1));
   return mix(vec4(0.0), value, lessThan(lane, uvec4(count)));
 }
 
+vec4 load_run(uvec2 base, uint type, uint at, uint count) {
+  if (count >= 4 && starts_quad(base, type, at)) return load_quad(base, type, at / 4);
+  return load_ragged(base, type, at, count);
+}
+
+void store_strided(uvec2 base, uint type, uint at, uint stride, uint count, vec4 value) {
+  [[dont_unroll]] for (uint i = 0; i < min(count, 4); i++, value = value.yzww) {
+    store_one(base, type, at + i * stride, value.x);
+  }
+}
+
 void store_run(uvec2 base, uint type, uint at, uint count, vec4 value) {
   if (count >= 4 && starts_quad(base, type, at)) {
     store_quad(base, type, at / 4, value);
-  } else if (is_half(type)) {
-    uvec2 words = packed_halves(value, type);
-    [[unroll]] for (uint i = 0; i < 4; i += 2) {
-      if (i + 1 < count && half_index(base, at) % 2 == 0) {
-        word_base(base).at[half_index(base, at + i) / 2] = words[i / 2];
-      } else {
-        if (i < count) store_half(base, at + i, words[i / 2]);
-        if (i + 1 < count) store_half(base, at + i + 1, words[i / 2] >> 16);
-      }
-    }
   } else {
-    [[unroll]] for (uint i = 0; i < 4; i++) {
-      if (i < count) store_one(base, type, at + i, value[i]);
-    }
+    store_strided(base, type, at, 1, count, value);
   }
 }

@@ -11,46 +11,52 @@ static uint32_t lanes_for(int64_t length, int64_t share, int64_t most) {
   return lanes;
 }
 
-static uint32_t reduction_lanes(vg_axis_split split) {
-  if (split.inner == 1) return lanes_for(split.length, 8, gpu.group_size);
-  int64_t useful = vg_ceil_div(THREADS_TO_FILL, split.inner * split.outer);
-  // Neighbouring threads take neighbouring outputs, so that their reads merge.
-  return lanes_for(split.length, 4,
-                   vg_min(useful, gpu.group_size / (split.length > 1024 ? 32 : 8)));
+// The outputs that one thread works on at once. Like every choice here it depends on the shape
+// alone, so a sum has the same bits wherever its operand lies.
+static int64_t outputs_per_thread(const vg_node *node) {
+  return node->reduce.kind == VG_SUM && node->split.inner % 4 == 0 ? 4 : 1;
 }
 
+static uint32_t reduction_lanes(const vg_node *node, vg_axis_split split) {
+  if (node->split.inner == 1) return lanes_for(split.length, 8, gpu.group_size);
+  int64_t useful = vg_ceil_div(THREADS_TO_FILL / outputs_per_thread(node), split.inner * split.outer);
+  // Neighbouring threads take neighbouring outputs, so that their reads merge.
+  int64_t neighbours = split.length > 1024 ? 32 / outputs_per_thread(node) : 8;
+  return lanes_for(split.length, 4, vg_min(useful, gpu.group_size / neighbours));
+}
+
+// Here and above, `split.inner` counts threads.
 static void add_pass(vk_work *work, const vg_node *node, const vg_tensor *out, const vg_tensor *x,
                      vg_axis_split split, int64_t part_length, double divisor) {
-  enum { KIND = 1, ALIGNED, TYPE, OUT_TYPE };
+  enum { KIND = 1, ALIGNED, TYPE, OUT_TYPE, BY_QUADS };
   int64_t parts = vg_max(1, vg_ceil_div(split.length, part_length));
   struct {
     uint64_t out, x;
     uint32_t inner, extent, parts, part_length, output_count, lanes;
     float divisor;
     int32_t base;
-  } p = {vg_address(out), vg_address(x),         (uint32_t)split.inner,   (uint32_t)split.length,
-         (uint32_t)parts, (uint32_t)part_length, (uint32_t)vg_count(out), reduction_lanes(split),
-         (float)divisor,  node->reduce.base};
-  vk_variant variant = vk_variant_of(VK_SHADER_reduce);
+  } p = {vg_address(out), vg_address(x), split.inner, split.length, parts, part_length, split.inner * parts * split.outer,
+         reduction_lanes(node, split), (float)divisor, node->reduce.base};
+  vk_variant variant = vk_variant_of(outputs_per_thread(node) == 4 ? VK_SHADER_sum_rows : VK_SHADER_reduce);
   variant.constant[KIND] = node->reduce.kind;
-  variant.constant[ALIGNED] = node->reduce.kind != VG_ARGMAX && split.inner == 1 &&
-                              split.length % 4 == 0 && p.x % (4 * vg_dtype_size(x->dtype)) == 0;
+  variant.constant[ALIGNED] = p.x % (4 * vg_dtype_size(x->dtype)) == 0;
   variant.constant[TYPE] = x->dtype;
   variant.constant[OUT_TYPE] = out->dtype;
-  vk_add_launch(work, &variant, vg_ceil_div(p.output_count, gpu.group_size / p.lanes), &p,
-                sizeof p);
+  variant.constant[BY_QUADS] = node->reduce.kind != VG_ARGMAX && node->split.inner == 1 && split.length % 4 == 0;
+  vk_add_launch(work, &variant, vg_ceil_div(p.output_count, gpu.group_size / p.lanes), &p, sizeof p);
 }
 
 void vk_lower_reduce(vk_work *work, const vg_node *node) {
   vg_axis_split split = node->split;
+  split.inner /= outputs_per_thread(node);
   vg_tensor x = node->operand[1];
-  int64_t outputs = split.inner * split.outer, lanes = reduction_lanes(split);
+  int64_t threads = split.inner * split.outer, lanes = reduction_lanes(node, split);
   // A long axis with few outputs takes two passes, the first to spread it over the device.
-  int64_t parts = vg_min(split.length / (64 * lanes), THREADS_TO_FILL / (outputs * lanes));
+  int64_t parts = vg_min(split.length * outputs_per_thread(node) / (64 * lanes), THREADS_TO_FILL / (threads * lanes));
   if (parts > 1 && node->reduce.kind != VG_ARGMAX) {
     int64_t part_length = vg_round_up(vg_ceil_div(split.length, parts), 4 * lanes);
     parts = vg_ceil_div(split.length, part_length);
-    vg_tensor partial = vk_scratch(work, vg_matrix_shape(outputs, parts));
+    vg_tensor partial = vk_scratch(work, vg_matrix_shape(vg_count(node->operand), parts));
     add_pass(work, node, &partial, &x, split, part_length, 1);
     x = partial;
     split.length = parts;

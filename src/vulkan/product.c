@@ -11,10 +11,20 @@ static int64_t tile_count(const vk_product *p, int64_t tile_m, int64_t tile_n) {
   return vg_ceil_div(p->m, tile_m) * vg_ceil_div(p->n, tile_n) * p->batch;
 }
 
-// Whether tiles of this side keep the device busy, if a sum is cut into parts of `least` or more.
-static bool fills(const vk_product *p, int64_t side, int64_t least, int64_t groups) {
-  int64_t cuts = p->may_cut ? vg_max(1, p->k / least) : 1;
-  return vg_min(p->m, p->n) > side / 2 && tile_count(p, side, side) * cuts >= groups;
+// A long sum with few tiles is cut into parts, none shorter than `least`, to make more groups.
+static int64_t part_count(const vk_product *p, int64_t tiles, int64_t least) {
+  if (!p->may_cut || tiles > GROUPS_TO_FILL / 2) return 1;
+  return vg_max(1, vg_min(p->k / least, (p->is_convolution ? 4 : 2) * GROUPS_TO_FILL / tiles));
+}
+
+static int64_t least_part(const vk_product *p, bool on_matrix_units) {
+  return p->is_convolution ? 256 : on_matrix_units ? 512 : 1024;
+}
+
+// Whether these tiles are mostly full, and make nearly this many groups.
+static bool fills(const vk_product *p, int64_t tile_m, int64_t tile_n, int64_t least, int64_t groups) {
+  int64_t tiles = tile_count(p, tile_m, tile_n);
+  return p->m > tile_m / 2 && p->n > tile_n / 2 && 4 * tiles * part_count(p, tiles, least) >= 3 * groups;
 }
 
 static vk_variant tiled(const vk_product *p, uint32_t side, uint32_t blocks_m, uint32_t blocks_n) {
@@ -26,7 +36,7 @@ static vk_variant tiled(const vk_product *p, uint32_t side, uint32_t blocks_m, u
   c[TILE_K] = 16;
   c[BLOCKS_M] = blocks_m;
   c[BLOCKS_N] = blocks_n;
-  c[43] = 1;
+  c[43] = 1; c[42] = 2;
   return variant;
 }
 
@@ -56,18 +66,20 @@ static vk_variant on_matrix_units(const vk_product *p, const vk_matrix_units *un
       {VK_SHADER_convolution_matrix_f16, VK_SHADER_convolution_matrix_bf16}};
   vk_variant variant = vk_variant_of(shaders[p->is_convolution][p->dtype == VG_BF16]);
   variant.full_subgroups = true;
-  uint32_t *c = variant.constant, blocks = 2;
-  if (vk_has_large_groups() && fills(p, 8L * units->m, 512, GROUPS_TO_FILL)) blocks = 4;
+  uint32_t *c = variant.constant;
+  const int64_t least = least_part(p, true), large_m = 8L * units->m, large_n = 8L * units->n;
   c[0] = 4 * gpu.adapter->v11.subgroupSize;
-  c[BLOCKS_M] = p->m > 2L * units->m ? blocks : 1;
-  c[BLOCKS_N] = p->n > 2L * units->n ? blocks : 1;
+  c[BLOCKS_M] = p->m > 2L * units->m ? 2 : 1;
+  c[BLOCKS_N] = p->n > 2L * units->n ? 2 : 1;
+  if (fills(p, large_m, large_n / 2, least, GROUPS_TO_FILL)) c[BLOCKS_M] = 4;
+  if (vk_has_large_groups() && fills(p, large_m, large_n, least, 2 * GROUPS_TO_FILL)) c[BLOCKS_M] = c[BLOCKS_N] = 4;
   c[FRAGMENT_M] = units->m;
   c[FRAGMENT_N] = units->n;
   c[FRAGMENT_K] = units->k;
   c[TILE_M] = 2 * c[BLOCKS_M] * units->m;
   c[TILE_N] = 2 * c[BLOCKS_N] * units->n;
   c[TILE_K] = 2 * units->k;
-  c[43] = 1;
+  
   return variant;
 }
 
@@ -78,10 +90,10 @@ static vk_variant choose_kernel(const vk_product *p) {
       !p->is_convolution &&
       (vg_min(p->m, p->n) < 8 || (double)p->m * (double)(p->n * p->batch) * (double)p->k < 2e6);
   if (units && !units->why_not && !is_small) return on_matrix_units(p, units);
-  if (vk_has_large_groups() && fills(p, 128, 1024, 2 * GROUPS_TO_FILL)) {
+  if (vk_has_large_groups() && fills(p, 128, 128, least_part(p, false), 2 * GROUPS_TO_FILL)) {
     return tiled(p, 128, 2, 2);
   }
-  if (fills(p, 64, p->is_convolution ? 256 : 1024, GROUPS_TO_FILL)) return tiled(p, 64, 2, 1);
+  if (fills(p, 64, 64, least_part(p, false), GROUPS_TO_FILL)) return tiled(p, 64, 2, 1);
   return p->is_convolution ? tiled(p, 32, 1, 1) : sliced(p);
 }
 
@@ -91,9 +103,7 @@ vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const v
   vk_product_launch l = {choose_kernel(p), .target = node->operand[0]};
   uint32_t *c = l.variant.constant;
   int64_t tiles = tile_count(p, c[TILE_M], c[TILE_N]);
-  int64_t least = p->is_convolution ? 256 : l.variant.full_subgroups ? 512 : 1024;
-  int64_t wanted = (p->is_convolution ? 4 : 2) * GROUPS_TO_FILL / tiles;
-  l.parts = p->may_cut ? vg_max(1, vg_min(p->k / least, wanted)) : 1;
+  l.parts = part_count(p, tiles, least_part(p, l.variant.full_subgroups));
   l.k_part = (uint32_t)vg_round_up(vg_ceil_div(p->k, l.parts), 32);
   l.parts = vg_ceil_div(p->k, l.k_part);
   l.group_count = (uint32_t)(tiles * l.parts);

@@ -29,7 +29,7 @@ static void end_segment(const segment *s) {
 
 static segment *segment_with_room(recording *r) {
   segment *last = r->segment_count > 0 ? &r->segments[r->segment_count - 1] : NULL;
-  if (last && last->cost < VK_COST_PER_BATCH) return last;
+  if (last && last->cost < vk_cost_per_batch()) return last;
   if (last) end_segment(last);
   r->segments = vg_grow(r->segments, &r->segment_capacity, r->segment_count + 1, sizeof(segment));
   segment fresh = {0};

@@ -10,7 +10,9 @@
 #define STAGING_BYTES ((size_t)4 << 20) // for each batch
 #define INLINE_BYTES 4096               // uploads up to this size travel in the command buffer
 #define TIMESTAMPS 32                   // for each batch: its own pair, and a pair for each copy
-#define LAUNCHES_PER_BATCH 64
+// A device pauses between batches, so they are long unless it would otherwise sit idle.
+#define LAUNCHES_PER_BATCH 256
+#define LAUNCHES_PER_LOOK 64
 // Polling answers in half the time of sleeping, which counts for short waits.
 #define POLL_SECONDS 2e-3
 #define SLEEP_NANOSECONDS 50000000
@@ -143,12 +145,21 @@ static void submit(void) {
 
 VkCommandBuffer vk_stream_commands(void) { return open_batch()->commands; }
 
+// A fraction of a second on the slowest GPUs of each kind.
+double vk_cost_per_batch(void) {
+  return gpu.adapter->core.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 4e10 : 4e9;
+}
+
 void vk_stream_account(int launches, double cost) {
   batch *b = &batches[current];
   vk_stats.kernel_launches += launches;
   b->launches += launches;
   b->cost += cost;
-  if (b->launches >= LAUNCHES_PER_BATCH || b->cost >= VK_COST_PER_BATCH) submit();
+  if (b->launches >= LAUNCHES_PER_BATCH || b->cost >= vk_cost_per_batch()) {
+    submit();
+  } else if (b->launches / LAUNCHES_PER_LOOK != (b->launches - launches) / LAUNCHES_PER_LOOK) {
+    vk_stream_start_if_idle();
+  }
 }
 
 int64_t vk_stream_open_batch(void) { return submitted + 1; }
@@ -209,7 +220,7 @@ void vk_upload(const vg_tensor *to, const void *from) {
     VkCommandBuffer commands = vk_stream_commands();
     vk_order_copy(commands, vg_address(to), total, true);
     vk.CmdUpdateBuffer(commands, buffer->handle, vg_address(to) - buffer->address, total, from);
-    batches[current].cost += VK_COST_PER_BATCH / 1024;
+    batches[current].cost += vk_cost_per_batch() / 1024;
     vk_stream_account(0, 0);
     return;
   }

@@ -5,9 +5,6 @@
 
 #include "vulkan/device.h"
 
-// A fraction of a second on the slowest GPUs, which keeps a batch clear of the system's watchdog.
-#define VK_COST_PER_BATCH 4e9
-
 extern vg_perf_stats vk_stats;
 extern VkCommandPool vk_command_pool;
 
@@ -16,6 +13,8 @@ void vk_stream_close(void);
 
 // The open batch's command buffer.
 VkCommandBuffer vk_stream_commands(void);
+// The work after which a batch is submitted, to keep it clear of the system's watchdog.
+double vk_cost_per_batch(void);
 // Counts what was just recorded, and submits if the batch is due. `cost` is in multiply-adds or
 // their like.
 void vk_stream_account(int launches, double cost);

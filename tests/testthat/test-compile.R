@@ -31,10 +31,6 @@ test_devices("every op's case replays as it ran", {
       next
     }
     inputs <- lapply(case$inputs, ag_param)
-    # The layers that a case builds draw weights, which a recording refuses.
-    if ("with_fields" %in% all.names(body(case$op))) {
-      next
-    }
     run <- function() {
       out <- with_grad_tape(do.call(case$op, inputs))
       if (case$gradient) {

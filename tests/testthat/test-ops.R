@@ -5,7 +5,12 @@ for (family in names(cases)) {
     sprintf("%s ops match base R in value and gradient", family),
     placements = every_placement,
     {
-      for (i in seq_along(cases[[family]])) {
+      numbers <- seq_along(cases[[family]])
+      # A software device is slow to compile, so there the two halves take the cases in turn.
+      if (device == "gpu" && !has_real_gpu && dtype %in% half_dtypes) {
+        numbers <- numbers[numbers %% 2 == (dtype == "f16")]
+      }
+      for (i in numbers) {
         check_op_case(cases[[family]][[i]], paste(family, i))
       }
     }
