@@ -5,7 +5,7 @@ SOURCES := DESCRIPTION NAMESPACE LICENSE configure cleanup src/Makevars.in \
 INSTALLED := $(LIBRARY)/vulkgrad/DESCRIPTION
 RSCRIPT := R_LIBS="$(LIBRARY)$${R_LIBS:+:$$R_LIBS}" Rscript
 
-.PHONY: demo test bench lint check docs clean
+.PHONY: demo test test-current bench lint check docs clean
 
 demo: $(INSTALLED)
 	tools/install-missing demo
@@ -14,6 +14,9 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	tools/install-missing test
 	$(RSCRIPT) tools/run-tests.R $(FILTER)
+
+test-current:
+	tools/test-current $(FILTER)
 
 # PYTHON names an interpreter that has PyTorch; DEVICE is cpu or gpu.
 bench: $(INSTALLED)

@@ -47,4 +47,14 @@ invisible(step())
 saved$next_rate <- optimizer$lr
 saved$next_prediction <- ag_eval(model)$forward(0:4)$data
 saved$next_mean <- model$layers[[2]]$running_mean
+
+networks <- list(
+  image = ag_sequential(ag_conv(1, 2, 2), ag_activation("leaky_relu", 0.1), ag_pool("avg"), ag_flatten()),
+  sequence = ag_sequential(ag_transformer_block(4, 2, causal = TRUE), ag_lstm(4, 3), ag_gru(3, 2))
+)
+saved$networks <- networks
+saved$image_output <- networks$image$forward(array(sin(1:18), c(3, 3, 1, 2)))$data
+saved$sequence_output <- networks$sequence$forward(matrix(sin(1:12), 4))$data
+saved$halves <- list(ag_param(pi, dtype = "f16"), ag_tensor(pi, dtype = "bf16"))
+saved$half_optimizer <- optimizer_sgd(saved$halves[1], lr = 2^-12)
 saveRDS(saved, path)

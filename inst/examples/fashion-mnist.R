@@ -1,35 +1,15 @@
 # Trains a 784-256-128-10 net on Fashion-MNIST (Zalando Research), on a GPU if there is one.
 # usage: Rscript fashion-mnist.R [FOLDER]   The default is where Debian's dataset-fashion-mnist is.
 library(vulkgrad)
-
-folder <- c(commandArgs(trailingOnly = TRUE), "/usr/share/datasets/fashion-mnist")[[1]]
-
-# An IDX file has a rank, its extents, then bytes. Gives one column for each sample.
-read_idx <- function(name) {
-  path <- file.path(folder, name)
-  if (!file.exists(path)) {
-    stop(path, " is missing. Name the folder that holds Fashion-MNIST.", call. = FALSE)
-  }
-  file <- gzfile(path, "rb")
-  on.exit(close(file))
-  rank <- as.integer(readBin(file, "raw", 4)[[4]])
-  extents <- readBin(file, "integer", rank, endian = "big")
-  matrix(as.integer(readBin(file, "raw", prod(extents))), ncol = extents[[1]])
-}
-
-read_set <- function(prefix) {
-  list(
-    x = read_idx(paste0(prefix, "-images-idx3-ubyte.gz")) / 255,
-    y = read_idx(paste0(prefix, "-labels-idx1-ubyte.gz"))
-  )
-}
+source(system.file("examples", "fashion-data.R", package = "vulkgrad"))
+folder <- commandArgs(trailingOnly = TRUE)[1]
 
 if (ag_gpu_available()) {
   ag_device("gpu")
 }
 cat("Device:", ag_device_info()$name, "\n")
-train <- read_set("train")
-test <- read_set("t10k")
+train <- read_fashion("train", folder = folder)
+test <- read_fashion("t10k", folder = folder)
 
 set.seed(1)
 epochs <- 5

@@ -131,12 +131,13 @@ uvec4 keys_of(uint i) {
   return FORM == TO_KEYS ? uvec4(first_own + 4 * down + i) : first_other + 4 * across + LANES;
 }
 
-bvec4 is_visible(uint i) {
+// The axes are an argument, since some tools misfold a constant expression of vectors.
+bvec4 is_visible(uint i, uint mask_axes) {
   uvec4 query = queries_of(i), key = keys_of(i);
   uvec4 seen = uvec4(lessThan(query, uvec4(p.queries))) & uvec4(lessThan(key, uvec4(p.keys)));
   if (CAUSAL) seen &= uvec4(lessThanEqual(key, query));
   if (MASKED) {
-    uvec4 varies = uvec4(MASK_AXES) >> LANES & 1u, extent = 1u + varies * (uvec4(p.keys, p.queries, p.heads, 1) - 1u);
+    uvec4 varies = uvec4(mask_axes) >> LANES & 1u, extent = 1u + varies * (uvec4(p.keys, p.queries, p.heads, 1) - 1u);
     uint plane = varies.z * (head % p.heads) + varies.w * (head / p.heads) * extent.z;
     uvec4 at = varies.x * key + extent.x * (varies.y * query + extent.y * plane);
     seen &= uvec4(notEqual(load_lanes(p.mask, TYPE, seen * at), vec4(0.0)));
@@ -171,7 +172,7 @@ void attend() {
     mat4 weights = inner_products(p.q, p.k, KEY_WIDTH);
     vec4 largest;
     [[unroll]] for (uint i = 0; i < 4; i++) {
-      weights[i] = mix(vec4(-INFINITY), weights[i] * p.scale, is_visible(i));
+      weights[i] = mix(vec4(-INFINITY), weights[i] * p.scale, is_visible(i, MASK_AXES));
       largest[i] = max(max(weights[i].x, weights[i].y), max(weights[i].z, weights[i].w));
     }
     largest = max(peak, gathered(largest, true));
@@ -226,7 +227,7 @@ void differentiate() {
     mat4 weights = inner_products(OWNS_KEYS ? p.k : p.q, OWNS_KEYS ? p.q : p.k, KEY_WIDTH);
     mat4 slopes = inner_products(OWNS_KEYS ? p.v : p.g, OWNS_KEYS ? p.g : p.v, VALUE_WIDTH);
     [[unroll]] for (uint i = 0; i < 4; i++) {
-      bvec4 visible = is_visible(i);
+      bvec4 visible = is_visible(i, MASK_AXES);
       vec4 kept = dropout_factors(i);
       vec4 weight = v_exp(weights[i] * p.scale - (OWNS_KEYS ? log_total : vec4(log_total[i])));
       vec4 slope = weight * (slopes[i] * kept - (OWNS_KEYS ? overlap : vec4(overlap[i])));
