@@ -32,7 +32,11 @@ test_one_file <- function(name) {
   own <- results$file != "test-zz-validation.R"
   seconds <- as.numeric(Sys.time() - began, units = "secs")
   writeLines(c(sprintf("%s: %d tests in %.0f s", name, sum(own), seconds), if (any(failed)) report))
-  c(passed = sum(own & !failed & !results$skipped), failed = sum(failed), skipped = sum(own & results$skipped))
+  c(
+    passed = sum(own & !failed & !results$skipped),
+    failed = sum(failed),
+    skipped = sum(own & results$skipped)
+  )
 }
 
 names <- setdiff(gsub("^test-|\\.R$", "", dir("tests/testthat", "^test-")), "zz-validation")

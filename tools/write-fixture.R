@@ -49,7 +49,12 @@ saved$next_prediction <- ag_eval(model)$forward(0:4)$data
 saved$next_mean <- model$layers[[2]]$running_mean
 
 networks <- list(
-  image = ag_sequential(ag_conv(1, 2, 2), ag_activation("leaky_relu", 0.1), ag_pool("avg"), ag_flatten()),
+  image = ag_sequential(
+    ag_conv(1, 2, 2),
+    ag_activation("leaky_relu", 0.1),
+    ag_pool("avg"),
+    ag_flatten()
+  ),
   sequence = ag_sequential(ag_transformer_block(4, 2, causal = TRUE), ag_lstm(4, 3), ag_gru(3, 2))
 )
 saved$networks <- networks

@@ -25,7 +25,12 @@ if (length(points) <= context) {
 }
 symbols <- sort(unique(points))
 text <- match(points, symbols)
-cat(sprintf("Device: %s. %d characters of %d kinds.\n", ag_device_info()$name, length(text), length(symbols)))
+cat(sprintf(
+  "Device: %s. %d characters of %d kinds.\n",
+  ag_device_info()$name,
+  length(text),
+  length(symbols)
+))
 
 set.seed(1)
 blocks <- replicate(size$depth, ag_transformer_block(size$width, 4, dropout = 0.1, causal = TRUE))
@@ -53,12 +58,19 @@ for (step in seq_len(steps)) {
   places <- outer(seq_len(context) - 1, sample(length(text) - context, size$batch, TRUE), "+")
   loss <- train_step(matrix(text[places], context), matrix(text[places + 1], context))
   if (step %% 200 == 0) {
-    cat(sprintf("Step %d: loss %.3f, %.0f s\n", step, as.numeric(loss), difftime(Sys.time(), began, units = "secs")))
+    cat(sprintf(
+      "Step %d: loss %.3f, %.0f s\n",
+      step,
+      as.numeric(loss),
+      difftime(Sys.time(), began, units = "secs")
+    ))
   }
 }
 
 ag_eval(model)
-next_symbol <- ag_compile(function(ids) ag_sample(model$forward(ids)[, context, ], temperature = 0.8, top_k = 10))
+next_symbol <- ag_compile(function(ids) {
+  ag_sample(model$forward(ids)[, context, ], temperature = 0.8, top_k = 10)
+})
 written <- text[seq_len(context)]
 for (i in 1:600) {
   written <- c(written, as.integer(next_symbol(tail(written, context))))

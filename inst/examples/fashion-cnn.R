@@ -42,14 +42,22 @@ for (epoch in 1:5) {
     train_step(batch$x, batch$y)
   }
   predicted <- unlist(lapply(test_loader$epoch(), function(batch) classify(batch$x)$data))
-  cat(sprintf("Epoch %d: test accuracy %.2f%%, %.1f s\n", epoch, 100 * mean(predicted == test$y), difftime(Sys.time(), began, units = "secs")))
+  cat(sprintf(
+    "Epoch %d: test accuracy %.2f%%, %.1f s\n",
+    epoch,
+    100 * mean(predicted == test$y),
+    difftime(Sys.time(), began, units = "secs")
+  ))
 }
 
 pdf("fashion-cnn.pdf", 8, 5)
 par(mfrow = c(4, 8), mar = c(0.3, 0.3, 1.6, 0.3))
 for (i in 1:32) {
   show_garment(test$x[, , 1, i])
-  title(fashion_classes[[predicted[[i]] + 1]], col.main = if (predicted[[i]] == test$y[[i]]) "black" else "red")
+  title(
+    fashion_classes[[predicted[[i]] + 1]],
+    col.main = if (predicted[[i]] == test$y[[i]]) "black" else "red"
+  )
 }
 invisible(dev.off())
 cat("fashion-cnn.pdf shows 32 test images with their predicted classes, the wrong ones in red.\n")

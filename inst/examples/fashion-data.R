@@ -24,7 +24,18 @@ read_fashion <- function(set, shape = 784, folder = NA) {
   list(x = x, y = part("labels-idx1"))
 }
 
-fashion_classes <- c("T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot")
+fashion_classes <- c(
+  "T-shirt",
+  "trouser",
+  "pullover",
+  "dress",
+  "coat",
+  "sandal",
+  "shirt",
+  "sneaker",
+  "bag",
+  "boot"
+)
 
 show_garment <- function(pixels) {
   graphics::plot(grDevices::as.raster(1 - t(matrix(pixels, 28))), interpolate = FALSE)

@@ -3,7 +3,6 @@
 // tiles of the other kind in turn; scores exist only in registers. Every product is of two squares
 // in shared memory, and a thread has 4 x 4 of its sums: the others (or the head's dimensions) from
 // 4 * across on, for the own positions from 4 * down on.
-#include "storage.glsl"
 #include "math.glsl"
 #define WORD uint
 #define WORDS uvec4
@@ -24,7 +23,7 @@ layout(constant_id = 11) const bool ALIGNED = false; // every position of every 
 
 layout(push_constant) uniform Arguments {
   uvec2 q, k, v, y, g, mask;
-  uvec2 slope, value_slope; // of the own positions
+  uvec2 slope, value_slope;    // of the own positions
   Floats log_totals, overlaps; // for each query; an overlap is the sum of g * y
   Words seed;
   uint queries, keys, heads, head_count; // the last counts the heads of all samples
@@ -33,7 +32,8 @@ layout(push_constant) uniform Arguments {
 } p;
 
 const uint QUADS = TILE / 4;
-const uint KEY_CHUNKS = (KEY_WIDTH + TILE - 1) / TILE, VALUE_CHUNKS = (VALUE_WIDTH + TILE - 1) / TILE;
+const uint KEY_CHUNKS = (KEY_WIDTH + TILE - 1) / TILE,
+           VALUE_CHUNKS = (VALUE_WIDTH + TILE - 1) / TILE;
 const uvec4 LANES = uvec4(0, 1, 2, 3);
 
 shared vec4 left[TILE * QUADS], right[TILE * QUADS];
@@ -57,7 +57,7 @@ mat4 load_square(uvec2 base, uint width, uint first, uint count, uint chunk) {
     uint position = first + 4 * down + i;
     uint at = position_at(min(position, count - 1), count) * width + min(dimension, width - 1);
     vec4 value = ALIGNED ? load_quad(base, TYPE, at / 4)
-                                : load_ragged(base, TYPE, at, width - min(dimension, width - 1));
+                         : load_ragged(base, TYPE, at, width - min(dimension, width - 1));
     if (position < count && dimension < width) square[i] = value;
   }
   return square;
@@ -65,8 +65,11 @@ mat4 load_square(uvec2 base, uint width, uint first, uint count, uint chunk) {
 
 void store_square(uvec2 base, uint width, uint chunk, mat4 square) {
   uint dimension = chunk * TILE + 4 * across;
-  [[dont_unroll]] for (uint position = first_own + 4 * down; position < min(first_own + 4 * down + 4, own_count) && dimension < width; position++) {
-    store_run(base, TYPE, position_at(position, own_count) * width + dimension, width - dimension, square[0]);
+  [[dont_unroll]] for (uint position = first_own + 4 * down;
+                       position < min(first_own + 4 * down + 4, own_count) && dimension < width;
+                       position++) {
+    store_run(base, TYPE, position_at(position, own_count) * width + dimension, width - dimension,
+              square[0]);
     square = mat4(square[1], square[2], square[3], square[3]);
   }
 }
@@ -74,7 +77,8 @@ void store_square(uvec2 base, uint width, uint chunk, mat4 square) {
 mat4 multiply(mat4 sums, uint depth) {
   for (uint block = 0; block < (depth + 3) / 4; block++) {
     [[unroll]] for (uint k = 0; k < 4; k++) {
-      vec4 a = left[cell(4 * block, across) + k * QUADS], b = right[cell(4 * block, down) + k * QUADS];
+      vec4 a = left[cell(4 * block, across) + k * QUADS],
+           b = right[cell(4 * block, down) + k * QUADS];
       [[unroll]] for (uint i = 0; i < 4; i++) sums[i] = fma(a, vec4(b[i]), sums[i]);
     }
   }
@@ -137,7 +141,8 @@ bvec4 is_visible(uint i, uint mask_axes) {
   uvec4 seen = uvec4(lessThan(query, uvec4(p.queries))) & uvec4(lessThan(key, uvec4(p.keys)));
   if (CAUSAL) seen &= uvec4(lessThanEqual(key, query));
   if (MASKED) {
-    uvec4 varies = uvec4(mask_axes) >> LANES & 1u, extent = 1u + varies * (uvec4(p.keys, p.queries, p.heads, 1) - 1u);
+    uvec4 varies = uvec4(mask_axes) >> LANES & 1u,
+          extent = 1u + varies * (uvec4(p.keys, p.queries, p.heads, 1) - 1u);
     uint plane = varies.z * (head % p.heads) + varies.w * (head / p.heads) * extent.z;
     uvec4 at = varies.x * key + extent.x * (varies.y * query + extent.y * plane);
     seen &= uvec4(notEqual(load_lanes(p.mask, TYPE, seen * at), vec4(0.0)));
@@ -195,7 +200,8 @@ void attend() {
   store_for_queries(p.log_totals, mix(shift + v_log(total), vec4(INFINITY), blind));
   [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
     mat4 y;
-    [[unroll]] for (uint i = 0; i < 4; i++) y[i] = blind[i] ? vec4(0.0) : value_sums[chunk][i] * factor[i];
+    [[unroll]] for (uint i = 0; i < 4; i++) y[i] =
+        blind[i] ? vec4(0.0) : value_sums[chunk][i] * factor[i];
     store_square(p.y, VALUE_WIDTH, chunk, y);
   }
 }
@@ -219,7 +225,8 @@ void differentiate() {
     overlap = own_overlaps();
     log_total = load_for_queries(p.log_totals, first_own + 4 * down + LANES);
   }
-  for (first_other = CAUSAL && OWNS_KEYS ? first_own : 0; first_other < others_end(); first_other += TILE) {
+  for (first_other = CAUSAL && OWNS_KEYS ? first_own : 0; first_other < others_end();
+       first_other += TILE) {
     if (OWNS_KEYS) {
       overlap = load_for_queries(p.overlaps, queries_of(0));
       log_total = load_for_queries(p.log_totals, queries_of(0));
@@ -235,7 +242,8 @@ void differentiate() {
       slopes[i] = mix(vec4(0.0), slope * p.scale, visible);
     }
     [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) {
-      key_sums[chunk] = add_weighted(key_sums[chunk], slopes, OWNS_KEYS ? p.q : p.k, KEY_WIDTH, chunk);
+      key_sums[chunk] =
+          add_weighted(key_sums[chunk], slopes, OWNS_KEYS ? p.q : p.k, KEY_WIDTH, chunk);
     }
     if (!OWNS_KEYS) continue;
     [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {

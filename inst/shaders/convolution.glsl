@@ -40,7 +40,8 @@ bool locate_tile() {
   uint planes = channel_group * p.n * p.grid_area.x;
   uint image_planes = channel_group * p.image_channels * p.image_size.x * p.image_size.y;
   image_base = advanced_by(p.image_address, FACTOR_TYPE, image_planes);
-  b_base = advanced_by(p.b_address, FACTOR_TYPE, FORM == TO_WEIGHT ? planes : channel_group * p.n * p.k);
+  b_base =
+      advanced_by(p.b_address, FACTOR_TYPE, FORM == TO_WEIGHT ? planes : channel_group * p.n * p.k);
   out_base = advanced_by(p.out_address, OUT_TYPE, FORM == TO_WEIGHT ? rest * p.m * p.n : planes);
   return true;
 }
@@ -59,7 +60,8 @@ float unfolded(uint pixel, uint tap) {
   }
   present = present && all(lessThan(place, p.image_size));
   uint area = p.image_size.x * p.image_size.y;
-  uint at = image * (p.groups * p.image_channels * area) + channel * area + place.y * p.image_size.x + place.x;
+  uint at = image * (p.groups * p.image_channels * area) + channel * area +
+            place.y * p.image_size.x + place.x;
   return mix(0.0, load_one(image_base, FACTOR_TYPE, present ? at : 0), present);
 }
 
@@ -69,7 +71,8 @@ vec4 fetch_a(uint row, uint start, uint k, bool inside) {
   vec4 value;
   [[unroll]] for (uint i = 0; i < 4; i++) {
     uint along = within_sum(start + k + (FORM == TO_WEIGHT ? i : 0), 1, inside);
-    value[i] = FORM == TO_WEIGHT ? unfolded(along, min(row, p.m - 1)) : unfolded(min(row + i, p.m - 1), along);
+    value[i] = FORM == TO_WEIGHT ? unfolded(along, min(row, p.m - 1))
+                                 : unfolded(min(row + i, p.m - 1), along);
   }
   return value;
 }
@@ -83,11 +86,14 @@ uint planar(uint pixel, uint channel) {
 vec4 fetch_b(uint column, uint start, uint k, bool inside) {
   if (FORM == FORWARD) return fetch_plain(b_base, p.k, true, B_RUN, p.n, column, start, k, inside);
   column = min(column, p.n - 1);
-  if (B_RUN >= 4) return load_quad(b_base, FACTOR_TYPE, planar(within_sum(start + k, 4, inside), column) / 4);
+  if (B_RUN >= 4)
+    return load_quad(b_base, FACTOR_TYPE, planar(within_sum(start + k, 4, inside), column) / 4);
   uvec4 at;
   [[unroll]] for (uint i = 0; i < 4; i++) {
     uint along = within_sum(start + k + i, 1, inside);
-    at[i] = FORM == TO_WEIGHT ? planar(along, column) : along % KERNEL_AREA + (along / KERNEL_AREA * p.n + column) * KERNEL_AREA;
+    at[i] = FORM == TO_WEIGHT
+                ? planar(along, column)
+                : along % KERNEL_AREA + (along / KERNEL_AREA * p.n + column) * KERNEL_AREA;
   }
   return load_lanes(b_base, FACTOR_TYPE, at);
 }
@@ -96,7 +102,8 @@ vec4 fetch_b(uint column, uint start, uint k, bool inside) {
 uvec4 fetch_octet_a(uint row, uint start, uint k, bool inside) { return uvec4(0); }
 
 uvec4 fetch_octet_b(uint column, uint start, uint k, bool inside) {
-  if (FORM == FORWARD) return Octets(b_base).at[run_place(p.k, true, 8, p.n, column, start, k, inside)];
+  if (FORM == FORWARD)
+    return Octets(b_base).at[run_place(p.k, true, 8, p.n, column, start, k, inside)];
   return Octets(b_base).at[planar(within_sum(start + k, 8, inside), min(column, p.n - 1)) / 8];
 }
 

@@ -15,9 +15,6 @@ layout(push_constant) uniform Arguments {
 layout(constant_id = 35) const bool IS_SINGLE = false;
 // One bit for each extra whose rows lie in aligned quads.
 layout(constant_id = 36) const uint EXTRAS_ALIGNED = 0;
-// Groups go through bands of this many rows of tiles in turn, if it is not 0, so that those that
-// run together share more of their operands in the cache.
-layout(constant_id = 37) const uint BAND = 0;
 
 uvec2 out_base, a_base, b_base;
 
@@ -25,13 +22,10 @@ bool locate_tile() {
   uint rest = group_index();
   if (rest >= p.group_count) return false;
   uint tiles_m = (p.m + TILE_M - 1) / TILE_M, tiles_n = (p.n + TILE_N - 1) / TILE_N;
-  uint tile = IS_SINGLE ? rest : rest % (tiles_m * tiles_n);
-  uint band_start = BAND == 0 ? 0 : tile / (max(BAND, 1) * tiles_n) * BAND;
-  uint band_height = BAND == 0 ? tiles_m : min(BAND, tiles_m - band_start);
-  tile -= band_start * tiles_n;
-  first_row = (band_start + tile % band_height) * TILE_M;
-  first_column = tile / band_height * TILE_N;
-  rest = IS_SINGLE ? 0 : rest / (tiles_m * tiles_n);
+  first_row = rest % tiles_m * TILE_M;
+  rest /= tiles_m;
+  first_column = (IS_SINGLE ? rest : rest % tiles_n) * TILE_N;
+  rest = IS_SINGLE ? 0 : rest / tiles_n;
   uint matrix = IS_SINGLE ? 0 : rest % p.batch;
   uvec2 place = IS_SINGLE ? uvec2(0) : uvec2(matrix % p.inner_batch, matrix / p.inner_batch);
   uvec2 a_offsets = place * p.a_batch_strides, b_offsets = place * p.b_batch_strides;
@@ -62,7 +56,8 @@ uvec4 fetch_octet_b(uint column, uint start, uint k, bool inside) {
 vec4 load_extra(uint extra, uint row, uint column) {
   uvec2 base = p.extra_address[extra], strides = p.extra_strides[extra];
   uint type = TYPES >> 6 + 3 * extra & 7, first = min(column, p.n - 1) * strides.y;
-  if ((EXTRAS_ALIGNED >> extra & 1) != 0) return load_quad(base, type, (first + min(row, p.m - 4)) / 4);
+  if ((EXTRAS_ALIGNED >> extra & 1) != 0)
+    return load_quad(base, type, (first + min(row, p.m - 4)) / 4);
   return load_lanes(base, type, first + min(row + uvec4(0, 1, 2, 3), p.m - 1) * strides.x);
 }
 

@@ -34,7 +34,8 @@ void main() {
   uint row_quad = place % ROW_QUADS, column = place / ROW_QUADS * 4;
   uint row = first_row + 4 * row_quad, k = k_begin + 4 * slice, step = 4 * SLICES;
   // The first outputs' extras are fetched now, so that their latency hides behind the sum's.
-  mat2x4 extras = load_extras(first_row + thread % ROW_QUADS * 4, first_column + thread / ROW_QUADS);
+  mat2x4 extras =
+      load_extras(first_row + thread % ROW_QUADS * 4, first_column + thread / ROW_QUADS);
   // Two blocks a turn keep twice the loads in flight.
   for (; k + step + 4 <= k_end; k += 2 * step) {
     accumulate(row, first_column + column, k, true);

@@ -28,10 +28,13 @@ vec2 column_mean(vec2 total) {
   return vec2(quotient(total.x, float(p.extent)), quotient(total.y, float(p.extent)));
 }
 
-vec4 rows_of(uvec2 base, uint first, uint row) { return load_run(base, TYPE, first + row, p.extent - row); }
+vec4 rows_of(uvec2 base, uint first, uint row) {
+  return load_run(base, TYPE, first + row, p.extent - row);
+}
 
 vec4 deviations(uint first, uint row, float mean) {
-  return mix(vec4(0.0), rows_of(p.x, first, row) - mean, lessThan(row + uvec4(0, 1, 2, 3), uvec4(p.extent)));
+  return mix(vec4(0.0), rows_of(p.x, first, row) - mean,
+             lessThan(row + uvec4(0, 1, 2, 3), uvec4(p.extent)));
 }
 
 #define FOR_EACH_QUAD for (uint row = begin; row < end; row += 4 * LANES)
@@ -42,7 +45,8 @@ void main() {
   uint begin = gl_LocalInvocationID.x % LANES * 4, end = column < p.columns ? p.extent : 0;
   vec2 total = vec2(0.0);
   if (SLOPE) {
-    float mean = p.means.at[min(column, p.columns - 1)], scale = p.scales.at[min(column, p.columns - 1)];
+    float mean = p.means.at[min(column, p.columns - 1)],
+          scale = p.scales.at[min(column, p.columns - 1)];
     FOR_EACH_QUAD {
       vec4 g = rows_of(p.beta_or_g, first, row) * rows_of(p.gamma, 0, row);
       total += vec2(dot(g, vec4(1.0)), dot(g, deviations(first, row, mean) * scale));
@@ -60,7 +64,8 @@ void main() {
   FOR_EACH_QUAD total.y += dot(deviations(first, row, mean), deviations(first, row, mean));
   float scale = inversesqrt(column_mean(total).y + p.eps);
   FOR_EACH_QUAD {
-    vec4 y = deviations(first, row, mean) * scale * rows_of(p.gamma, 0, row) + rows_of(p.beta_or_g, 0, row);
+    vec4 y = deviations(first, row, mean) * scale * rows_of(p.gamma, 0, row) +
+             rows_of(p.beta_or_g, 0, row);
     store_run(p.result, TYPE, first + row, p.extent - row, y);
   }
   if (begin > 0 || end == 0) return;

@@ -1,6 +1,5 @@
 #version 450
 // Runs a program over strided operands. A thread takes four neighbours along the first axis.
-#include "storage.glsl"
 #include "program.glsl"
 
 layout(constant_id = 1) const uint RANK = 1;

@@ -1,4 +1,6 @@
 // The words of elementwise.def, for vec4, with R's results where GLSL's are undefined.
+#include "storage.glsl"
+
 #define FUNCTION
 #define VECTOR vec4
 #define K(x) vec4(x)

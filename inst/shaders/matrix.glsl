@@ -10,8 +10,10 @@ layout(constant_id = 15) const uint FRAGMENT_K = 16;
 
 #define A_FRAGMENT coopmat<HALF, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_K, gl_MatrixUseA>
 #define B_FRAGMENT coopmat<HALF, gl_ScopeSubgroup, FRAGMENT_K, FRAGMENT_N, gl_MatrixUseB>
-#define SUM_FRAGMENT coopmat<float, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_N, gl_MatrixUseAccumulator>
-const int BY_ROWS = gl_CooperativeMatrixLayoutRowMajor, BY_COLUMNS = gl_CooperativeMatrixLayoutColumnMajor;
+#define SUM_FRAGMENT                                                                               \
+  coopmat<float, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_N, gl_MatrixUseAccumulator>
+const int BY_ROWS = gl_CooperativeMatrixLayoutRowMajor,
+          BY_COLUMNS = gl_CooperativeMatrixLayoutColumnMajor;
 
 const uint PATCH_M = BLOCKS_M * FRAGMENT_M, PATCH_N = BLOCKS_N * FRAGMENT_N; // of a subgroup
 const uint SUBGROUPS_M = TILE_M / PATCH_M, SUBGROUPS_N = TILE_N / PATCH_N;
@@ -48,32 +50,39 @@ uvec2 second_quad(uvec2 at, bool along_k) { return at + (along_k ? uvec2(0, 4) :
 
 void fetch_tiles(uint start, bool inside) {
   [[unroll]] for (uint i = 0; i < A_LOADS; i++) {
-    uvec2 at = load_place(share(i) % A_OCTETS, A_ALONG_K, TILE_M) + uvec2(first_row, 0), rest = second_quad(at, A_ALONG_K);
+    uvec2 at = load_place(share(i) % A_OCTETS, A_ALONG_K, TILE_M) + uvec2(first_row, 0),
+          rest = second_quad(at, A_ALONG_K);
     next_a[i] = A_RUN == 8 ? fetch_octet_a(at.x, start, at.y, inside)
-                           : uvec4(upper_halves(fetch_a(at.x, start, at.y, inside)), upper_halves(fetch_a(rest.x, start, rest.y, inside)));
+                           : uvec4(upper_halves(fetch_a(at.x, start, at.y, inside)),
+                                   upper_halves(fetch_a(rest.x, start, rest.y, inside)));
   }
   [[unroll]] for (uint i = 0; i < B_LOADS; i++) {
-    uvec2 at = load_place(share(i) % B_OCTETS, B_ALONG_K, TILE_N) + uvec2(first_column, 0), rest = second_quad(at, B_ALONG_K);
+    uvec2 at = load_place(share(i) % B_OCTETS, B_ALONG_K, TILE_N) + uvec2(first_column, 0),
+          rest = second_quad(at, B_ALONG_K);
     next_b[i] = B_RUN == 8 ? fetch_octet_b(at.x, start, at.y, inside)
-                           : uvec4(upper_halves(fetch_b(at.x, start, at.y, inside)), upper_halves(fetch_b(rest.x, start, rest.y, inside)));
+                           : uvec4(upper_halves(fetch_b(at.x, start, at.y, inside)),
+                                   upper_halves(fetch_b(rest.x, start, rest.y, inside)));
   }
 }
 
 uvec4 trimmed_octet(uvec4 octet, bool along_k, uint k) {
   uvec4 even = k + uvec4(0, 2, 4, 6) * uint(along_k), end = uvec4(k_end);
-  return octet & (uvec4(lessThan(even, end)) * 0xffffu | uvec4(lessThan(even + uint(along_k), end)) * 0xffff0000u);
+  return octet & (uvec4(lessThan(even, end)) * 0xffffu |
+                  uvec4(lessThan(even + uint(along_k), end)) * 0xffff0000u);
 }
 
 void stage_tiles(uint start, bool inside) {
   [[unroll]] for (uint i = 0; i < A_LOADS; i++) {
     uvec2 place = load_place(share(i), A_ALONG_K, TILE_M);
     if (share(i) >= A_OCTETS) continue;
-    tiles[staged_at(place, A_ALONG_K, A_PITCH)] = inside ? next_a[i] : trimmed_octet(next_a[i], A_ALONG_K, start + place.y);
+    tiles[staged_at(place, A_ALONG_K, A_PITCH)] =
+        inside ? next_a[i] : trimmed_octet(next_a[i], A_ALONG_K, start + place.y);
   }
   [[unroll]] for (uint i = 0; i < B_LOADS; i++) {
     uvec2 place = load_place(share(i), B_ALONG_K, TILE_N);
     if (share(i) >= B_OCTETS) continue;
-    tiles[B_START + staged_at(place, B_ALONG_K, B_PITCH)] = inside ? next_b[i] : trimmed_octet(next_b[i], B_ALONG_K, start + place.y);
+    tiles[B_START + staged_at(place, B_ALONG_K, B_PITCH)] =
+        inside ? next_b[i] : trimmed_octet(next_b[i], B_ALONG_K, start + place.y);
   }
   barrier();
 }
@@ -90,7 +99,8 @@ void multiply_step(uvec2 subgroup, uint k) {
   }
   [[unroll]] for (uint j = 0; j < BLOCKS_N; j++) {
     B_FRAGMENT b;
-    uint at = B_START + staged_at(uvec2(subgroup.y * PATCH_N + j * FRAGMENT_N, k), B_ALONG_K, B_PITCH);
+    uint at =
+        B_START + staged_at(uvec2(subgroup.y * PATCH_N + j * FRAGMENT_N, k), B_ALONG_K, B_PITCH);
     if (B_ALONG_K) {
       coopMatLoad(b, tiles, at, B_PITCH, BY_COLUMNS);
     } else {
@@ -110,7 +120,8 @@ void multiply_tiles(uvec2 subgroup) {
 // The row and the column of one of the quads that leave together.
 uvec2 output_place(uint block, uint quad) {
   uint y = quad / (TILE_M / 4);
-  return uvec2(first_row + quad % (TILE_M / 4) * 4, first_column + y / FRAGMENT_N * PATCH_N + block * FRAGMENT_N + y % FRAGMENT_N);
+  return uvec2(first_row + quad % (TILE_M / 4) * 4,
+               first_column + y / FRAGMENT_N * PATCH_N + block * FRAGMENT_N + y % FRAGMENT_N);
 }
 
 void finish_column(uvec2 subgroup, uint block) {
@@ -134,10 +145,12 @@ void finish_column(uvec2 subgroup, uint block) {
       extras[i] = load_extras(place.x, place.y);
       values[i] = uintBitsToFloat(tiles[quad / (TILE_M / 4) * SUM_PITCH + quad % (TILE_M / 4)]);
     }
-    [[unroll]] for (uint i = 0; i < TOGETHER; i++) values[i] = finish(values[i], extras[i], p.constants);
+    [[unroll]] for (uint i = 0; i < TOGETHER; i++) values[i] =
+        finish(values[i], extras[i], p.constants);
     [[unroll]] for (uint i = 0; i < TOGETHER; i++) {
       uvec2 place = output_place(block, share(first + i));
-      if (QUADS % GROUP_SIZE == 0 || share(first + i) < QUADS) store_rows(place.x, place.y, values[i]);
+      if (QUADS % GROUP_SIZE == 0 || share(first + i) < QUADS)
+        store_rows(place.x, place.y, values[i]);
     }
   }
   barrier();

@@ -2,7 +2,6 @@
 // convolution.glsl) followed by a way to multiply (tiled.glsl, matrix.glsl or gemm_sliced.comp).
 // The first declares the push constants `p`, with m, n and constants, and defines the functions
 // that are declared here.
-#include "storage.glsl"
 #include "program.glsl"
 
 // An operand is contiguous along the summed axis k, or else along its other one.
@@ -48,7 +47,8 @@ vec4 trimmed(vec4 value, bool along_k, uint k) {
 }
 
 // Where `run` aligned neighbours of a plain matrix start, counted in runs.
-uint run_place(uint lead, bool along_k, uint run, uint extent, uint x, uint start, uint k, bool inside) {
+uint run_place(uint lead, bool along_k, uint run, uint extent, uint x, uint start, uint k,
+               bool inside) {
   if (!inside) {
     k = min(start + k, k_end - (along_k ? run : 1));
     start = 0;
@@ -57,11 +57,15 @@ uint run_place(uint lead, bool along_k, uint run, uint extent, uint x, uint star
   return k * (lead / run) + min(x, extent - run) / run + start * (lead / run);
 }
 
-vec4 fetch_plain(uvec2 base, uint lead, bool along_k, uint run, uint extent, uint x, uint start, uint k, bool inside) {
-  if (run >= 4) return load_quad(base, FACTOR_TYPE, run_place(lead, along_k, 4, extent, x, start, k, inside));
+vec4 fetch_plain(uvec2 base, uint lead, bool along_k, uint run, uint extent, uint x, uint start,
+                 uint k, bool inside) {
+  if (run >= 4)
+    return load_quad(base, FACTOR_TYPE, run_place(lead, along_k, 4, extent, x, start, k, inside));
   uvec4 lane = uvec4(0, 1, 2, 3), ks = start + k + lane * uint(along_k);
   if (!inside) ks = min(ks, k_end - 1);
-  return load_lanes(base, FACTOR_TYPE, along_k ? min(x, extent - 1) * lead + ks : ks * lead + min(x + lane, extent - 1));
+  return load_lanes(base, FACTOR_TYPE,
+                    along_k ? min(x, extent - 1) * lead + ks
+                            : ks * lead + min(x + lane, extent - 1));
 }
 
 mat2x4 load_extras(uint row, uint column) {

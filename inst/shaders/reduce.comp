@@ -59,7 +59,8 @@ void absorb_part(uint output_index, uint lane) {
     uint i = begin / 4 + lane;
     for (; i + 3 * step < end / 4; i += 4 * step) {
       mat4 quads;
-      [[unroll]] for (uint j = 0; j < 4; j++) quads[j] = load_quad_anywhere(x, TYPE, i + j * step, ALIGNED);
+      [[unroll]] for (uint j = 0; j < 4; j++) quads[j] =
+          load_quad_anywhere(x, TYPE, i + j * step, ALIGNED);
       [[unroll]] for (uint j = 0; j < 4; j++) absorb_quad(quads[j]);
     }
     for (; i < end / 4; i += step) absorb_quad(load_quad_anywhere(x, TYPE, i, ALIGNED));

@@ -1,6 +1,5 @@
 #version 450
 // Softmax of each column, its log, or the cross-entropy and its derivative.
-#include "storage.glsl"
 #include "math.glsl"
 
 const uint SOFTMAX = 0, LOG_SOFTMAX = 1, ENTROPY_OF_IDS = 2, ENTROPY_OF_WEIGHTS = 3;

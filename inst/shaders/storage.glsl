@@ -31,7 +31,8 @@ vec4 v_to_f16(vec4 x) {
 }
 
 vec2 unpacked(uint word, uint type) {
-  return type == F16 ? unpackHalf2x16(word) : uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u));
+  return type == F16 ? unpackHalf2x16(word)
+                     : uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u));
 }
 
 // Of values that bf16 holds exactly.
@@ -65,7 +66,8 @@ void store_one(uvec2 base, uint type, uint at, float value) {
   // The word's other half may belong to another thread.
   at = half_index(base, at);
   atomicAnd(word_base(base).at[at / 2], 0xffff0000u >> at % 2 * 16);
-  atomicOr(word_base(base).at[at / 2], (packed_halves(vec4(value), type).x & 0xffffu) << at % 2 * 16);
+  atomicOr(word_base(base).at[at / 2], (packed_halves(vec4(value), type).x & 0xffffu)
+                                           << at % 2 * 16);
 }
 
 // A quad is four neighbours that start on a multiple of their size.
@@ -79,7 +81,8 @@ vec4 load_quad(uvec2 base, uint type, uint quad) {
 }
 
 vec4 load_quad_anywhere(uvec2 base, uint type, uint quad, bool aligned) {
-  return aligned ? load_quad(base, type, quad) : load_lanes(base, type, 4 * quad + uvec4(0, 1, 2, 3));
+  return aligned ? load_quad(base, type, quad)
+                 : load_lanes(base, type, 4 * quad + uvec4(0, 1, 2, 3));
 }
 
 void store_quad(uvec2 base, uint type, uint quad, vec4 value) {

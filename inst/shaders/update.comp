@@ -25,7 +25,8 @@ void main() {
   if (!locate_share() || first_element >= element_count) return;
   uvec2 next_value = listed(0), next_first = listed(min(1, MOMENTS)), next_second = listed(MOMENTS);
   precise vec4 value = load(NOW), direction = load(2 * NOW);
-  precise vec4 first = MOMENTS > 0 ? load(NOW + 1) : value, second = MOMENTS > 1 ? load(NOW + 2) : value;
+  precise vec4 first = MOMENTS > 0 ? load(NOW + 1) : value,
+               second = MOMENTS > 1 ? load(NOW + 2) : value;
   if (!GUARDED || (Words(p.extra[1]).at[0] & 0x7f800000u) != 0x7f800000u) {
     if (SCALED) direction *= Floats(p.extra[GUARDED ? 2 : 1]).at[0];
     if (setting(DECAY) != 0.0) direction += setting(DECAY) * value;

@@ -129,7 +129,13 @@ static const char *inspect(vk_adapter *adapter) {
   adapter->v11.pNext = &adapter->v12;
   VkPhysicalDeviceProperties2 properties = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                             .pNext = &adapter->v11};
+  VkPhysicalDeviceSubgroupSizeControlPropertiesEXT sizes = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT};
+  if (has_extension(adapter->handle, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
+    adapter->v12.pNext = &sizes;
   vk.GetPhysicalDeviceProperties2(adapter->handle, &properties);
+  adapter->v12.pNext = NULL;
+  adapter->least_subgroup_size = sizes.minSubgroupSize;
   VkPhysicalDeviceVulkan12Features v12 = {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
   VkPhysicalDeviceFeatures2 features = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,

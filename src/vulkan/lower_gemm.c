@@ -1,8 +1,6 @@
 #include "vulkan/product.h"
 
-enum { IS_SINGLE = VK_FIRST_LATE_CONSTANT, EXTRAS_ALIGNED, BAND };
-
-#define TILES_PER_BAND 16
+enum { IS_SINGLE = VK_FIRST_LATE_CONSTANT, EXTRAS_ALIGNED };
 
 typedef struct {
   uint64_t out, a, b, extra[VG_MAX_GEMM_EXTRAS];
@@ -54,7 +52,7 @@ void vk_lower_gemm(vk_work *work, const vg_node *node) {
   p.k_part = launch.k_part;
   p.group_count = launch.group_count;
   c[OUT_ALIGNED] = vk_run_length(&launch.target, p.m) >= 4;
-  c[BAND] = c[TILE_M] >= 128 ? TILES_PER_BAND : 0;
- c[IS_SINGLE] = p.batch == 1 && launch.parts == 1;
+
+  c[IS_SINGLE] = p.batch == 1 && launch.parts == 1;
   vk_launch_product(work, node, &launch, &p, ARGUMENT_BYTES);
 }

@@ -19,7 +19,8 @@ static int64_t outputs_per_thread(const vg_node *node) {
 
 static uint32_t reduction_lanes(const vg_node *node, vg_axis_split split) {
   if (node->split.inner == 1) return lanes_for(split.length, 8, gpu.group_size);
-  int64_t useful = vg_ceil_div(THREADS_TO_FILL / outputs_per_thread(node), split.inner * split.outer);
+  int64_t useful =
+      vg_ceil_div(THREADS_TO_FILL / outputs_per_thread(node), split.inner * split.outer);
   // Neighbouring threads take neighbouring outputs, so that their reads merge.
   int64_t neighbours = split.length > 1024 ? 32 / outputs_per_thread(node) : 8;
   return lanes_for(split.length, 4, vg_min(useful, gpu.group_size / neighbours));
@@ -35,15 +36,26 @@ static void add_pass(vk_work *work, const vg_node *node, const vg_tensor *out, c
     uint32_t inner, extent, parts, part_length, output_count, lanes;
     float divisor;
     int32_t base;
-  } p = {vg_address(out), vg_address(x), split.inner, split.length, parts, part_length, split.inner * parts * split.outer,
-         reduction_lanes(node, split), (float)divisor, node->reduce.base};
-  vk_variant variant = vk_variant_of(outputs_per_thread(node) == 4 ? VK_SHADER_sum_rows : VK_SHADER_reduce);
+  } p = {vg_address(out),
+         vg_address(x),
+         split.inner,
+         split.length,
+         parts,
+         part_length,
+         split.inner * parts * split.outer,
+         reduction_lanes(node, split),
+         (float)divisor,
+         node->reduce.base};
+  vk_variant variant =
+      vk_variant_of(outputs_per_thread(node) == 4 ? VK_SHADER_sum_rows : VK_SHADER_reduce);
   variant.constant[KIND] = node->reduce.kind;
   variant.constant[ALIGNED] = p.x % (4 * vg_dtype_size(x->dtype)) == 0;
   variant.constant[TYPE] = x->dtype;
   variant.constant[OUT_TYPE] = out->dtype;
-  variant.constant[BY_QUADS] = node->reduce.kind != VG_ARGMAX && node->split.inner == 1 && split.length % 4 == 0;
-  vk_add_launch(work, &variant, vg_ceil_div(p.output_count, gpu.group_size / p.lanes), &p, sizeof p);
+  variant.constant[BY_QUADS] =
+      node->reduce.kind != VG_ARGMAX && node->split.inner == 1 && split.length % 4 == 0;
+  vk_add_launch(work, &variant, vg_ceil_div(p.output_count, gpu.group_size / p.lanes), &p,
+                sizeof p);
 }
 
 void vk_lower_reduce(vk_work *work, const vg_node *node) {
@@ -52,7 +64,8 @@ void vk_lower_reduce(vk_work *work, const vg_node *node) {
   vg_tensor x = node->operand[1];
   int64_t threads = split.inner * split.outer, lanes = reduction_lanes(node, split);
   // A long axis with few outputs takes two passes, the first to spread it over the device.
-  int64_t parts = vg_min(split.length * outputs_per_thread(node) / (64 * lanes), THREADS_TO_FILL / (threads * lanes));
+  int64_t parts = vg_min(split.length * outputs_per_thread(node) / (64 * lanes),
+                         THREADS_TO_FILL / (threads * lanes));
   if (parts > 1 && node->reduce.kind != VG_ARGMAX) {
     int64_t part_length = vg_round_up(vg_ceil_div(split.length, parts), 4 * lanes);
     parts = vg_ceil_div(split.length, part_length);

@@ -22,9 +22,11 @@ static int64_t least_part(const vk_product *p, bool on_matrix_units) {
 }
 
 // Whether these tiles are mostly full, and make nearly this many groups.
-static bool fills(const vk_product *p, int64_t tile_m, int64_t tile_n, int64_t least, int64_t groups) {
+static bool fills(const vk_product *p, int64_t tile_m, int64_t tile_n, int64_t least,
+                  int64_t groups) {
   int64_t tiles = tile_count(p, tile_m, tile_n);
-  return p->m > tile_m / 2 && p->n > tile_n / 2 && 4 * tiles * part_count(p, tiles, least) >= 3 * groups;
+  return p->m > tile_m / 2 && p->n > tile_n / 2 &&
+         4 * tiles * part_count(p, tiles, least) >= 3 * groups;
 }
 
 static vk_variant tiled(const vk_product *p, uint32_t side, uint32_t blocks_m, uint32_t blocks_n) {
@@ -33,10 +35,10 @@ static vk_variant tiled(const vk_product *p, uint32_t side, uint32_t blocks_m, u
   uint32_t *c = variant.constant;
   c[0] = side * side / (16 * blocks_m * blocks_n);
   c[TILE_M] = c[TILE_N] = side;
-  c[TILE_K] = 16;
+  c[TILE_K] = blocks_m == 4 ? 8 : 16;
   c[BLOCKS_M] = blocks_m;
   c[BLOCKS_N] = blocks_n;
-  c[43] = 1; c[42] = 2;
+
   return variant;
 }
 
@@ -72,14 +74,15 @@ static vk_variant on_matrix_units(const vk_product *p, const vk_matrix_units *un
   c[BLOCKS_M] = p->m > 2L * units->m ? 2 : 1;
   c[BLOCKS_N] = p->n > 2L * units->n ? 2 : 1;
   if (fills(p, large_m, large_n / 2, least, GROUPS_TO_FILL)) c[BLOCKS_M] = 4;
-  if (vk_has_large_groups() && fills(p, large_m, large_n, least, 2 * GROUPS_TO_FILL)) c[BLOCKS_M] = c[BLOCKS_N] = 4;
+  if (vk_has_large_groups() && fills(p, large_m, large_n, least, 2 * GROUPS_TO_FILL))
+    c[BLOCKS_M] = c[BLOCKS_N] = 4;
   c[FRAGMENT_M] = units->m;
   c[FRAGMENT_N] = units->n;
   c[FRAGMENT_K] = units->k;
   c[TILE_M] = 2 * c[BLOCKS_M] * units->m;
   c[TILE_N] = 2 * c[BLOCKS_N] * units->n;
   c[TILE_K] = 2 * units->k;
-  
+
   return variant;
 }
 
@@ -91,7 +94,9 @@ static vk_variant choose_kernel(const vk_product *p) {
       (vg_min(p->m, p->n) < 8 || (double)p->m * (double)(p->n * p->batch) * (double)p->k < 2e6);
   if (units && !units->why_not && !is_small) return on_matrix_units(p, units);
   if (vk_has_large_groups() && fills(p, 128, 128, least_part(p, false), 2 * GROUPS_TO_FILL)) {
-    return tiled(p, 128, 2, 2);
+    // A driver offers narrow subgroups when it has too few registers for wide ones.
+    bool has_many_registers = gpu.adapter->least_subgroup_size >= 32;
+    return tiled(p, 128, has_many_registers && !p->is_convolution ? 4 : 2, 2);
   }
   if (fills(p, 64, 64, least_part(p, false), GROUPS_TO_FILL)) return tiled(p, 64, 2, 1);
   return p->is_convolution ? tiled(p, 32, 1, 1) : sliced(p);

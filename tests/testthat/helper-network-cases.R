@@ -59,7 +59,7 @@ image_cases <- function() {
 }
 
 attention_case <- function(widths, queries, keys, heads = c(2, 2), ...) {
- list(...)
+  list(...)
   op_case(
     function(q, k, v) ag_attention(q, k, v, ...),
     list(

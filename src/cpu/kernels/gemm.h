@@ -20,25 +20,40 @@ typedef struct {
   bool add; // to what `c` holds
 } tile;
 
-FUNCTION void multiply_tile(const tile *t, int vectors, int columns) {
+// What is known of a whole tile with `a` packed: nothing, or along which axis `b` is contiguous.
+// Known strides become offsets in the unrolled loop, which spares a fifth of its instructions.
+enum { ANY_LAYOUT, B_ALONG_SUM, B_ALONG_COLUMNS };
+
+FUNCTION void multiply_step(vector sums[][TILE_VECTORS], const real *a, const real *b,
+                            const int64_t *b_offset, int vectors, int columns) {
+  vector rows[TILE_VECTORS];
+  UNROLLED for (int v = 0; v < vectors; v++) rows[v] = load(a + v * LANES);
+  UNROLLED for (int j = 0; j < columns; j++) {
+    vector factor = K(b[b_offset[j]]);
+    UNROLLED for (int v = 0; v < vectors; v++) sums[j][v] = FMA(rows[v], factor, sums[j][v]);
+  }
+}
+
+FUNCTION void multiply_tile(const tile *t, int vectors, int columns, int layout) {
   vector sums[TILE_COLUMNS][TILE_VECTORS];
   int64_t b_offset[TILE_COLUMNS];
   UNROLLED for (int j = 0; j < columns; j++) {
-    b_offset[j] = vg_min(j, t->columns - 1) * t->b_column;
+    b_offset[j] = layout == B_ALONG_COLUMNS ? j : vg_min(j, t->columns - 1) * t->b_column;
     UNROLLED for (int v = 0; v < vectors; v++) {
       sums[j][v] = K(0);
       __builtin_prefetch(t->c + vg_min(j, t->columns - 1) * t->c_column + v * LANES, 1);
     }
   }
   const real *a = t->a, *b = t->b;
-  for (int64_t k = t->depth; k > 0; k--, a += t->a_step, b += t->b_step) {
-    vector rows[TILE_VECTORS];
-    UNROLLED for (int v = 0; v < vectors; v++) rows[v] = load(a + v * LANES);
-    UNROLLED for (int j = 0; j < columns; j++) {
-      vector factor = K(b[b_offset[j]]);
-      UNROLLED for (int v = 0; v < vectors; v++) sums[j][v] = FMA(rows[v], factor, sums[j][v]);
-    }
+  const int64_t a_step = layout == ANY_LAYOUT ? t->a_step : TILE_ROWS,
+                b_step = layout == B_ALONG_SUM ? 1 : t->b_step;
+  int64_t k = t->depth;
+  for (; layout != ANY_LAYOUT && k >= 4; k -= 4) {
+    UNROLLED for (int i = 0; i < 4; i++, a += a_step, b += b_step)
+        multiply_step(sums, a, b, b_offset, vectors, columns);
   }
+  for (; k > 0; k--, a += a_step, b += b_step)
+    multiply_step(sums, a, b, b_offset, vectors, columns);
   const tile out = *t;
   UNROLLED for (int j = 0; j < columns; j++) {
     if (j >= out.columns) break;
@@ -51,9 +66,9 @@ FUNCTION void multiply_tile(const tile *t, int vectors, int columns) {
 }
 
 #define TILE_KERNELS(vectors)                                                                      \
-  KERNEL void tile_##vectors##_by_2(const tile *t) { multiply_tile(t, vectors, 2); }               \
-  KERNEL void tile_##vectors##_by_4(const tile *t) { multiply_tile(t, vectors, 4); }               \
-  KERNEL void tile_##vectors##_by_6(const tile *t) { multiply_tile(t, vectors, 6); }
+  KERNEL void tile_##vectors##_by_2(const tile *t) { multiply_tile(t, vectors, 2, ANY_LAYOUT); }   \
+  KERNEL void tile_##vectors##_by_4(const tile *t) { multiply_tile(t, vectors, 4, ANY_LAYOUT); }   \
+  KERNEL void tile_##vectors##_by_6(const tile *t) { multiply_tile(t, vectors, 6, ANY_LAYOUT); }
 #define TILE_ROW(vectors)                                                                          \
   { tile_##vectors##_by_2, tile_##vectors##_by_4, tile_##vectors##_by_6 }
 
@@ -63,6 +78,13 @@ TILE_KERNELS(2)
 TILE_KERNELS(3)
 TILE_KERNELS(4)
 #endif
+
+KERNEL __attribute__((noinline)) void tile_along_sum(const tile *t) {
+  multiply_tile(t, TILE_VECTORS, TILE_COLUMNS, B_ALONG_SUM);
+}
+KERNEL __attribute__((noinline)) void tile_along_columns(const tile *t) {
+  multiply_tile(t, TILE_VECTORS, TILE_COLUMNS, B_ALONG_COLUMNS);
+}
 
 static void (*const tile_kernels[TILE_VECTORS][3])(const tile *) = {TILE_ROW(1), TILE_ROW(2),
 #if TILE_VECTORS == 4
@@ -155,7 +177,14 @@ KERNEL void multiply_blocks(const a_block *a, vg_plane b, vg_plane c, int64_t de
       t.a = packed ? a->packed + (row - a->packed_from) * depth : a->data + row;
       t.a_step = packed ? panel_width(t.rows) : a->lead;
       t.c = (real *)c.data + column * c.column_stride + row;
-      tile_kernels[(t.rows - 1) / LANES][(t.columns - 1) / 2](&t);
+      bool whole = packed && t.rows == TILE_ROWS && t.columns == TILE_COLUMNS;
+      if (whole && t.b_step == 1) {
+        tile_along_sum(&t);
+      } else if (whole && t.b_column == 1) {
+        tile_along_columns(&t);
+      } else {
+        tile_kernels[(t.rows - 1) / LANES][(t.columns - 1) / 2](&t);
+      }
     }
   }
 }
