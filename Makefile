@@ -20,8 +20,11 @@ test-current:
 
 # PYTHON names an interpreter that has PyTorch; DEVICE is cpu or gpu.
 bench: $(INSTALLED)
+	tools/install-missing demo test
 	$(RSCRIPT) bench/run.R $(DEVICE)
+	$(RSCRIPT) bench/fit.R $(DEVICE)
 	$(RSCRIPT) bench/memory.R $(DEVICE)
+	$(RSCRIPT) bench/tables.R
 
 lint: $(INSTALLED)
 	tools/install-missing test lint

@@ -41,7 +41,6 @@ record_call <- function(cache, arguments) {
 # The call is still right, but a replay would not be.
 give_up <- function(recorder, reason) recorder$obstacle <- recorder$obstacle %||% reason
 
-random_state <- function() globalenv()$.Random.seed
 
 check_generator <- function(recorder) {
   if (identical(random_state(), recorder$seed)) {

@@ -1,9 +1,14 @@
-abort <- function(kind, format, ...) {
-  stop(errorCondition(
+abort <- function(kind, format, ...) abort_with(NULL, kind, format, ...)
+
+# The condition also has the elements of the list `fields`.
+abort_with <- function(fields, kind, format, ...) {
+  error <- errorCondition(
     sprintf(format, ...),
     class = c(sprintf("vulkgrad_%s_error", kind), "vulkgrad_error"),
     call = user_call(sys.nframe())
-  ))
+  )
+  error[names(fields)] <- fields
+  stop(error)
 }
 
 warn <- function(format, ...) {

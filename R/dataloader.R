@@ -36,27 +36,13 @@ ag_dataloader <- function(
     shuffle = check_flag(shuffle, "shuffle"),
     drop_last = check_flag(drop_last, "drop_last")
   )
-  check_flag(col_major, "col_major")
-  data <- list(
-    x = samples_last(x, col_major, "x"),
-    y = if (!is.null(y)) samples_last(y, col_major, "y")
-  )
-  data <- Filter(Negate(is.null), data)
-  counts <- vapply(data, function(part) utils::tail(dim_of(part), 1L), 0L)
-  if (any(counts != counts[[1]])) {
-    abort(
-      "shape",
-      "`x` has %d samples (it is %s) but `y` has %d (it is %s), counting along the %s dimension.",
-      counts[[1]],
-      format_dim(dim_of(data$x)),
-      counts[[2]],
-      format_dim(dim_of(data$y)),
-      if (col_major) "last" else "first"
-    )
-  }
+  data <- paired_samples(x, y, check_flag(col_major, "col_major"))
   self <- new_object(
     "ag_dataloader",
-    c(fields, list(n = counts[[1]], device = state$device, .data = resident(data, state$device)))
+    c(
+      fields,
+      list(n = sample_count(data$x), device = state$device, .data = resident(data, state$device))
+    )
   )
   loader_reset(add_loader_methods(self))
   self
@@ -69,6 +55,46 @@ add_loader_methods <- function(self) {
   self$epoch <- function() loader_epoch(self)
   self$n_batches <- function() loader_n_batches(self)
   self
+}
+
+sample_count <- function(x) {
+  extents <- .Call(C_dim, x, "x")
+  extents[[length(extents)]]
+}
+
+# A list of tensors, `x` and any `y`, with as many samples each along the last dimension.
+paired_samples <- function(x, y, col_major) {
+  data <- list(x = samples_last(x, col_major, "x"))
+  if (is.null(y)) {
+    return(data)
+  }
+  data$y <- samples_last(y, col_major, "y")
+  if (sample_count(data$x) != sample_count(data$y)) {
+    abort(
+      "shape",
+      "`x` has %d samples (it is %s) but `y` has %d (it is %s), counting along the %s dimension.",
+      sample_count(data$x),
+      format_dim(dim_of(data$x)),
+      sample_count(data$y),
+      format_dim(dim_of(data$y)),
+      if (col_major) "last" else "first"
+    )
+  }
+  data
+}
+
+# A list of `x` and `y` on the device. The positions must have been checked.
+pick_samples <- function(data, positions, device) {
+  batch <- list(x = NULL, y = NULL)
+  for (name in names(data)) {
+    part <- data[[name]]
+    picked <- .Call(C_gather, part, length(dim_of(part)), positions, 1L)
+    if (device_of(picked) != device) {
+      picked <- .Call(C_convert, picked, device_for_restored(device), NULL, name)
+    }
+    batch[[name]] <- with_levels_of(picked, part)
+  }
+  batch
 }
 
 samples_last <- function(data, col_major, name) {
@@ -109,7 +135,7 @@ exact_dtype <- function(data) {
 }
 
 resident <- function(data, device) {
-  if (device == "gpu" && !fits_on_gpu(4 * vapply(data, length, 0))) {
+  if (device == "gpu" && !fits_on_gpu(vapply(data, tensor_bytes, 0))) {
     return(data)
   }
   lapply(data, ag_to_device, device)
@@ -165,16 +191,7 @@ loader_next_batch <- function(self) {
     served * size + 1L,
     min(size, .subset2(self, "n") - served * size)
   )
-  batch <- list(x = NULL, y = NULL)
-  data <- .subset2(self, ".data")
-  for (name in names(data)) {
-    part <- data[[name]]
-    picked <- .Call(C_gather, part, length(dim_of(part)), positions, 1L)
-    if (device_of(picked) != .subset2(self, "device")) {
-      picked <- .Call(C_convert, picked, device_for_restored(.subset2(self, "device")), NULL, name)
-    }
-    batch[[name]] <- with_levels_of(picked, part)
-  }
+  batch <- pick_samples(.subset2(self, ".data"), positions, .subset2(self, "device"))
   assign("served", served + 1L, self)
   batch
 }

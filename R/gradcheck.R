@@ -55,12 +55,12 @@ ag_gradcheck <- function(fn, inputs, eps = 1e-5, atol = 1e-4, verbose = FALSE, q
 
 # Makes `fn` draw the same random numbers at every call.
 repeatable <- function(fn) {
-  if (is.null(globalenv()$.Random.seed)) {
+  if (is.null(random_state())) {
     stats::runif(1L)
   }
-  seed <- globalenv()$.Random.seed
+  seed <- random_state()
   function() {
-    list2env(list(.Random.seed = seed), globalenv())
+    restore_random_state(seed)
     fn()
   }
 }

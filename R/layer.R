@@ -54,13 +54,6 @@ parameters_of <- function(layer) {
   if (is.function(parameters)) parameters() else parameters
 }
 
-# Running statistics: tensors that belong to a model but are not trained.
-buffers_of <- function(model) {
-  found <- list()
-  visit_layers(model, function(layer) found <<- c(found, .subset2(layer, ".buffers")))
-  found
-}
-
 # Flattens members into one list, joining the names on the way down with underscores.
 named_parameters <- function(members) {
   found <- structure(list(), names = character())
@@ -90,29 +83,38 @@ named_parameters <- function(members) {
 
 names_or_positions <- function(x) {
   labels <- names(x) %||% character(length(x))
-  ifelse(nzchar(labels), labels, as.character(seq_along(x)))
+  replace(labels, !nzchar(labels), which(!nzchar(labels)))
 }
 
-# Calls `visit` once on each layer within `x`, even if layers refer to each other.
+# Calls `visit(layer, path)` once on each layer within `x`, even if layers refer to each other. The
+# path has the names on the way down.
 visit_layers <- function(x, visit) {
-  seen <- list()
-  walk <- function(x) {
+  seen <- utils::hashtab("address")
+  walk <- function(x, path) {
     if (is.environment(x)) {
-      if (!is_layer(x) || any(vapply(seen, identical, NA, x))) {
+      if (is_ag_tensor(x) || !is.null(utils::gethash(seen, x))) {
         return()
       }
-      seen <<- c(seen, x)
+      utils::sethash(seen, x, TRUE)
     }
     if (is_layer(x)) {
-      visit(x)
+      visit(x, path[-1L])
     }
-    if (is.list(x) || is.environment(x)) {
-      for (member in layer_members(x)) {
-        walk(member)
+    if (is.list(x) || is_layer(x) || (is.environment(x) && length(path) == 1L)) {
+      members <- layer_members(x)
+      labels <- names_or_positions(members)
+      for (i in seq_along(members)) {
+        walk(members[[i]], c(path, labels[[i]]))
       }
     }
   }
-  walk(x)
+  walk(x, "model")
+}
+
+layers_within <- function(model) {
+  found <- list()
+  visit_layers(model, function(layer, path) found[[length(found) + 1L]] <<- layer)
+  found
 }
 
 count_parameters <- function(model) {

@@ -73,7 +73,7 @@ through_f32 <- function(x, fn) {
 
 # Everything is copied before anything changes, so a failure leaves the model where it was.
 move_model <- function(model, device) {
-  tensors <- c(parameters_of(model), buffers_of(model))
+  tensors <- c(parameters_of(model), model_buffers(model))
   companions <- function(x) list(held_gradient(x), .subset2(x, "master"), .subset2(x, "loss_scale"))
   tensors <- c(tensors, unlist(lapply(tensors, companions)))
   moved <- lapply(tensors, function(x) .Call(C_convert, x, device, NULL, "tensor"))

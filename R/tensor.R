@@ -70,6 +70,8 @@ device_of <- function(x) .Call(C_placement, x)[[1]]
 
 dtype_of <- function(x) .Call(C_placement, x)[[2]]
 
+tensor_bytes <- function(x) length(x) * switch(dtype_of(x), f64 = 8, f16 = , bf16 = 2, 4)
+
 is_half <- function(x) is_ag_tensor(x) && dtype_of(x) %in% half_dtypes
 
 as_tensor <- function(x, name = "x") {

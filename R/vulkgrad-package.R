@@ -11,6 +11,9 @@
 #'   [ag_layer_norm()], [ag_embedding()], [ag_activation()], [ag_conv()], [ag_lstm()],
 #'   [ag_multihead_attention()], [ag_train()].
 #' * Training: [optimizer_adam()], [lr_scheduler_step()], [clip_grad_norm()], [ag_dataloader()].
+#' * Fitting: [ag_fit()], [ag_mlp()], [dp_train()], [summary.ag_layer()].
+#' * Serving: [predict.ag_layer()], [ag_inference()], [ag_feedforward()].
+#' * Files: [ag_save_model()], [ag_state()], [ag_read_safetensors()], [ag_load_pytorch()].
 #' * Speed: [ag_compile()].
 #'
 #' @section Conventions:
@@ -42,6 +45,7 @@
 #' * `R_USER_CACHE_DIR`: where compiled GPU pipelines are kept, at most 32 MB for each device; see
 #'   [tools::R_user_dir()].
 #'
+#' @importFrom stats predict
 #' @useDynLib vulkgrad, .registration = TRUE, .fixes = "C_"
 #' @keywords internal
 "_PACKAGE"
@@ -58,4 +62,5 @@ state <- new.env(parent = emptyenv())
   set_defaults("cpu", "f32", reference_mode = FALSE)
   .Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA"))
   .Call(C_threads, initial_threads())
+  register_with_parsnip_when_loaded()
 }

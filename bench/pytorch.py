@@ -31,8 +31,8 @@ def seconds_per_call(job: Job, calls: int) -> float:
 
 def microseconds(job: Job) -> float:
     """The same method as time_job() in workloads.R."""
-    seconds_per_call(job, 5)
-    calls = max(3, round(0.2 / seconds_per_call(job, 10)))
+    seconds_per_call(job, 3)
+    calls = max(1, round(0.2 / seconds_per_call(job, 3)))
     return 1e6 * statistics.median(seconds_per_call(job, calls) for _ in range(7))
 
 
@@ -120,10 +120,27 @@ def captured(step: Job) -> Job:
     return lambda: (graph.replay(), step)
 
 
+def serving(name: str, count: int) -> Job:
+    """From a NumPy array of f32 to another."""
+    layers, inputs, _ = make_net(name)
+    net = nn.Sequential(*layers).to(DEVICE).eval()
+    samples = torch.randn(count, *inputs.shape[1:]).numpy()
+
+    def serve() -> object:
+        with torch.inference_mode():
+            return net(torch.from_numpy(samples).to(DEVICE)).cpu().numpy()
+
+    return serve
+
+
 def jobs(workload: str) -> Iterator[tuple[str, Job]]:
     if workload == "attention":
         q, k, v = torch.randn(3, 4, 16, 4096, 64, device=DEVICE, dtype=torch.float16)
         yield "forward", lambda: nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return
+    if workload.startswith("serve-"):
+        for count in (1, 4096):
+            yield f"batch-{count}", serving(workload.removeprefix("serve-"), count)
         return
     if not workload.startswith("product-"):
         yield "eager", training_step(workload)
@@ -142,6 +159,7 @@ def jobs(workload: str) -> Iterator[tuple[str, Job]]:
 
 torch.set_num_threads(int(sys.argv[2]))
 torch.backends.cudnn.benchmark = True
+torch.backends.cudnn.allow_tf32 = False
 torch.set_float32_matmul_precision("highest")
 for workload in sys.argv[3:]:
     for mode, job in jobs(workload):

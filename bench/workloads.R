@@ -10,8 +10,8 @@ time_job <- function(job) {
     vulkgrad::ag_synchronize()
     as.numeric(Sys.time() - began, units = "secs") / calls
   }
-  seconds_per_call(5)
-  calls <- max(3, round(0.2 / seconds_per_call(10)))
+  seconds_per_call(3)
+  calls <- max(1, round(0.2 / seconds_per_call(3)))
   1e6 * median(replicate(7, seconds_per_call(calls)))
 }
 
@@ -23,7 +23,7 @@ choose_device <- function(arguments) {
   withCallingHandlers(vulkgrad::ag_device(device), warning = function(w) {
     stop(conditionMessage(w), call. = FALSE)
   })
-  device
+  invisible(device)
 }
 
 on_gpu <- function() vulkgrad::ag_default_device() == "gpu"
@@ -161,13 +161,34 @@ attention_jobs <- function() {
   )
 }
 
+# From an R array to an R array, for one sample and for 4096.
+serving_jobs <- function(workload) {
+  set.seed(1)
+  net <- nets[[workload]](on_gpu())
+  shape <- utils::head(dim(net$x), -1)
+  engine <- vulkgrad::ag_inference(net$model, shape, batch_size = if (on_gpu()) 1024 else 64)
+  exact <- vulkgrad::ag_inference(net$model, shape, dtype = "f64", device = "cpu")
+  lapply(c("batch-1" = 1, "batch-4096" = 4096), function(count) {
+    x <- array(rnorm(prod(shape) * count), c(shape, count))
+    new_job(function() predict(engine, x), predict(engine, x), predict(exact, x), "f32")
+  })
+}
+
 all_workloads <- function() {
-  c(names(nets), "product-f32", if (on_gpu()) c("product-f16", "product-bf16", "attention"))
+  c(
+    names(nets),
+    "serve-mlp",
+    "serve-cnn",
+    "product-f32",
+    if (on_gpu()) c("product-f16", "product-bf16", "attention")
+  )
 }
 
 jobs_of <- function(workload) {
   if (workload %in% names(nets)) {
     training_jobs(workload)
+  } else if (startsWith(workload, "serve-")) {
+    serving_jobs(sub("serve-", "", workload))
   } else if (workload == "attention") {
     attention_jobs()
   } else {

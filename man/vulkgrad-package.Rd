@@ -21,6 +21,9 @@ Trains small neural networks on any graphics processor that has a 'Vulkan' drive
 \code{\link[=ag_layer_norm]{ag_layer_norm()}}, \code{\link[=ag_embedding]{ag_embedding()}}, \code{\link[=ag_activation]{ag_activation()}}, \code{\link[=ag_conv]{ag_conv()}}, \code{\link[=ag_lstm]{ag_lstm()}},
 \code{\link[=ag_multihead_attention]{ag_multihead_attention()}}, \code{\link[=ag_train]{ag_train()}}.
 \item Training: \code{\link[=optimizer_adam]{optimizer_adam()}}, \code{\link[=lr_scheduler_step]{lr_scheduler_step()}}, \code{\link[=clip_grad_norm]{clip_grad_norm()}}, \code{\link[=ag_dataloader]{ag_dataloader()}}.
+\item Fitting: \code{\link[=ag_fit]{ag_fit()}}, \code{\link[=ag_mlp]{ag_mlp()}}, \code{\link[=dp_train]{dp_train()}}, \code{\link[=summary.ag_layer]{summary.ag_layer()}}.
+\item Serving: \code{\link[=predict.ag_layer]{predict.ag_layer()}}, \code{\link[=ag_inference]{ag_inference()}}, \code{\link[=ag_feedforward]{ag_feedforward()}}.
+\item Files: \code{\link[=ag_save_model]{ag_save_model()}}, \code{\link[=ag_state]{ag_state()}}, \code{\link[=ag_read_safetensors]{ag_read_safetensors()}}, \code{\link[=ag_load_pytorch]{ag_load_pytorch()}}.
 \item Speed: \code{\link[=ag_compile]{ag_compile()}}.
 }
 }

@@ -1,8 +1,12 @@
-# Writes the fixture for a new version of the saved format. Never rewrite a released one.
-# usage: Rscript tools/write-fixture.R tests/testthat/fixtures/format-N.rds
+# Writes the fixtures for a new version of the saved formats. Never rewrite a released one.
+# usage: Rscript tools/write-fixture.R VERSION
 library(vulkgrad)
-path <- commandArgs(trailingOnly = TRUE)[[1]]
-stopifnot(!file.exists(path))
+source("tests/testthat/helper-fit.R")
+fixture <- function(name) {
+  path <- sprintf("tests/testthat/fixtures/%s-%s.rds", name, commandArgs(trailingOnly = TRUE)[[1]])
+  stopifnot(!file.exists(path))
+  path
+}
 set.seed(1)
 
 forward <- eval(quote(function(self, x) self$gain * self$dense$forward(x)), baseenv())
@@ -62,4 +66,13 @@ saved$image_output <- networks$image$forward(array(sin(1:18), c(3, 3, 1, 2)))$da
 saved$sequence_output <- networks$sequence$forward(matrix(sin(1:12), 4))$data
 saved$halves <- list(ag_param(pi, dtype = "f16"), ag_tensor(pi, dtype = "bf16"))
 saved$half_optimizer <- optimizer_sgd(saved$halves[1], lr = 2^-12)
-saveRDS(saved, path)
+saveRDS(saved, fixture("format"))
+
+model <- ag_load_model("tests/testthat/fixtures/ggmlr-model.rds", function() {
+  ag_sequential(ag_linear(3, 4, "tanh"), ag_batch_norm(4), ag_linear(4, 2))
+})
+ag_save_model(model, fixture("model"))
+mlp <- ag_mlp(Species ~ ., iris, hidden = 4, epochs = 2)
+fitted <- list(mlp = mlp, chances = predict(mlp, iris, "prob")[[1]], engine = ag_inference(model))
+saveRDS(fitted, fixture("fitted"))
+invisible(eval(resumable_fit)("cpu", "f32", fixture("checkpoint"), 2, seed = 1))

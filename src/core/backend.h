@@ -32,6 +32,9 @@ typedef struct {
   // Both take dense tensors. Only a download waits.
   void (*upload)(const vg_tensor *to, const void *from);
   void (*download)(const vg_tensor *from, void *to);
+  // On the GPU alone: host memory that will be uploaded to `to` from element `first` on, and which
+  // must be filled before the backend is next called. It holds `*count` elements.
+  char *(*stage)(const vg_tensor *to, int64_t first, int64_t *count);
   void (*run)(const vg_node *node);
   void (*synchronize)(void);
 

@@ -96,6 +96,11 @@ vg_id_range vg_scan_ids(const vg_tensor *host) {
   return range;
 }
 
+vg_id_range vg_ids_as(vg_id_range range, vg_dtype dtype) {
+  double exact = fmin(vg_largest_exact(VG_F32), vg_largest_exact(dtype));
+  return fmax(-range.lowest, range.highest) <= exact ? range : (vg_id_range){0};
+}
+
 static vg_id_range range_of_output(const vg_node *node) {
   const vg_tensor *out = node->operand, *in = vg_inputs(node);
   if (node->primitive == VG_TRANSFER) return vg_scan_ids(in);
@@ -108,10 +113,7 @@ static vg_id_range range_of_output(const vg_node *node) {
   }
   // A copy into part of a buffer says nothing of the rest.
   if (node->primitive == VG_MAP && vg_program_copies(&node->program) && !node->partial) {
-    vg_id_range range = in->storage->ids;
-    bool exact = fmax(-range.lowest, range.highest) <=
-                 fmin(vg_largest_exact(VG_F32), vg_largest_exact(out->dtype));
-    if (exact || out->dtype == in->dtype) return range;
+    return out->dtype == in->dtype ? in->storage->ids : vg_ids_as(in->storage->ids, out->dtype);
   }
   return (vg_id_range){0};
 }

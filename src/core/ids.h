@@ -14,6 +14,8 @@ bool vg_ids_surely_valid(const vg_tensor *ids, const vg_id_rule *rule);
 void vg_enforce_ids(const vg_tensor *ids, const vg_id_rule *rule);
 
 vg_id_range vg_scan_ids(const vg_tensor *host);
+// What is still known after a conversion.
+vg_id_range vg_ids_as(vg_id_range range, vg_dtype dtype);
 // Updates what is known of the node's outputs.
 void vg_track_ids(const vg_node *node);
 

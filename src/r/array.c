@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/backend.h"
 #include "core/ids.h"
 #include "core/ops.h"
 
@@ -55,42 +56,81 @@ static void copy_on_host(const vg_tensor *to, const vg_tensor *from) {
   vg_execute(&(vg_node){.primitive = VG_MAP, 1, 2, operand});
 }
 
-static void write_floats(const vg_tensor *to, SEXP x) {
+static vg_tensor doubles_of(vg_storage *borrowed, SEXP x, int64_t first, const vg_shape *shape) {
+  *borrowed = (vg_storage){.device = VG_CPU, .host = (char *)(REAL_RO(x) + first)};
+  return vg_tensor_over(borrowed, VG_F64, shape);
+}
+
+static void write_floats(const vg_tensor *to, SEXP x, int64_t first) {
   int64_t count = vg_count(to);
+  if (count == 0) return;
   if (TYPEOF(x) != REALSXP) {
-    const int *from = integers_of(x);
-    void *data = vg_host_data(to);
+    const int *from = integers_of(x) + first;
+    vg_tensor wide = vg_is_half(to->dtype) ? vg_tensor_new(VG_CPU, VG_F32, &to->shape) : *to;
+    void *data = vg_host_data(&wide);
     for (int64_t i = 0; i < count; i++) {
       double value = from[i] == NA_INTEGER ? NAN : (double)from[i];
-      if (to->dtype == VG_F32) ((float *)data)[i] = (float)value;
-      if (to->dtype == VG_F64) ((double *)data)[i] = value;
+      if (wide.dtype == VG_F32) ((float *)data)[i] = (float)value;
+      if (wide.dtype == VG_F64) ((double *)data)[i] = value;
     }
+    if (vg_is_half(to->dtype)) copy_on_host(to, &wide);
   } else if (to->dtype == VG_F64) {
-    const double *from = REAL_RO(x);
+    const double *from = REAL_RO(x) + first;
     double *data = vg_host_data(to);
     for (int64_t i = 0; i < count; i++) data[i] = isnan(from[i]) ? NAN : from[i];
   } else {
-    vg_storage borrowed = {.device = VG_CPU, .host = (char *)REAL_RO(x)};
-    vg_tensor from = vg_tensor_over(&borrowed, VG_F64, &to->shape);
+    vg_storage borrowed;
+    vg_tensor from = doubles_of(&borrowed, x, first, &to->shape);
     copy_on_host(to, &from);
   }
+}
+
+// Below this many elements, an upload is quicker from a copy on the host.
+#define LEAST_STAGED 4096
+
+// Converts straight into the memory that the device will copy from.
+static void stage_doubles(const vg_tensor *to, SEXP x, int64_t first) {
+  vg_storage borrowed;
+  vg_tensor from = doubles_of(&borrowed, x, first, &to->shape);
+  to->storage->ids = vg_ids_as(vg_scan_ids(&from), to->dtype);
+  for (int64_t done = 0, count = 0; done < vg_count(to); done += count) {
+    vg_storage staged = {.device = VG_CPU,
+                         .host = vg_backends[vg_device_of(to)]->stage(to, done, &count)};
+    vg_shape shape = vg_matrix_shape(count, 1);
+    vg_tensor part = vg_tensor_over(&staged, to->dtype, &shape);
+    write_floats(&part, x, first + done);
+  }
+}
+
+static vg_tensor host_side(const vg_tensor *to) {
+  return vg_device_of(to) == VG_CPU ? *to : vg_tensor_new(VG_CPU, to->dtype, &to->shape);
+}
+
+static void send_to_device(const vg_tensor *to, const vg_tensor *host) {
+  vg_tensor operand[2] = {*to, *host};
+  if (vg_device_of(to) != VG_CPU) vg_execute(&(vg_node){.primitive = VG_TRANSFER, 1, 2, operand});
+}
+
+void r_upload_floats(const vg_tensor *to, SEXP x, int64_t first) {
+  if (vg_device_of(to) != VG_CPU && TYPEOF(x) == REALSXP && vg_count(to) >= LEAST_STAGED) {
+    stage_doubles(to, x, first);
+    return;
+  }
+  vg_tensor host = host_side(to);
+  write_floats(&host, x, first);
+  send_to_device(to, &host);
 }
 
 void r_upload_into(const vg_tensor *to, SEXP x, const vg_id_rule *rule, const char *name) {
   int64_t count = vg_count(to);
   for (int64_t i = 0; rule && i < count; i++) vg_check_id(r_array_element(x, i), rule);
-  bool direct = vg_device_of(to) == VG_CPU;
-  vg_tensor operand[2] = {*to, direct ? *to : vg_tensor_new(VG_CPU, to->dtype, &to->shape)};
-  if (to->dtype == VG_I32) {
-    write_integers(vg_host_data(&operand[1]), x, count, name);
-  } else if (vg_is_half(to->dtype) && TYPEOF(x) != REALSXP) {
-    vg_tensor wide = vg_tensor_new(VG_CPU, VG_F32, &to->shape);
-    write_floats(&wide, x);
-    copy_on_host(&operand[1], &wide);
-  } else {
-    write_floats(&operand[1], x);
+  if (to->dtype != VG_I32) {
+    r_upload_floats(to, x, 0);
+    return;
   }
-  if (!direct) vg_execute(&(vg_node){.primitive = VG_TRANSFER, 1, 2, operand});
+  vg_tensor host = host_side(to);
+  write_integers(vg_host_data(&host), x, count, name);
+  send_to_device(to, &host);
 }
 
 SEXP r_download(const vg_tensor *x) {

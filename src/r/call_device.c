@@ -139,3 +139,6 @@ SEXP call_choose_kernels(SEXP widest) {
   vg_choose_kernels(CHAR(Rf_asChar(widest)));
   return R_NilValue;
 }
+
+// Of a steady clock.
+SEXP call_seconds(void) { return Rf_ScalarReal(vg_seconds()); }

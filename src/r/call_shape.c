@@ -38,24 +38,17 @@ SEXP call_permute(SEXP x, SEXP permutation) {
   return r_finish(vg_permuted(&value, rank, order));
 }
 
-static void require_within(int64_t first, int64_t length, int64_t extent) {
-  if (first < 0 || length < 0 || first + length > extent) {
-    vg_fail(VG_INDEX_ERROR, "Positions %.0f to %.0f do not lie within an extent of %.0f.",
-            (double)first + 1, (double)(first + length), (double)extent);
-  }
-}
-
 SEXP call_slice(SEXP x, SEXP axis, SEXP first, SEXP length) {
   vg_tensor value = r_any_operand(x, "x");
   int64_t start = (int64_t)Rf_asInteger(first) - 1, count = Rf_asInteger(length);
-  require_within(start, count, value.shape.dim[r_axis(axis)]);
+  r_require_within(start, count, value.shape.dim[r_axis(axis)]);
   return r_finish(vg_sliced(&value, r_axis(axis), start, count));
 }
 
 SEXP call_pad(SEXP x, SEXP axis, SEXP first, SEXP extent) {
   vg_tensor value = r_any_operand(x, "x");
   int64_t start = (int64_t)Rf_asInteger(first) - 1;
-  require_within(start, value.shape.dim[r_axis(axis)], Rf_asInteger(extent));
+  r_require_within(start, value.shape.dim[r_axis(axis)], Rf_asInteger(extent));
   return r_finish(vg_pad(&value, r_axis(axis), start, Rf_asInteger(extent)));
 }
 

@@ -23,6 +23,19 @@ SEXP call_convert(SEXP x, SEXP device, SEXP dtype, SEXP name) {
   return r_finish(r_operand(x, to, CHAR(Rf_asChar(name))));
 }
 
+// Some of an array's samples, which lie along its last dimension, placed like a float tensor.
+SEXP call_upload_samples(SEXP x, SEXP first, SEXP count, SEXP like) {
+  r_refuse_read();
+  vg_shape shape = r_array_shape(x, "x");
+  vg_axis_split split = vg_split_at(&shape, shape.rank - 1);
+  int64_t skipped = (int64_t)Rf_asInteger(first) - 1;
+  shape.dim[shape.rank - 1] = Rf_asInteger(count);
+  r_require_within(skipped, Rf_asInteger(count), split.length);
+  vg_tensor model = r_value(like), value = vg_tensor_new(vg_device_of(&model), model.dtype, &shape);
+  r_upload_floats(&value, x, skipped * split.inner);
+  return r_finish(value);
+}
+
 SEXP call_read(SEXP tensor) {
   r_refuse_read();
   vg_tensor value = r_value(tensor);

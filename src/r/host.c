@@ -131,3 +131,10 @@ int r_axis(SEXP axis) {
   }
   return number - 1;
 }
+
+void r_require_within(int64_t first, int64_t length, int64_t extent) {
+  if (first < 0 || length < 0 || first + length > extent) {
+    vg_fail(VG_INDEX_ERROR, "Positions %.0f to %.0f do not lie within an extent of %.0f.",
+            (double)first + 1, (double)(first + length), (double)extent);
+  }
+}

@@ -29,6 +29,8 @@ vg_dtype r_dtype(SEXP name);
 // From extents that R code has checked to be whole and not negative.
 vg_shape r_shape(SEXP extents);
 SEXP r_extents(const vg_shape *shape);
+// `first` counts from 0.
+void r_require_within(int64_t first, int64_t length, int64_t extent);
 // From an axis that counts from 1.
 int r_axis(SEXP axis);
 

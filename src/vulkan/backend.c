@@ -68,6 +68,7 @@ const vg_backend vg_vulkan_backend = {
     .capacity = vk_capacity,
     .upload = vk_upload,
     .download = vk_download,
+    .stage = vk_stage,
     .run = run,
     .synchronize = vk_stream_finish,
     .record = vk_record,

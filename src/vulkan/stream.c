@@ -210,12 +210,20 @@ static char *copy_staged(const vg_tensor *x, size_t offset, size_t bytes, bool u
   return staging.mapped + place;
 }
 
+char *vk_stage(const vg_tensor *to, int64_t first, int64_t *count) {
+  vk_require_device();
+  size_t size = vg_dtype_size(to->dtype);
+  *count = vg_min(vg_count(to) - first, (int64_t)(STAGING_BYTES / size));
+  vk_stats.bytes_to_device += (double)(*count * size);
+  return copy_staged(to, first * size, *count * size, true);
+}
+
 void vk_upload(const vg_tensor *to, const void *from) {
   vk_require_device();
   size_t total = vg_bytes(to);
   if (total == 0) return;
-  vk_stats.bytes_to_device += (double)total;
   if (total <= INLINE_BYTES && (total | vg_address(to)) % 4 == 0) {
+    vk_stats.bytes_to_device += (double)total;
     const vk_buffer *buffer = vk_buffer_of(to->storage);
     VkCommandBuffer commands = vk_stream_commands();
     vk_order_copy(commands, vg_address(to), total, true);
@@ -224,9 +232,10 @@ void vk_upload(const vg_tensor *to, const void *from) {
     vk_stream_account(0, 0);
     return;
   }
-  for (size_t done = 0; done < total; done += STAGING_BYTES) {
-    size_t bytes = (size_t)vg_min((int64_t)(total - done), STAGING_BYTES);
-    memcpy(copy_staged(to, done, bytes, true), (const char *)from + done, bytes);
+  size_t size = vg_dtype_size(to->dtype);
+  for (int64_t done = 0, count = 0; done < vg_count(to); done += count) {
+    char *staged = vk_stage(to, done, &count);
+    memcpy(staged, (const char *)from + done * size, count * size);
   }
 }
 

@@ -25,6 +25,7 @@ void vk_stream_start_if_idle(void);
 // Submits, and waits for everything.
 void vk_stream_finish(void);
 
+char *vk_stage(const vg_tensor *to, int64_t first, int64_t *count);
 void vk_upload(const vg_tensor *to, const void *from);
 void vk_download(const vg_tensor *from, void *to);
 

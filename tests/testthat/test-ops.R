@@ -61,7 +61,19 @@ test_that("every exported op has a case", {
     "ag_dataloader",
     "ag_compile",
     "ag_plans",
-    "ag_sample"
+    "ag_sample",
+    "ag_fit",
+    "ag_mlp",
+    "ag_inference",
+    "ag_inference_stats",
+    "ag_feedforward",
+    "ag_state",
+    "ag_load_state",
+    "ag_save_model",
+    "ag_load_model",
+    "ag_read_safetensors",
+    "ag_write_safetensors",
+    "ag_load_pytorch"
   )
   used <- unlist(lapply(do.call(c, cases), function(case) all.names(body(case$op))))
   exported <- grep("^ag_", getNamespaceExports("vulkgrad"), value = TRUE)

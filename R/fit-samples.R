@@ -1,0 +1,60 @@
+# A set of samples is a list of `data`, the tensors x and y, and the `positions` in them that belong
+# to it. The data is on the default device if it fits.
+
+prepare_samples <- function(fit, x, y, validation) {
+  fit$train <- new_samples(x, y)
+  if (is.list(validation) && !is.data.frame(validation) && length(validation) %in% 1:2) {
+    if (setequal(names(validation), c("x", "y"))) {
+      validation <- validation[c("x", "y")]
+    }
+    fit$validation <- new_samples(validation[[1L]], if (length(validation) == 2L) validation[[2L]])
+    check_alike(fit$train$data, fit$validation$data)
+  } else if (!is.null(validation)) {
+    if (!is.numeric(validation)) {
+      refuse(validation, "validation", "a fraction or `list(x, y)`", FALSE)
+    }
+    count <- length(fit$train$positions)
+    held <- ceiling(count * check_number(validation, "validation", 0, 1, open = "max") - 1e-9)
+    if (held >= count) {
+      abort("value", "`validation` would hold out all %d samples.", count)
+    }
+    hold_out(fit, if (held > 0) sort(sample.int(count, held)))
+  }
+}
+
+hold_out <- function(fit, held) {
+  fit$held_out <- held
+  fit$train$positions <- setdiff(seq_len(sample_count(fit$train$data$x)), held)
+  fit$validation <- if (length(held) > 0L) list(data = fit$train$data, positions = held)
+}
+
+new_samples <- function(x, y) {
+  data <- paired_samples(check_samples(x), check_samples(y), TRUE)
+  if (sample_count(data$x) == 0L) {
+    abort("shape", "`x` is %s, so it has no samples.", format_dim(dim_of(data$x)))
+  }
+  list(data = resident(data, state$device), positions = seq_len(sample_count(data$x)))
+}
+
+check_alike <- function(train, validation) {
+  if (length(train) != length(validation)) {
+    abort("value", "`validation` must have a `y` exactly if the training data has one.")
+  }
+  for (name in names(train)) {
+    if (!identical(levels_of(train[[name]]), levels_of(validation[[name]]))) {
+      abort("value", "The validation `%s` has other levels than the training one.", name)
+    }
+  }
+}
+
+is_resident <- function(samples) all(vapply(samples$data, device_of, "") == state$device)
+
+# Calls `visit(positions, count)` for each batch of these positions, which it gets beside the data.
+for_each_batch <- function(samples, positions, batch_size, visit) {
+  count <- length(positions)
+  positions <- checked_ids(positions, samples$data$x, 1L, sample_count(samples$data$x), NULL)
+  for (first in seq.int(1L, count, batch_size)) {
+    size <- min(batch_size, count - first + 1L)
+    visit(.Call(C_slice, positions, 1L, first, size), size)
+  }
+}

@@ -1,0 +1,132 @@
+# The compiled step of a fit, and an epoch of them.
+
+# A list of `run(positions)`, which trains on one batch, and the `total` that it adds the batch's
+# summed loss to.
+new_step <- function(fit, prepare = ag_compile) {
+  model <- fit$model
+  loss <- fit$loss
+  optimizer <- fit$optimizer
+  scheduler <- if (inherits(fit$scheduler, "lr_scheduler_one_cycle")) fit$scheduler
+  max_norm <- fit$max_norm
+  data <- fit$train$data
+  device <- state$device
+  total <- new_total()
+  learn <- function(batch) {
+    value <- with_grad_tape(checked_loss(loss(model$forward(batch$x), batch$y)))
+    grads <- backward(value)
+    if (max_norm < Inf) {
+      clip_grad_norm(optimizer$params, grads, max_norm)
+    }
+    optimizer$step(grads)
+    optimizer$zero_grad()
+    if (!is.null(scheduler)) {
+      scheduler$step()
+    }
+    add_to_total(total, value, sample_count(batch$x))
+  }
+  run <- if (is_resident(fit$train)) {
+    prepare(function(positions) learn(pick_samples(data, positions, device)))
+  } else {
+    streamed <- prepare(learn)
+    function(positions) streamed(pick_samples(data, positions, device))
+  }
+  list(run = run, total = total)
+}
+
+checked_loss <- function(value) {
+  if (!is_ag_tensor(value) || length(value) != 1L) {
+    abort(
+      if (is_ag_tensor(value)) "shape" else "type",
+      "`loss` must give a 1 x 1 tensor, not %s.",
+      describe(value)
+    )
+  }
+  value
+}
+
+new_total <- function() {
+  .Call(C_fill, 1L, state$device, if (state$dtype == "f64") "f64" else "f32", 0)
+}
+
+add_to_total <- function(total, value, count) {
+  .Call(
+    C_assign,
+    total,
+    .Call(C_map, quote(total + value * count), list(total = total, value = value, count = count))
+  )
+}
+
+# The mean loss. `before` is the training state at its start.
+train_epoch <- function(fit, bar, before) {
+  seed <- random_state()
+  tryCatch(train_batches(fit, bar), vulkgrad_compile_error = function(error) {
+    warn("Training without ag_compile(), which is slower. %s", conditionMessage(error))
+    restore_training_state(fit, before)
+    restore_random_state(seed)
+    fit$step <- new_step(fit, identity)
+    train_batches(fit, bar)
+  })
+}
+
+train_batches <- function(fit, bar) {
+  run <- fit$step$run
+  total <- fit$step$total
+  .Call(C_assign, total, new_total())
+  positions <- fit$train$positions
+  seen <- 0
+  verbose <- fit$verbose
+  for_each_batch(
+    fit$train,
+    positions[sample.int(length(positions))],
+    fit$batch_size,
+    function(batch, count) {
+      run(batch)
+      if (verbose) {
+        seen <<- seen + count
+        bar$update(seen / length(positions), as.double(total) / seen)
+      }
+    }
+  )
+  as.double(total) / length(positions)
+}
+
+# `update(share, loss)` evaluates `loss`, and so waits for the device, only a few times a second.
+new_progress_bar <- function(fit) {
+  if (!fit$verbose) {
+    return(list(close = function() NULL))
+  }
+  first_epoch <- length(fit$progress$rows)
+  id <- cli::cli_progress_bar(
+    total = 1000L,
+    format = "{cli::pb_bar} {cli::pb_status} | {cli::pb_eta} left",
+    .auto_close = FALSE,
+    auto_terminate = FALSE,
+    .envir = environment()
+  )
+  home <- environment()
+  due <- 0
+  update <- function(share, loss) {
+    if (.Call(C_seconds) < due) {
+      return()
+    }
+    rows <- fit$progress$rows
+    val_loss <- if (length(rows) > 0L) rows[[length(rows)]][["val_loss"]] else NA
+    status <- sprintf(
+      "epoch %d/%d, loss %.4g%s",
+      length(rows) + 1L,
+      fit$epochs,
+      loss,
+      if (is.na(val_loss)) "" else sprintf(", val_loss %.4g", val_loss)
+    )
+    done <- (length(rows) - first_epoch + share) / (fit$epochs - first_epoch)
+    cli::cli_progress_update(
+      set = max(1, round(1000 * done)),
+      status = status,
+      id = id,
+      force = TRUE,
+      .envir = home
+    )
+    due <<- .Call(C_seconds) + if (cli::is_dynamic_tty()) 0.2 else 2
+  }
+  list(update = update, close = function() cli::cli_progress_done(id, .envir = home))
+}

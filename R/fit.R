@@ -1,0 +1,237 @@
+#' Train a model
+#'
+#' Trains `model` in place, on its own device, for some passes over all the samples. The step is
+#' compiled with [ag_compile()]. The data goes to the device once if it fits there, and otherwise a
+#' batch at a time. Afterwards the model has the mode that it had.
+#'
+#' Ctrl-C ends the fit with a warning, and leaves the model as it was after the last step. A loss
+#' that is no longer finite is an error, which first puts back the model and the optimizer of the
+#' epoch before; the error's field `history` has the epochs up to then.
+#'
+#' @section Metrics:
+#' After each epoch a metric is measured, in evaluation mode, on the training samples and as
+#' `val_<name>` on the validation samples. `"accuracy"` compares the largest output with a factor,
+#' ids or one-hot targets. Ids count from 0, unless the largest is the number of classes. With a
+#' single output it asks whether that is above 0, or above 0.5 if the model ends in a sigmoid.
+#'
+#' @param model A layer.
+#' @param x,y Arrays or tensors with the samples along the last dimension. A vector or a factor has
+#'   one value for each sample. `y` may be `NULL`.
+#' @param loss A function of the model's output and `y`, for one batch, that gives their mean loss
+#'   as a tensor. If it reads a value it cannot be compiled, and runs as it is after a warning.
+#' @param optimizer An optimizer of the model's parameters. The default is [optimizer_adam()].
+#' @param epochs The number of passes.
+#' @param batch_size The samples in a step. The last batch of an epoch may be smaller.
+#' @param validation `NULL`, the fraction of the samples to hold out at random, or `list(x, y)`.
+#' @param metrics `"accuracy"`, `"rmse"`, `"mae"`, or a list of those and of named functions. Each
+#'   function gets the output and `y` of all the samples, as tensors, and gives one number.
+#' @param patience If not `NULL`, the fit stops after this many epochs in which the validation loss
+#'   (without validation, the loss) has not improved. However it ends, the model gets back the
+#'   weights and running statistics of the best epoch.
+#' @param min_delta How much the loss must fall to count as an improvement.
+#' @param scheduler A scheduler, or a function that makes one from the optimizer. It steps after
+#'   each epoch; [lr_scheduler_one_cycle()] steps after each batch.
+#' @param max_norm The gradients' largest norm, as in [clip_grad_norm()].
+#' @param checkpoint A file to write after each epoch, with the state of the model, the optimizer,
+#'   the scheduler and R's random numbers. If it exists the fit resumes from it, up to `epochs`, and
+#'   ends as an unbroken one would. It is an RDS file: resume only from one that you trust.
+#' @param callbacks A function, or a list of them. Each gets the epoch's row of the history, and may
+#'   return `FALSE` to stop.
+#' @param verbose Whether to show a progress bar.
+#' @return The history: a data frame with the columns `epoch`, `loss` (the mean over the epoch's
+#'   steps), `val_loss` and the metrics. It has `print()` and `plot()` methods.
+#' @examples
+#' x <- t(scale(iris[1:4]))
+#' model <- ag_sequential(ag_linear(4, 16, "relu"), ag_linear(16, 3))
+#' history <- ag_fit(
+#'   model, x, iris$Species, ag_softmax_cross_entropy_loss,
+#'   epochs = 60, validation = 0.2, metrics = "accuracy"
+#' )
+#' history
+#' plot(history)
+#' @export
+ag_fit <- function(
+  model,
+  x,
+  y,
+  loss,
+  optimizer = NULL,
+  epochs = 10,
+  batch_size = 32,
+  validation = NULL,
+  metrics = NULL,
+  patience = NULL,
+  min_delta = 0,
+  scheduler = NULL,
+  max_norm = Inf,
+  checkpoint = NULL,
+  callbacks = NULL,
+  verbose = interactive()
+) {
+  refuse_in_recording("ag_fit() cannot be used", "It compiles its own step.")
+  if (!is_layer(model)) {
+    refuse(model, "model", "a model, such as an ag_sequential()", FALSE)
+  }
+  if (missing(loss)) {
+    abort(
+      "value",
+      "`loss` is missing. Give one such as ag_mse_loss or ag_softmax_cross_entropy_loss."
+    )
+  }
+  fit <- list2env(
+    parent = emptyenv(),
+    c(
+      list(
+        model = model,
+        loss = check_function(loss, "loss"),
+        epochs = check_whole(epochs, "epochs", min = 0),
+        batch_size = check_whole(batch_size, "batch_size"),
+        metrics = check_metrics(metrics),
+        patience = if (!is.null(patience)) check_whole(patience, "patience"),
+        min_delta = check_nonnegative(min_delta, "min_delta"),
+        max_norm = check_number(max_norm, "max_norm", min = 0, open = "min"),
+        checkpoint = if (!is.null(checkpoint)) check_writable(checkpoint, "checkpoint"),
+        callbacks = lapply(c(list(), callbacks), check_function, "callbacks"),
+        verbose = check_flag(verbose, "verbose"),
+        progress = list(rows = list(), best = Inf, best_epoch = NA_integer_, waited = 0L)
+      ),
+      optimizer_and_scheduler(model, optimizer, scheduler)
+    )
+  )
+  with_placement(
+    model_placement(model),
+    with_mode(
+      model,
+      TRUE,
+      ag_no_grad({
+        prepare_samples(fit, x, if (!missing(y)) y, validation)
+        if (!is.null(checkpoint) && file.exists(fit$checkpoint)) {
+          resume(fit)
+        }
+        run_fit(fit)
+      })
+    )
+  )
+}
+
+optimizer_and_scheduler <- function(model, optimizer, scheduler) {
+  if (inherits(scheduler, "lr_scheduler")) {
+    optimizer <- optimizer %||% scheduler$optimizer
+  }
+  optimizer <- optimizer %||% optimizer_adam(model)
+  if (!inherits(optimizer, "ag_optimizer")) {
+    refuse(
+      optimizer,
+      "optimizer",
+      "an optimizer, such as optimizer_adam(model$parameters())",
+      FALSE
+    )
+  }
+  if (
+    !any(
+      gradient_key(optimizer_slots(optimizer)$parameters) %in% gradient_key(parameter_list(model))
+    )
+  ) {
+    abort("value", "`optimizer` holds none of this model's parameters.")
+  }
+  if (is.function(scheduler)) {
+    scheduler <- scheduler(optimizer)
+  }
+  if (
+    !is.null(scheduler) &&
+      !(inherits(scheduler, "lr_scheduler") && identical(scheduler$optimizer, optimizer))
+  ) {
+    refuse(
+      scheduler,
+      "scheduler",
+      "a scheduler of this optimizer, or a function that makes one",
+      inherits(scheduler, "lr_scheduler")
+    )
+  }
+  list(optimizer = optimizer, scheduler = scheduler)
+}
+
+run_fit <- function(fit) {
+  fit$step <- new_step(fit)
+  fit$optimizer$zero_grad()
+  bar <- new_progress_bar(fit)
+  on.exit(bar$close())
+  ending <- tryCatch(run_epochs(fit, bar), interrupt = function(unused) "interrupted")
+  fit$optimizer$zero_grad()
+  if (ending == "interrupted") {
+    warn(
+      "The fit was interrupted in epoch %d. The model can be used, or trained further.",
+      length(fit$progress$rows) + 1L
+    )
+  } else if (!is.null(fit$progress$best_state)) {
+    assign_all(state_tensors(fit$model), fit$progress$best_state)
+  }
+  new_history(fit, ending)
+}
+
+is_out_of_patience <- function(fit) isTRUE(fit$progress$waited >= fit$patience)
+
+# Returns how the fit ended.
+run_epochs <- function(fit, bar) {
+  while (length(fit$progress$rows) < fit$epochs && !is_out_of_patience(fit)) {
+    epoch <- length(fit$progress$rows) + 1L
+    before <- training_state(fit, copies_of)
+    loss <- train_epoch(fit, bar, before)
+    if (!is.finite(loss)) {
+      stop_diverged(fit, before, loss, epoch)
+    }
+    .Call(C_release, before$tensors)
+    if (!is.null(fit$scheduler) && !inherits(fit$scheduler, "lr_scheduler_one_cycle")) {
+      fit$scheduler$step()
+    }
+    row <- c(epoch = epoch, loss = loss, evaluate_epoch(fit))
+    note_epoch(fit, row)
+    if (!is.null(fit$checkpoint)) {
+      write_checkpoint(fit)
+    }
+    wishes <- lapply(fit$callbacks, function(callback) callback(history_frame(fit, list(row))))
+    if (any(vapply(wishes, isFALSE, NA))) {
+      return("callback")
+    }
+  }
+  if (is_out_of_patience(fit)) "patience" else "finished"
+}
+
+note_epoch <- function(fit, row) {
+  progress <- fit$progress
+  progress$rows[[length(progress$rows) + 1L]] <- row
+  watched <- row[[if (is.null(fit$validation)) "loss" else "val_loss"]]
+  progress$waited <- progress$waited + 1L
+  if (isTRUE(watched < progress$best - fit$min_delta)) {
+    progress[c("best", "best_epoch", "waited")] <- list(watched, as.integer(row[["epoch"]]), 0L)
+    if (!is.null(fit$patience)) {
+      progress$best_state <- copies_of(state_tensors(fit$model))
+    }
+  }
+  fit$progress <- progress
+}
+
+stop_diverged <- function(fit, before, loss, epoch) {
+  restore_training_state(fit, before)
+  holds_gaps <- any(vapply(
+    fit$train$data,
+    function(x) !is.finite(as.double(wide_sum(x, NULL))),
+    NA
+  ))
+  advice <- if (holds_gaps) {
+    "The data holds NA, NaN or Inf: remove or impute those values."
+  } else {
+    sprintf(
+      "Lower the learning rate (it is %g), scale the data to a spread of about 1, or set `max_norm`.",
+      fit$optimizer$lr
+    )
+  }
+  abort_with(
+    list(history = new_history(fit, "diverged")),
+    "value",
+    "The loss became %s in epoch %d, so the model is back as it was before that. %s",
+    format(loss),
+    epoch,
+    advice
+  )
+}

@@ -1,0 +1,308 @@
+#' Serve a model
+#'
+#' `ag_inference()` makes an engine: a frozen copy of a model, in evaluation mode, whose weights
+#' stay on the device. Later changes to the model do not reach it. It survives [saveRDS()].
+#'
+#' In a chain of layers, dropout is left out, and batch norms and activations are folded into the
+#' dense or convolution layers beside them. Any other model is served as it is. A shape of batch
+#' that recurs is compiled, for up to 16 shapes. Samples go through a batch at a time, so the
+#' device's memory does not grow with their number.
+#'
+#' @param model A layer. Variables that its own functions find in the global environment are not
+#'   copied.
+#' @param input_shape `NULL`, or the extents that one sample must have, with `NA` for any that may
+#'   vary.
+#' @param batch_size How many samples to run at once.
+#' @param dtype,device Those of the copy; `NULL` keeps the model's.
+#' @param name `NULL`, or a label for printouts.
+#' @param object,engine An engine.
+#' @param x An array or a tensor with the samples along the last dimension, or a list of samples.
+#'   Those may differ in shape; ones that are alike run together.
+#' @param ... Not used.
+#' @return `ag_inference()` returns an engine. `predict()` returns an array, or for a list a list
+#'   with each sample's result, in the order given. `summary()` is as for [summary.ag_layer()].
+#'
+#'   `ag_inference_stats()` returns a list of what the engine has done so far: `total_inferences`
+#'   (samples), `total_batches`, `avg_batch_size`, `total_time_us` and `avg_time_per_sample_us`.
+#'   Times run from the call to the result in R.
+#' @examples
+#' model <- ag_sequential(ag_linear(3, 8), ag_batch_norm(8), ag_activation("relu"), ag_linear(8, 2))
+#' engine <- ag_inference(model, name = "demo")
+#' summary(engine)
+#' predict(engine, matrix(rnorm(12), 3))
+#' predict(engine, list(a = 1:3, b = matrix(1:6, 3)))
+#' ag_inference_stats(engine)
+#' @export
+ag_inference <- function(
+  model,
+  input_shape = NULL,
+  batch_size = 256,
+  dtype = NULL,
+  device = NULL,
+  name = NULL
+) {
+  if (!is_layer(model)) {
+    refuse(model, "model", "a model, such as an ag_sequential()", FALSE)
+  }
+  if (
+    !is.null(input_shape) &&
+      (!length(input_shape) %in% 1:5 ||
+        !all(
+          is.na(input_shape) |
+            (is.numeric(input_shape) &&
+              is_whole(stats::na.omit(input_shape)) &&
+              min(input_shape, 1, na.rm = TRUE) >= 1)
+        ))
+  ) {
+    refuse(
+      input_shape,
+      "input_shape",
+      "1 to 5 extents, each positive or NA",
+      is.numeric(input_shape)
+    )
+  }
+  if (!is.null(name) && !(is.character(name) && is_single(name))) {
+    refuse(name, "name", "one string", is.character(name))
+  }
+  batch_size <- check_whole(batch_size, "batch_size")
+  own <- model_placement(model)
+  placement <- c(
+    usable_device(device %||% own[[1L]]),
+    check_choice(dtype %||% own[[2L]], "dtype", float_dtypes)
+  )
+  frozen <- frozen_copy(model, placement, input_shape)
+  new_object(
+    "ag_inference",
+    list(
+      name = name,
+      model = frozen$model,
+      input_shape = input_shape,
+      batch_size = batch_size,
+      .only_for_tables = frozen$only_for_tables,
+      .anchor = .Call(C_fill, 1L, placement[[1L]], placement[[2L]], 0),
+      .intake = intake_of(frozen$model, placement),
+      .runner = new_runner(frozen$model),
+      .totals = c(samples = 0, batches = 0, seconds = 0)
+    )
+  )
+}
+
+# The state of run_served(): the shapes of batch that were `seen`, and those that have a plan.
+new_runner <- function(model) {
+  forward <- .subset2(model, "forward")
+  list2env(
+    list(forward = forward, compiled = ag_compile(forward), seen = list(), planned = list()),
+    parent = emptyenv()
+  )
+}
+
+# A shape is compiled at its second use, as recording costs more than it saves in one.
+run_served <- function(runner, batch) {
+  extents <- .Call(C_dim, batch, "x")
+  for (planned in runner$planned) {
+    if (identical(planned, extents)) {
+      return(runner$compiled(batch))
+    }
+  }
+  recurs <- any(vapply(runner$seen, identical, NA, extents))
+  if (!recurs || is.null(runner$compiled) || length(runner$planned) == max_plans) {
+    runner$seen <- utils::head(c(list(extents), runner$seen), 4L * max_plans)
+    return(runner$forward(batch))
+  }
+  tryCatch(
+    {
+      out <- runner$compiled(batch)
+      runner$planned <- c(runner$planned, list(extents))
+      out
+    },
+    vulkgrad_compile_error = function(unused) {
+      runner$compiled <- NULL
+      runner$planned <- list()
+      runner$forward(batch)
+    }
+  )
+}
+
+#' @rdname ag_inference
+#' @export
+predict.ag_inference <- function(object, x, ...) {
+  began <- .Call(C_seconds)
+  if (!is.null(state$tape)) {
+    return(ag_no_grad(predict.ag_inference(object, x)))
+  }
+  if (is.list(x)) {
+    out <- serve_list(object, check_samples(x))
+  } else {
+    if (is.null(dim(x)) && length(.subset2(object, "input_shape")) > 1L) {
+      check_sample_shape(object, length(x), "`x`")
+    }
+    # One sample of the known shape may come without a batch.
+    extents <- .Call(C_dim, x, "x")
+    if (length(extents) == length(.subset2(object, "input_shape"))) {
+      x <- in_shape(x, extents <- c(extents, 1L))
+    }
+    check_sample_shape(object, extents[-length(extents)], "Each sample of `x`")
+    out <- serve(object, x, extents[[length(extents)]])
+  }
+  add_to_totals(object, c(0, 0, .Call(C_seconds) - began))
+  out
+}
+
+add_to_totals <- function(engine, amounts) {
+  .Call(C_set_field, engine, ".totals", .subset2(engine, ".totals") + amounts)
+}
+
+check_sample_shape <- function(engine, extents, what) {
+  wanted <- .subset2(engine, "input_shape")
+  if (
+    !is.null(wanted) && (length(extents) != length(wanted) || any(extents != wanted, na.rm = TRUE))
+  ) {
+    abort(
+      "shape",
+      "%s is %s, but `input_shape` is %s.",
+      what,
+      format_dim(extents),
+      format_dim(wanted)
+    )
+  }
+  if (length(extents) > 2L && .subset2(engine, ".only_for_tables")) {
+    abort(
+      "shape",
+      "%s is %s, but this engine was folded for tables. Give ag_inference() an `input_shape`.",
+      what,
+      format_dim(extents)
+    )
+  }
+}
+
+serve <- function(engine, x, count) {
+  runner <- .subset2(engine, ".runner")
+  batches <- 0
+  forward <- function(batch) {
+    batches <<- batches + 1
+    run_served(runner, batch)
+  }
+  out <- with_placement(
+    .Call(C_placement, .subset2(engine, ".anchor")),
+    run_in_batches(forward, x, .subset2(engine, "batch_size"), .subset2(engine, ".intake"))
+  )
+  add_to_totals(engine, c(count, batches, 0))
+  out
+}
+
+serve_list <- function(engine, samples) {
+  samples <- lapply(samples, function(x) if (is_ag_tensor(x)) read_data(x) else x)
+  shapes <- lapply(seq_along(samples), function(i) sample_shape(engine, samples[[i]], i))
+  results <- vector("list", length(samples))
+  keys <- vapply(shapes, paste, "", collapse = " ")
+  for (group in split(seq_along(samples), factor(keys, unique(keys)))) {
+    for (some in split(group, (seq_along(group) - 1L) %/% .subset2(engine, "batch_size"))) {
+      results[some] <- serve_alike(engine, samples[some], shapes[[some[[1L]]]], some[[1L]])
+    }
+  }
+  structure(results, names = names(samples))
+}
+
+sample_shape <- function(engine, x, position) {
+  what <- sprintf("Sample %d", position)
+  if (!is.numeric(x) && !is.logical(x)) {
+    abort("type", "%s must be a numeric array, not %s.", what, describe(x))
+  }
+  extents <- dim(x) %||% length(x)
+  if (length(.subset2(engine, "input_shape")) == 1L && identical(extents[-1L], 1L)) {
+    extents <- extents[[1L]]
+  }
+  check_sample_shape(engine, extents, what)
+  extents
+}
+
+serve_alike <- function(engine, samples, shape, position) {
+  count <- length(samples)
+  out <- tryCatch(
+    serve(engine, array(unlist(samples, use.names = FALSE), c(shape, count)), count),
+    vulkgrad_shape_error = function(error) {
+      abort(
+        "shape",
+        "Sample %d is %s, which does not fit the model. In its batch: %s",
+        position,
+        format_dim(shape),
+        conditionMessage(error)
+      )
+    }
+  )
+  lapply(seq_len(count), function(i) one_sample(out, i, count))
+}
+
+one_sample <- function(out, i, count) {
+  if (is.list(out)) {
+    return(lapply(out, one_sample, i, count))
+  }
+  extents <- dim(out)
+  last <- length(extents)
+  if (extents[[last]] %% count != 0L) {
+    abort(
+      "shape",
+      "The model gave %s for %d samples, which cannot be shared among them.",
+      format_dim(extents),
+      count
+    )
+  }
+  size <- length(out) / count
+  values <- out[(i - 1) * size + seq_len(size)]
+  extents <- c(extents[-last], setdiff(extents[[last]] / count, 1))
+  if (length(extents) > 1L) array(values, extents) else values
+}
+
+#' @rdname ag_inference
+#' @export
+ag_inference_stats <- function(engine) {
+  if (!inherits(engine, "ag_inference")) {
+    refuse(engine, "engine", "a result of ag_inference()", FALSE)
+  }
+  totals <- as.list(engine$.totals)
+  structure(
+    list(
+      total_inferences = totals$samples,
+      total_batches = totals$batches,
+      avg_batch_size = totals$samples / max(totals$batches, 1),
+      total_time_us = 1e6 * totals$seconds,
+      avg_time_per_sample_us = 1e6 * totals$seconds / max(totals$samples, 1)
+    ),
+    class = "ag_inference_stats"
+  )
+}
+
+#' @export
+print.ag_inference_stats <- function(x, ...) {
+  values <- vapply(
+    x,
+    function(value) format(round(value, 1), big.mark = ",", scientific = FALSE),
+    ""
+  )
+  cat(paste(format(names(x)), format(values, justify = "right")), sep = "\n")
+  invisible(x)
+}
+
+#' @export
+format.ag_inference <- function(x, ...) {
+  sprintf(
+    "ag_inference%s, %s on the %s, batches of %d",
+    if (is.null(x$name)) "" else sprintf(" \"%s\"", x$name),
+    dtype_of(x$.anchor),
+    toupper(device_of(x$.anchor)),
+    x$batch_size
+  )
+}
+
+#' @export
+print.ag_inference <- function(x, ...) {
+  cat("<", format(x), ">\n", sep = "")
+  invisible(x)
+}
+
+#' @rdname ag_inference
+#' @export
+summary.ag_inference <- function(object, input_shape = object$input_shape, ...) {
+  rows <- summary.ag_layer(object$model, if (!anyNA(input_shape)) input_shape)
+  structure(rows, title = format(object))
+}

@@ -1,0 +1,139 @@
+#' Summarize a model
+#'
+#' Lists a model's layers and parameters, with the shape of what each layer gives for one sample.
+#'
+#' @param object A layer.
+#' @param input_shape The extents of one sample. `NULL` works them out if the model starts with a
+#'   dense layer or a norm, and otherwise leaves out the shapes.
+#' @param ... Not used.
+#' @return A data frame with the columns `name`, `layer`, `output` and `parameters`. It prints with
+#'   the totals.
+#' @examples
+#' model <- ag_sequential(ag_conv(1, 8, 3), ag_pool(), ag_flatten(), ag_linear(8 * 13 * 13, 10))
+#' summary(model, input_shape = c(28, 28, 1))
+#' @export
+summary.ag_layer <- function(object, input_shape = NULL, ...) {
+  members <- listed_members(layer_members(object))
+  if (!any(vapply(members, is_layer, NA))) {
+    members <- list(self = object)
+  }
+  shape <- if (is.null(input_shape)) {
+    table_shape(object)
+  } else {
+    check_extents(input_shape, "input_shape")
+  }
+  rows <- data.frame(
+    name = names(members),
+    layer = vapply(members, member_summary, ""),
+    output = output_shapes(object, members, shape),
+    parameters = vapply(
+      members,
+      function(x) {
+        if (is_layer(x)) {
+          count_parameters(x)
+        } else if (is_ag_tensor(x)) {
+          length(x)
+        } else {
+          0
+        }
+      },
+      0
+    ),
+    row.names = NULL
+  )
+  tensors <- parameter_list(state_tensors(object))
+  bytes <- sum(vapply(c(tensors, unlist(lapply(tensors, .subset2, "master"))), tensor_bytes, 0))
+  structure(
+    rows,
+    class = c("ag_summary", "data.frame"),
+    title = sprintf(
+      "%s, %s on the %s",
+      format(object),
+      model_placement(object)[[2L]],
+      toupper(model_placement(object)[[1L]])
+    ),
+    input_shape = shape,
+    total = count_parameters(object),
+    bytes = bytes
+  )
+}
+
+#' @export
+print.ag_summary <- function(x, ...) {
+  with_commas <- function(n) format(n, big.mark = ",", scientific = FALSE)
+  shape <- attr(x, "input_shape")
+  cat(attr(x, "title"), if (!is.null(shape)) paste(", input", format_dim(shape)), "\n", sep = "")
+  shown <- as.data.frame(unclass(x))
+  shown$parameters <- with_commas(shown$parameters)
+  print(shown, right = FALSE, row.names = FALSE, na.print = "")
+  cat(with_commas(attr(x, "total")), "parameters,", with_commas(attr(x, "bytes")), "bytes\n")
+  invisible(x)
+}
+
+
+# Layers, functions and parameters, with lists of them opened up.
+listed_members <- function(members) {
+  found <- list()
+  labels <- names_or_positions(members)
+  for (i in seq_along(members)) {
+    member <- members[[i]]
+    if (is_layer(member) || is.function(member) || is_ag_tensor(member)) {
+      found[[labels[[i]]]] <- member
+    } else if (is.list(member)) {
+      inner <- listed_members(member)
+      found[sprintf("%s_%s", labels[[i]], names(inner))] <- inner
+    }
+  }
+  found
+}
+
+# The layers that run one after another, with nested chains opened up.
+chain_of <- function(model) {
+  if (!inherits(model, "ag_sequential")) {
+    return(list(model))
+  }
+  c(list(), do.call(c, lapply(unname(.subset2(model, "layers")), chain_of)))
+}
+
+table_shape <- function(model) {
+  first <- c(chain_of(model), list(NULL))[[1L]]
+  if (inherits(first, "ag_linear")) {
+    dim_of(first$W)[[2L]]
+  } else if (
+    inherits(first, "ag_layer_norm") ||
+      (inherits(first, "ag_batch_norm") && !any(vapply(chain_of(model), inherits, NA, "ag_conv")))
+  ) {
+    first$num_features
+  }
+}
+
+# Runs one sample through the model while each member reports what it gives.
+output_shapes <- function(model, members, shape) {
+  shapes <- rep(NA_character_, length(members))
+  if (is.null(shape)) {
+    return(shapes)
+  }
+  traced <- which(vapply(members, function(x) is.environment(x) && is_layer(x), NA))
+  originals <- lapply(members[traced], .subset2, "forward")
+  on.exit(
+    for (i in seq_along(traced)) {
+      assign("forward", originals[[i]], members[[traced[[i]]]])
+    }
+  )
+  reporting <- function(i, forward) {
+    force(i)
+    force(forward)
+    function(...) {
+      out <- forward(...)
+      shapes[[i]] <<- if (is_ag_tensor(out)) format_dim(utils::head(dim_of(out), -1L)) else "a list"
+      out
+    }
+  }
+
+  for (i in traced) {
+    assign("forward", reporting(i, .subset2(members[[i]], "forward")), members[[i]])
+  }
+  first_id <- max(0, unlist(lapply(layers_within(model), .subset2, "base")))
+  preserving_seed(predict.ag_layer(model, array(first_id, c(shape, 1L))))
+  shapes
+}

@@ -1,0 +1,115 @@
+#' Predict with a model
+#'
+#' Runs a model in evaluation mode, with no tape, a batch at a time. Afterwards the model has the
+#' mode that it had. For many calls, [ag_inference()] is quicker.
+#'
+#' @param object A layer.
+#' @param x An array or a tensor, with the samples along the last dimension. A plain vector is one
+#'   sample, and so is a matrix that is given to a model for sequences of features.
+#' @param batch_size How many samples to run at once.
+#' @param ... Not used.
+#' @return An array, or a list of arrays if the model gives a list.
+#' @examples
+#' model <- ag_sequential(ag_linear(3, 8, "relu"), ag_dropout(0.5), ag_linear(8, 1))
+#' predict(model, matrix(rnorm(15), 3))
+#' @export
+predict.ag_layer <- function(object, x, batch_size = 256, ...) {
+  batch_size <- check_whole(batch_size, "batch_size")
+  placement <- model_placement(object)
+  intake <- intake_of(object, placement)
+  with_placement(
+    placement,
+    with_mode(object, FALSE, {
+      ag_no_grad(run_in_batches(.subset2(object, "forward"), x, batch_size, intake))
+    })
+  )
+}
+
+# How a model takes its input: as tensors placed like `like`, which have a batch from `least_rank`
+# dimensions on.
+intake_of <- function(model, placement) {
+  layers <- layers_within(model)
+  has <- function(classes) any(vapply(layers, inherits, NA, classes))
+  takes_ids <- has("ag_embedding")
+  # Halves would round ids.
+  dtype <- if (takes_ids && placement[[2L]] %in% half_dtypes) "f32" else placement[[2L]]
+  takes_sequences <- !takes_ids && has(c("ag_lstm", "ag_gru", "ag_multihead_attention"))
+  list(like = .Call(C_fill, 1L, placement[[1L]], dtype, 0), least_rank = 2L + takes_sequences)
+}
+
+check_samples <- function(x) {
+  if (is.data.frame(x)) {
+    abort("type", "`x` is a data frame, but samples must be columns. Pass `t(x)`, or use ag_mlp().")
+  }
+  x
+}
+
+batch_of <- function(x, first, count, like) {
+  if (is.environment(x) || is.factor(x)) {
+    whole <- if (is.factor(x)) ag_tensor(x, device_of(like)) else x
+    return(with_levels_of(.Call(C_slice, whole, length(dim_of(whole)), first, count), whole))
+  }
+  .Call(C_upload_samples, x, first, count, like)
+}
+
+# Results wait on the device until they are this many elements, so that there are few reads.
+max_waiting_elements <- 2^22
+
+run_in_batches <- function(forward, x, batch_size, intake) {
+  extents <- .Call(C_dim, if (is.list(x)) check_samples(x) else x, "x")
+  count <- extents[[length(extents)]]
+  if (count <= batch_size || length(extents) < intake$least_rank) {
+    return(read_output(run_batch(forward, x, 1L, count, intake$like)))
+  }
+  done <- waiting <- list()
+  elements <- 0
+  for (first in seq.int(1L, count, batch_size)) {
+    out <- run_batch(forward, x, first, min(batch_size, count - first + 1L), intake$like)
+    waiting[[length(waiting) + 1L]] <- out
+    elements <- elements + sum(lengths(unlist(list(out))))
+    if (elements > max_waiting_elements || count - first < batch_size) {
+      done[[length(done) + 1L]] <- read_output(join_outputs(waiting))
+      waiting <- list()
+      elements <- 0
+    }
+  }
+  join_outputs(done)
+}
+
+run_batch <- function(forward, x, first, count, like) {
+  batch <- batch_of(x, first, count, like)
+  out <- forward(batch)
+  if (is.environment(out) && !identical(out, batch)) {
+    .Call(C_release, batch)
+  }
+  out
+}
+
+read_output <- function(out) {
+  if (is.environment(out)) {
+    .Call(C_read, out)
+  } else if (is.list(out)) {
+    lapply(out, read_output)
+  } else {
+    out
+  }
+}
+
+# Joins batches of tensors, of arrays, or of lists of those, along their last dimension.
+join_outputs <- function(outputs) {
+  first <- outputs[[1L]]
+  if (length(outputs) == 1L) {
+    return(first)
+  }
+  if (is.list(first)) {
+    parts <- lapply(seq_along(first), function(i) join_outputs(lapply(outputs, `[[`, i)))
+    return(structure(parts, names = names(first)))
+  }
+  extents <- dim_of(first, "the model's output")
+  rank <- length(extents)
+  if (is.environment(first)) {
+    return(.Call(C_concatenate, outputs, rank))
+  }
+  extents[[rank]] <- sum(vapply(outputs, function(out) dim_of(out)[[rank]], 0L))
+  `dim<-`(unlist(outputs), extents)
+}
