@@ -87,7 +87,7 @@ ag_inference <- function(
   )
 }
 
-# The state of run_served(): the shapes of batch that were `seen`, and those that have a plan.
+# The shapes of batch that were `seen`, those that have a plan, and any `usual` one among those.
 new_runner <- function(model) {
   forward <- .subset2(model, "forward")
   list2env(
@@ -116,7 +116,7 @@ run_served <- function(runner, batch) {
       out
     },
     vulkgrad_compile_error = function(unused) {
-      runner$compiled <- NULL
+      runner$compiled <- runner$usual <- NULL
       runner$planned <- list()
       runner$forward(batch)
     }
@@ -127,24 +127,42 @@ run_served <- function(runner, batch) {
 #' @export
 predict.ag_inference <- function(object, x, ...) {
   began <- .Call(C_seconds)
+  runner <- .subset2(object, ".runner")
   if (!is.null(state$tape)) {
     return(ag_no_grad(predict.ag_inference(object, x)))
   }
-  if (is.list(x)) {
-    out <- serve_list(object, check_samples(x))
-  } else {
-    if (is.null(dim(x)) && length(.subset2(object, "input_shape")) > 1L) {
-      check_sample_shape(object, length(x), "`x`")
-    }
-    # One sample of the known shape may come without a batch.
-    extents <- .Call(C_dim, x, "x")
-    if (length(extents) == length(.subset2(object, "input_shape"))) {
-      x <- in_shape(x, extents <- c(extents, 1L))
-    }
-    check_sample_shape(object, extents[-length(extents)], "Each sample of `x`")
-    out <- serve(object, x, extents[[length(extents)]])
+  if (is.double(x) && identical(.Call(C_dim, x, "x"), runner$usual)) {
+    # The last call's shape needs no checks or cutting up, which would be most of a small call.
+    count <- runner$usual[[length(runner$usual)]]
+    batch <- .Call(C_upload_samples, x, 1L, count, .subset2(object, ".intake")$like)
+    out <- read_output(with_placement(
+      .Call(C_placement, .subset2(object, ".anchor")),
+      runner$compiled(batch)
+    ))
+    .Call(C_release, batch)
+    add_to_totals(object, c(count, 1, .Call(C_seconds) - began))
+    return(out)
   }
+  out <- if (is.list(x)) serve_list(object, check_samples(x)) else serve_array(object, x)
   add_to_totals(object, c(0, 0, .Call(C_seconds) - began))
+  out
+}
+
+serve_array <- function(engine, x) {
+  given <- extents <- .Call(C_dim, x, "x")
+  # One sample of the known shape may come without a batch.
+  if (length(extents) == length(.subset2(engine, "input_shape")) && !is.null(dim(x))) {
+    extents <- c(extents, 1L)
+    x <- in_shape(x, extents)
+  }
+  check_sample_shape(engine, extents[-length(extents)], "Each sample of `x`")
+  out <- serve(engine, x, extents[[length(extents)]])
+  runner <- .subset2(engine, ".runner")
+  runner$usual <- if (
+    identical(given, extents) && any(vapply(runner$planned, identical, NA, given))
+  ) {
+    given
+  }
   out
 }
 

@@ -166,7 +166,7 @@ serving_jobs <- function(workload) {
   set.seed(1)
   net <- nets[[workload]](on_gpu())
   shape <- utils::head(dim(net$x), -1)
-  engine <- vulkgrad::ag_inference(net$model, shape, batch_size = if (on_gpu()) 1024 else 64)
+  engine <- vulkgrad::ag_inference(net$model, shape, batch_size = 1024)
   exact <- vulkgrad::ag_inference(net$model, shape, dtype = "f64", device = "cpu")
   lapply(c("batch-1" = 1, "batch-4096" = 4096), function(count) {
     x <- array(rnorm(prod(shape) * count), c(shape, count))

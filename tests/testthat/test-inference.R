@@ -78,6 +78,10 @@ test_devices("an engine folds what it can, and gives the model's outputs", {
   for (turn in 1:3) {
     expect_close(predict(engine, x), expected)
   }
+  for (i in 1:4) {
+    expect_close(predict(engine, x[, , , i + 0:1]), expected[, i + 0:1])
+  }
+  expect_identical(ag_inference_stats(engine)$total_inferences, 29)
   expect_close(predict(engine, x[, , , 2]), expected[, 2])
   expect_true(model$training)
   expect_output(print(summary(engine)), "\"net\".*input 6 x 6 x 2.*3 x 3 x 4.*bytes")

@@ -79,6 +79,16 @@ KERNEL void read_plane(real *to, const vg_plane *plane, int64_t rows, int64_t co
   }
 }
 
+// Every array that comes from R goes this way.
+FUNCTION void narrow(float *to, const real *from, int64_t count) {
+  int64_t i = 0;
+  for (; i + LANES <= count; i += LANES) {
+    singles some = __builtin_convertvector(load(from + i), singles);
+    memcpy(to + i, &some, sizeof some);
+  }
+  for (; i < count; i++) to[i] = (float)from[i];
+}
+
 KERNEL void write_plane(const vg_plane *plane, const real *from, int64_t rows, int64_t columns) {
   for (int64_t j = 0; j < columns; j++, from += rows) {
     char *column = vg_plane_at(*plane, 0, j).data;
@@ -88,6 +98,8 @@ KERNEL void write_plane(const vg_plane *plane, const real *from, int64_t rows, i
       }
     } else if (vg_is_half(plane->dtype)) {
       write_halves((uint16_t *)column, plane->row_stride, from, rows, plane->dtype);
+    } else if (plane->dtype == VG_F32 && plane->row_stride == 1) {
+      narrow((float *)column, from, rows);
     } else if (plane->dtype == VG_F32) {
       FOR_EACH_ROW(float, *cell = (float)from[i])
     } else if (plane->dtype == VG_F64) {
