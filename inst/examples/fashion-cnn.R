@@ -22,33 +22,17 @@ model <- ag_sequential(
   ag_linear(7 * 7 * 64, 128, "relu"),
   ag_linear(128, 10)
 )
-optimizer <- optimizer_adam(model$parameters(), lr = 1e-3)
-loader <- ag_dataloader(train$x, train$y, batch_size = 128)
-test_loader <- ag_dataloader(test$x, batch_size = 250, shuffle = FALSE)
-
-train_step <- ag_compile(function(x, y) {
-  loss <- with_grad_tape(ag_softmax_cross_entropy_loss(model$forward(x), y))
-  optimizer$step(backward(loss))
-  optimizer$zero_grad()
-  loss
-})
-classify <- ag_compile(function(x) ag_argmax(model$forward(x), base = 0))
-
-began <- Sys.time()
-for (epoch in 1:5) {
-  loader$reset()
-  while (loader$has_next()) {
-    batch <- loader$next_batch()
-    train_step(batch$x, batch$y)
-  }
-  predicted <- unlist(lapply(test_loader$epoch(), function(batch) classify(batch$x)$data))
-  cat(sprintf(
-    "Epoch %d: test accuracy %.2f%%, %.1f s\n",
-    epoch,
-    100 * mean(predicted == test$y),
-    difftime(Sys.time(), began, units = "secs")
-  ))
-}
+seconds <- system.time(ag_fit(
+  model,
+  train$x,
+  train$y,
+  ag_softmax_cross_entropy_loss,
+  epochs = 5,
+  batch_size = 128,
+  callbacks = function(row) cat(sprintf("Epoch %d: loss %.4f\n", row$epoch, row$loss))
+))[["elapsed"]]
+predicted <- max.col(t(predict(model, test$x)), "first") - 1
+cat(sprintf("Test accuracy %.2f%% after %.1f s.\n", 100 * mean(predicted == test$y), seconds))
 
 pdf("fashion-cnn.pdf", 8, 5)
 par(mfrow = c(4, 8), mar = c(0.3, 0.3, 1.6, 0.3))
