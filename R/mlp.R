@@ -11,8 +11,9 @@
 #'   levels count as the average, with a warning if training did not see them.
 #' * Rows with no outcome are dropped, with a message.
 #'
-#' The optimizer is AdamW. With 50 rows or more, a part of them is held out and the fit stops when
-#' it no longer improves there; pass `validation = NULL` to train on all.
+#' The optimizer is AdamW. From 1,000 rows on, a part of them is held out, and the fit stops when it
+#' has not improved there for 20 epochs, or after 200. Fewer rows are all trained on, for 100 epochs
+#' at a falling rate, since a small held-out part misleads.
 #'
 #' @section In tidymodels:
 #' This is the engine `"vulkgrad"` of `parsnip::mlp()`, for both modes, once both packages are
@@ -29,7 +30,7 @@
 #' @param y A vector, a factor, or a matrix or data frame with a column for each outcome.
 #' @param activation The name of the hidden layers' activation, as in [ag_linear()].
 #' @param dropout The rate of dropout after each hidden layer.
-#' @param penalty AdamW's weight decay.
+#' @param penalty AdamW's weight decay. `NULL` is 300 over the number of rows, and at most 1.
 #' @param learn_rate AdamW's rate.
 #' @param object A result of `ag_mlp()`.
 #' @param type `"numeric"` for regression; `"class"` (the default) or `"prob"` for classification.
@@ -53,7 +54,7 @@ ag_mlp <- function(
   y,
   activation = "relu",
   dropout = 0,
-  penalty = 0.1,
+  penalty = NULL,
   learn_rate = 3e-3
 ) {
   require_package("hardhat", "ag_mlp()")
@@ -96,7 +97,7 @@ ag_mlp <- function(
   optimizer <- optimizer_adamw(
     model,
     check_nonnegative(learn_rate, "learn_rate"),
-    weight_decay = check_nonnegative(penalty, "penalty")
+    weight_decay = check_nonnegative(penalty %||% min(1, 300 / ncol(inputs)), "penalty")
   )
   history <- call_with(ag_fit, c(list(model, inputs, targets$y, optimizer = optimizer), settings))
   hardhat::new_model(
@@ -244,15 +245,21 @@ mlp_settings <- function(rows, given) {
       toString(allowed)
     )
   }
-  settings <- list(
-    epochs = 200,
-    batch_size = min(256, max(32, 2^round(log2(rows / 100)))),
-    validation = if (rows >= 50) min(0.15, 2000 / rows)
-  )
-  settings[names(given)] <- given
-  if (!"patience" %in% names(given) && isTRUE(settings$validation > 0)) {
-    settings$patience <- 20
+  validation <- if ("validation" %in% names(given)) {
+    given$validation
+  } else if (rows >= 1000) {
+    min(0.15, 2000 / rows)
   }
+  settings <- if (isTRUE(validation > 0)) {
+    list(validation = validation, epochs = 200, patience = 20)
+  } else {
+    epochs <- check_whole(given$epochs %||% 100, "epochs", min = 0)
+    list(epochs = epochs, scheduler = function(optimizer) {
+      lr_scheduler_cosine(optimizer, max(epochs, 1))
+    })
+  }
+  settings$batch_size <- min(256, max(32, 2^round(log2(rows / 100))))
+  settings[names(given)] <- given
   settings
 }
 

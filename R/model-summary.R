@@ -63,9 +63,14 @@ print.ag_summary <- function(x, ...) {
   with_commas <- function(n) format(n, big.mark = ",", scientific = FALSE)
   shape <- attr(x, "input_shape")
   cat(attr(x, "title"), if (!is.null(shape)) paste(", input", format_dim(shape)), "\n", sep = "")
-  shown <- as.data.frame(unclass(x))
-  shown$parameters <- with_commas(shown$parameters)
-  print(shown, right = FALSE, row.names = FALSE, na.print = "")
+  # Without the arguments' names, a row fits on a line.
+  columns <- list(
+    format(c("name", x$name)),
+    format(c("layer", gsub("[a-z_]+ = ", "", x$layer))),
+    format(c("output", replace(x$output, is.na(x$output), ""))),
+    format(c("parameters", with_commas(x$parameters)), justify = "right")
+  )
+  cat(do.call(paste, c(columns, sep = "  ")), sep = "\n")
   cat(with_commas(attr(x, "total")), "parameters,", with_commas(attr(x, "bytes")), "bytes\n")
   invisible(x)
 }

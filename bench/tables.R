@@ -1,5 +1,6 @@
 # Compares ag_mlp(), with its defaults and on the CPU, with nnet on three data sets of MASS and
 # survival. Errors are from five-fold cross-validation: the RMSE, or the share of wrong classes.
+# The defaults were chosen on eight small tables, among them the first two here.
 # usage: Rscript bench/tables.R
 library(vulkgrad)
 

@@ -14,7 +14,7 @@ ag_mlp(
   y,
   activation = "relu",
   dropout = 0,
-  penalty = 0.1,
+  penalty = NULL,
   learn_rate = 0.003
 )
 
@@ -39,7 +39,7 @@ Interactions need not be written. In place of \code{formula} and \code{data}, \c
 
 \item{dropout}{The rate of dropout after each hidden layer.}
 
-\item{penalty}{AdamW's weight decay.}
+\item{penalty}{AdamW's weight decay. \code{NULL} is 300 over the number of rows, and at most 1.}
 
 \item{learn_rate}{AdamW's rate.}
 
@@ -67,8 +67,9 @@ levels count as the average, with a warning if training did not see them.
 \item Rows with no outcome are dropped, with a message.
 }
 
-The optimizer is AdamW. With 50 rows or more, a part of them is held out and the fit stops when
-it no longer improves there; pass \code{validation = NULL} to train on all.
+The optimizer is AdamW. From 1,000 rows on, a part of them is held out, and the fit stops when it
+has not improved there for 20 epochs, or after 200. Fewer rows are all trained on, for 100 epochs
+at a falling rate, since a small held-out part misleads.
 }
 \section{In tidymodels}{
 

@@ -83,6 +83,12 @@ test_that("outcomes may be several, text or logical, and predictors a matrix or 
   expect_gt(min(diag(stats::cor(predict(several, mtcars), mtcars[c("mpg", "hp")]))), 0.95)
 })
 
+test_that("a large table stops early on held-out rows", {
+  fit <- withr::with_seed(1, ag_mlp(mag ~ ., quakes, hidden = 16))
+  expect_identical(attr(fit$history, "restored_epoch"), nrow(fit$history) - 20L)
+  expect_gt(stats::cor(predict(fit, quakes)$.pred, quakes$mag), 0.85)
+})
+
 test_that("unseen levels warn, and what is missing or of another type is named", {
   withr::local_seed(1)
   fit <- ag_mlp(Sepal.Length ~ ., iris, epochs = 2)
