@@ -5,6 +5,8 @@ SOURCES := DESCRIPTION NAMESPACE LICENSE configure cleanup src/Makevars.in \
 INSTALLED := $(LIBRARY)/vulkgrad/DESCRIPTION
 RSCRIPT := R_LIBS="$(LIBRARY)$${R_LIBS:+:$$R_LIBS}" Rscript
 
+CURRENT_TESTS := ^(half|op-image|parallel|tidymodels)$$
+
 .PHONY: demo test test-current bench lint check docs clean
 
 demo: $(INSTALLED)
@@ -15,8 +17,10 @@ test: $(INSTALLED)
 	tools/install-missing test
 	$(RSCRIPT) tools/run-tests.R $(FILTER)
 
-test-current:
-	tools/test-current $(FILTER)
+# The check installs the package with the current SDK, and these tests use that copy.
+test-current: check
+	tools/with-current env R_LIBS="$(CURDIR)/out/check/vulkgrad.Rcheck" \
+	  VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 Rscript tools/run-tests.R '$(or $(FILTER),$(CURRENT_TESTS))'
 
 # PYTHON names an interpreter that has PyTorch; DEVICE is cpu or gpu.
 bench: $(INSTALLED)
@@ -31,8 +35,8 @@ lint: $(INSTALLED)
 	R_LIBS="$(LIBRARY)" tools/lint
 
 check:
-	tools/install-missing build test check
-	tools/check
+	tools/install-missing check
+	tools/with-current tools/check
 
 docs:
 	tools/install-missing build docs

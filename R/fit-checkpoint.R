@@ -10,9 +10,9 @@ training_tensors <- function(fit) {
 }
 
 # `keep` makes what is kept of a list of tensors.
-training_state <- function(fit, keep) {
+training_state <- function(fit, keep, tensors = training_tensors(fit)) {
   list(
-    tensors = keep(training_tensors(fit)),
+    tensors = keep(tensors),
     optimizer = mget(intersect(c("lr", "t"), names(fit$optimizer)), fit$optimizer),
     scheduler = if (!is.null(fit$scheduler)) mget(c("calls", "lr_max"), fit$scheduler)
   )
@@ -65,7 +65,7 @@ resume <- function(fit) {
     if (!identical(terms[[name]], saved$terms[[name]])) {
       abort(
         "file",
-        "Checkpoint mismatch: \"%s\" is of a fit that differs in its %s. Remove it or name another.",
+        "Checkpoint mismatch: \"%s\" is of a fit that differs in its %s. Name another file.",
         fit$checkpoint,
         name
       )

@@ -83,7 +83,7 @@ measure <- function(fit, samples, metrics) {
   totals <- lapply(metrics, function(unused) new_total())
   kept <- list()
   batch_size <- min(max(fit$batch_size, least_evaluation_batch), 4 * fit$batch_size)
-  for_each_batch(samples, samples$positions, batch_size, function(positions, count) {
+  for_each_batch(position_ids(samples), batch_size, function(positions, count) {
     batch <- pick_samples(samples$data, positions, state$device)
     out <- fit$model$forward(batch$x)
     for (i in which(by_batch)) {

@@ -49,12 +49,36 @@ check_alike <- function(train, validation) {
 
 is_resident <- function(samples) all(vapply(samples$data, device_of, "") == state$device)
 
-# Calls `visit(positions, count)` for each batch of these positions, which it gets beside the data.
-for_each_batch <- function(samples, positions, batch_size, visit) {
-  count <- length(positions)
-  positions <- checked_ids(positions, samples$data$x, 1L, sample_count(samples$data$x), NULL)
+# The positions as ids, beside the data.
+position_ids <- function(samples, positions = samples$positions) {
+  checked_ids(positions, samples$data$x, 1L, sample_count(samples$data$x), NULL)
+}
+
+shuffled_positions <- function(fit) {
+  ahead <- fit$shuffled_ahead
+  fit$shuffled_ahead <- NULL
+  if (!is.null(ahead) && identical(random_state(), ahead$seed_before)) {
+    restore_random_state(ahead$seed_after)
+    return(ahead$ids)
+  }
+  positions <- fit$train$positions
+  position_ids(fit$train, positions[sample.int(length(positions))])
+}
+
+# Draws the next epoch's order while the GPU is still busy. It is used only if nothing else draws
+# first, so every random number is as it would have been.
+shuffle_ahead <- function(fit) {
+  seed <- random_state()
+  on.exit(restore_random_state(seed))
+  ids <- shuffled_positions(fit)
+  fit$shuffled_ahead <- list(ids = ids, seed_before = seed, seed_after = random_state())
+}
+
+# Calls `visit(ids, size)` for each batch of these ids.
+for_each_batch <- function(ids, batch_size, visit) {
+  count <- length(ids)
   for (first in seq.int(1L, count, batch_size)) {
     size <- min(batch_size, count - first + 1L)
-    visit(.Call(C_slice, positions, 1L, first, size), size)
+    visit(.Call(C_slice, ids, 1L, first, size), size)
   }
 }

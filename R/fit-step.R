@@ -1,7 +1,10 @@
 # The compiled step of a fit, and an epoch of them.
 
-# A list of `run(positions)`, which trains on one batch, and the `total` that it adds the batch's
-# summed loss to.
+# Recording a step takes about as long as this many eager ones.
+eager_steps_per_recording <- 20L
+
+# A list of `run(positions)`, which trains on one batch, `run_short` for an epoch's short last one,
+# and the `total` that they add the batch's summed loss to.
 new_step <- function(fit, prepare = ag_compile) {
   model <- fit$model
   loss <- fit$loss
@@ -24,13 +27,16 @@ new_step <- function(fit, prepare = ag_compile) {
     }
     add_to_total(total, value, sample_count(batch$x))
   }
-  run <- if (is_resident(fit$train)) {
-    prepare(function(positions) learn(pick_samples(data, positions, device)))
-  } else {
+  runner <- function(prepare) {
+    if (is_resident(fit$train)) {
+      return(prepare(function(positions) learn(pick_samples(data, positions, device))))
+    }
     streamed <- prepare(learn)
     function(positions) streamed(pick_samples(data, positions, device))
   }
-  list(run = run, total = total)
+  run <- runner(prepare)
+  run_short <- if (fit$epochs < eager_steps_per_recording) runner(identity) else run
+  list(run = run, run_short = run_short, total = total)
 }
 
 checked_loss <- function(value) {
@@ -70,24 +76,24 @@ train_epoch <- function(fit, bar, before) {
 
 train_batches <- function(fit, bar) {
   run <- fit$step$run
+  run_short <- fit$step$run_short
   total <- fit$step$total
   .Call(C_assign, total, new_total())
-  positions <- fit$train$positions
+  count <- length(fit$train$positions)
+  full <- min(fit$batch_size, count)
   seen <- 0
   verbose <- fit$verbose
-  for_each_batch(
-    fit$train,
-    positions[sample.int(length(positions))],
-    fit$batch_size,
-    function(batch, count) {
-      run(batch)
-      if (verbose) {
-        seen <<- seen + count
-        bar$update(seen / length(positions), as.double(total) / seen)
-      }
+  for_each_batch(shuffled_positions(fit), full, function(batch, size) {
+    if (size == full) run(batch) else run_short(batch)
+    if (verbose) {
+      seen <<- seen + size
+      bar$update(seen / count, as.double(total) / seen)
     }
-  )
-  as.double(total) / length(positions)
+  })
+  if (state$device == "gpu" && length(fit$progress$rows) + 1L < fit$epochs) {
+    shuffle_ahead(fit)
+  }
+  as.double(total) / count
 }
 
 # `update(share, loss)` evaluates `loss`, and so waits for the device, only a few times a second.

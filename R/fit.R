@@ -173,9 +173,10 @@ is_out_of_patience <- function(fit) isTRUE(fit$progress$waited >= fit$patience)
 
 # Returns how the fit ended.
 run_epochs <- function(fit, bar) {
+  tensors <- training_tensors(fit)
   while (length(fit$progress$rows) < fit$epochs && !is_out_of_patience(fit)) {
     epoch <- length(fit$progress$rows) + 1L
-    before <- training_state(fit, copies_of)
+    before <- training_state(fit, copies_of, tensors)
     loss <- train_epoch(fit, bar, before)
     if (!is.finite(loss)) {
       stop_diverged(fit, before, loss, epoch)
@@ -192,6 +193,10 @@ run_epochs <- function(fit, bar) {
     wishes <- lapply(fit$callbacks, function(callback) callback(history_frame(fit, list(row))))
     if (any(vapply(wishes, isFALSE, NA))) {
       return("callback")
+    }
+    # A callback may have replaced a parameter.
+    if (length(wishes) > 0L) {
+      tensors <- training_tensors(fit)
     }
   }
   if (is_out_of_patience(fit)) "patience" else "finished"
@@ -222,7 +227,7 @@ stop_diverged <- function(fit, before, loss, epoch) {
     "The data holds NA, NaN or Inf: remove or impute those values."
   } else {
     sprintf(
-      "Lower the learning rate (it is %g), scale the data to a spread of about 1, or set `max_norm`.",
+      "Lower the learning rate (it is %g), standardise the data, or set `max_norm`.",
       fit$optimizer$lr
     )
   }

@@ -64,17 +64,24 @@ simplified <- function(layers, input_is_table) {
 
 # One layer that does the work of both, or NULL.
 joined_pair <- function(first, second, is_table) {
-  if (is_affine(first) && is_kind(second, "ag_activation")) {
-    is_plain <- length(second$arguments) == 0L && !grepl("softmax", second$name, fixed = TRUE)
-    return(if (is_plain) affine_like(first, first$W$data, bias_of(first), second$name))
+  if (is_kind(first, "ag_batch_norm")) {
+    return(
+      if (is_kind(second, "ag_linear") && is_table) with_norm_before(norm_as_line(first), second)
+    )
   }
-  if (
-    is_affine(first) && is_kind(second, "ag_batch_norm") && (is_table || is_kind(first, "ag_conv"))
-  ) {
-    return(with_norm_after(first, norm_as_line(second)))
+  if (!is_affine(first)) {
+    return(NULL)
   }
-  if (is_kind(first, "ag_batch_norm") && is_kind(second, "ag_linear") && is_table) {
-    with_norm_before(norm_as_line(first), second)
+  if (is_kind(second, "ag_activation")) {
+    with_activation(first, second)
+  } else if (is_kind(second, "ag_batch_norm") && (is_table || is_kind(first, "ag_conv"))) {
+    with_norm_after(first, norm_as_line(second))
+  }
+}
+
+with_activation <- function(layer, activation) {
+  if (length(activation$arguments) == 0L && !grepl("softmax", activation$name, fixed = TRUE)) {
+    affine_like(layer, layer$W$data, bias_of(layer), activation$name)
   }
 }
 

@@ -68,7 +68,7 @@ write_parts <- function(parts, path) {
 
 write_rds <- function(x, path) write_atomically(list(serialize(x, NULL)), path)
 
-# `versions` has the newest version of each format that may be opened, and `what` completes "is not".
+# `versions` has the newest version of each format that is taken, and `what` completes "is not".
 read_container <- function(path, versions, what) {
   file <- existing_file(path)
   x <- tryCatch(suppressWarnings(readRDS(file)), error = function(unused) NULL)

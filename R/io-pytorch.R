@@ -7,8 +7,8 @@
 #'
 #' A safetensors file does not keep the order of its modules. So a layer takes the module with its
 #' own name in [ag_module()] (nested names joined by dots) if there is one. Otherwise it takes the
-#' next module of its kind, in the order of their names with numbers as numbers: `"2"` before `"10"`,
-#' `"fc1"` before `"fc2"`. Where that is not the model's order, give `modules`.
+#' next module of its kind, in the order of their names with numbers as numbers: `"fc2"` before
+#' `"fc10"`. Where that is not the model's order, give `modules`.
 #'
 #' Afterwards the model takes what PyTorch's takes with the dimensions reversed, as [aperm()] does.
 #'
@@ -98,8 +98,9 @@ weighted_layers <- function(model) {
   if (any(others)) {
     abort(
       "type",
-      "The parameter `%s` is in no layer that ag_load_pytorch() knows. Use ag_read_safetensors() and ag_load_state().",
-      names(parameters)[others][[1L]]
+      "The parameter `%s` is in no layer that ag_load_pytorch() knows. %s",
+      names(parameters)[others][[1L]],
+      "Use ag_read_safetensors() and ag_load_state()."
     )
   }
   layers

@@ -25,39 +25,29 @@ ag_feedforward <- function(sizes, weights, biases = NULL, activations = NULL) {
   } else {
     as.list(activations)
   }
-  given <- list(
-    weights = weights,
-    biases = biases %||% vector("list", depth),
-    activations = activations
-  )
-  for (name in names(given)) {
-    if (!is.list(given[[name]])) {
-      refuse(given[[name]], name, "a list", FALSE)
-    }
-    if (length(given[[name]]) > depth || (length(given[[name]]) < depth && name != "activations")) {
-      abort(
-        "shape",
-        "`sizes` describes %d layers, but `%s` has %d elements.",
-        depth,
-        name,
-        length(given[[name]])
-      )
-    }
-  }
+  biases <- biases %||% vector("list", depth)
+  check_layer_count(weights, "weights", depth, depth)
+  check_layer_count(biases, "biases", depth, depth)
+  check_layer_count(activations, "activations", 0L, depth)
   layers <- lapply(seq_len(depth), function(i) {
     after <- if (i <= length(activations)) activations[[i]]
     layer <- preserving_seed(ag_linear(sizes[[i]], sizes[[i + 1L]], if (is.character(after)) after))
     layer$W$data <- of_extents(weights[[i]], sizes[i + 1:0], sprintf("weights[[%d]]", i))
-    if (!is.null(given$biases[[i]])) {
-      layer$b$data <- of_extents(
-        given$biases[[i]],
-        c(sizes[[i + 1L]], 1),
-        sprintf("biases[[%d]]", i)
-      )
+    if (!is.null(biases[[i]])) {
+      layer$b$data <- of_extents(biases[[i]], c(sizes[[i + 1L]], 1), sprintf("biases[[%d]]", i))
     }
     c(list(layer), if (!is.null(after) && !is.character(after)) list(after))
   })
   ag_sequential(do.call(c, layers))
+}
+
+check_layer_count <- function(x, name, least, depth) {
+  if (!is.list(x)) {
+    refuse(x, name, "a list", FALSE)
+  }
+  if (length(x) < least || length(x) > depth) {
+    abort("shape", "`sizes` describes %d layers, but `%s` has %d elements.", depth, name, length(x))
+  }
 }
 
 of_extents <- function(x, extents, name) {

@@ -107,7 +107,7 @@ with_training_types <- function(columns, encoders) {
   columns
 }
 
-# The net's targets, and how to turn its outputs back: `levels`, or the outcomes' `names` and scales.
+# The net's targets, and how to turn its outputs back: `levels`, or `names` and their scales.
 encode_outcomes <- function(outcomes) {
   if (is.factor(outcomes[[1L]])) {
     return(list(y = outcomes[[1L]], decoder = list(levels = levels(outcomes[[1L]]))))

@@ -6,7 +6,8 @@
 #'
 #' The data needs no preparing; all of this is learnt from the training rows:
 #' * Numbers, logicals, dates and times are standardised. A value that is missing or infinite counts
-#'   as the mean, and is flagged to the net if training had such values. Constant columns are ignored.
+#'   as the mean, and is flagged to the net if training had such values. Constant columns are
+#'   ignored.
 #' * Factors and text get an input for each level, `NA` included, up to the 256 commonest. Other
 #'   levels count as the average, with a warning if training did not see them.
 #' * Rows with no outcome are dropped, with a message.
@@ -144,7 +145,7 @@ require_columns <- function(table, wanted, name) {
   }
 }
 
-# Each gives the `predictors` and `outcomes`, the `columns` that new data must have, and any `terms`.
+# Each gives the `predictors` and `outcomes`, the `columns` that new data needs, and any `terms`.
 columns_as_given <- function(x, y) {
   predictors <- as_table(x, "x")
   if (is.null(y) || NROW(y) != nrow(predictors)) {

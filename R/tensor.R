@@ -16,8 +16,8 @@
 #' @param data A numeric or logical array, a vector (which becomes one column), a factor or a
 #'   tensor. `NA` becomes `NaN`, and is an error in an `"i32"` tensor.
 #' @param device `"cpu"` or `"gpu"`.
-#' @param dtype `"f32"`, `"f16"`, `"bf16"`, `"f64"` or `"i32"`; see [ag_dtype()]. A factor is `"i32"`
-#'   unless told otherwise, holds its codes, and keeps its [levels()].
+#' @param dtype `"f32"`, `"f16"`, `"bf16"`, `"f64"` or `"i32"`; see [ag_dtype()]. A factor is
+#'   `"i32"` unless told otherwise, holds its codes, and keeps its [levels()].
 #' @param x Any object; for `ag_free()`, a tensor.
 #' @return `ag_tensor()` and `ag_param()` return a tensor. `ag_free()` releases a tensor's memory
 #'   now, after which using it is an error, and returns `NULL` invisibly.

@@ -1,5 +1,5 @@
-# Reads Fashion-MNIST (Zalando Research) for the other examples. The default folder is where Debian's
-# dataset-fashion-mnist puts it.
+# Reads Fashion-MNIST (Zalando Research) for the other examples. The default folder is where
+# Debian's dataset-fashion-mnist puts it.
 
 # An IDX file has a rank, its extents, then bytes. Gives one column for each sample.
 read_idx <- function(path) {

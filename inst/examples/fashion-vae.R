@@ -1,4 +1,4 @@
-# Trains a variational autoencoder on Fashion-MNIST, and draws its plane of codes in fashion-vae.pdf.
+# Trains a variational autoencoder on Fashion-MNIST, and draws its codes in fashion-vae.pdf.
 # usage: Rscript fashion-vae.R [FOLDER]
 library(vulkgrad)
 source(system.file("examples", "fashion-data.R", package = "vulkgrad"))

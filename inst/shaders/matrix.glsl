@@ -38,7 +38,9 @@ uint share(uint i) { return gl_LocalInvocationID.x % GROUP_SIZE + i * GROUP_SIZE
 
 // The (x, k) in a tile at which an octet starts.
 uvec2 load_place(uint octet, bool along_k, uint extent) {
-  if (along_k) return uvec2(octet / (TILE_K / 8), octet % (TILE_K / 8) * 8);
+  // Neighbouring threads take lines four apart, whose stores fall in different banks.
+  uint line = octet / (TILE_K / 8);
+  if (along_k) return uvec2(line / 8 * 8 + line % 2 * 4 + line % 8 / 2, octet % (TILE_K / 8) * 8);
   return uvec2(octet % (extent / 8) * 8, octet / (extent / 8));
 }
 

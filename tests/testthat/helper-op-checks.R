@@ -38,8 +38,8 @@ check_op_case <- function(case, label) {
   }
 }
 
-# For sizes at which differences take too long. The reference is the same op in f64 on the CPU, which
-# smaller cases hold to base R.
+# For sizes at which differences take too long. The reference is the same op in f64 on the CPU,
+# which smaller cases hold to base R.
 check_large_case <- function(case, label) {
   inputs <- held_inputs(case)
   found <- function(device, dtype) {
@@ -61,6 +61,27 @@ check_large_case <- function(case, label) {
       tolerance,
       max(abs(expected[[i]])) / 2,
       paste(label, i)
+    )
+  }
+}
+
+# Each dtype has a file that calls this, so that they run side by side.
+test_op_table <- function(placements) {
+  cases <- op_cases()
+  for (family in names(cases)) {
+    test_devices(
+      sprintf("%s ops match base R in value and gradient", family),
+      placements = placements,
+      {
+        numbers <- seq_along(cases[[family]])
+        # A software device is slow to compile, so there the two halves take the cases in turn.
+        if (device == "gpu" && !has_real_gpu && dtype %in% half_dtypes) {
+          numbers <- numbers[numbers %% 2 == (dtype == "f16")]
+        }
+        for (i in numbers) {
+          check_op_case(cases[[family]][[i]], paste(family, i))
+        }
+      }
     )
   }
 }

@@ -278,3 +278,12 @@ test_that("a fit refuses bad arguments before it changes anything", {
   expect_refusal(fit(checkpoint = file.path(tempfile(), "x")), "file", "folder")
   expect_identical(ag_state(model), before)
 })
+
+test_devices("a callback that draws random numbers moves the next epoch's order", {
+  data <- line_data(12)
+  drawn <- NULL
+  draw <- function(row) drawn <<- c(drawn, stats::runif(1))
+  model <- small_net()
+  withr::with_seed(4, ag_fit(model, data$x, data$y, ag_mse_loss, epochs = 3, callbacks = draw))
+  expect_identical(drawn, withr::with_seed(4, replicate(3, c(sample.int(12), stats::runif(1))[13])))
+})

@@ -6,7 +6,7 @@ with_statistics <- function(model, x) {
   model
 }
 
-test_devices("predict() gives the evaluation mode's output in any batches, and restores each mode", {
+test_devices("predict() evaluates in any batches, and restores each mode", {
   model <- small_net(ag_dropout(0.5), ag_batch_norm(5))
   x <- normal(3, 11)
   expected <- ag_eval(model)$forward(x)$data

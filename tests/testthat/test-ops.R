@@ -1,35 +1,6 @@
 cases <- op_cases()
 
-for (family in names(cases)) {
-  test_devices(
-    sprintf("%s ops match base R in value and gradient", family),
-    placements = every_placement,
-    {
-      numbers <- seq_along(cases[[family]])
-      # A software device is slow to compile, so there the two halves take the cases in turn.
-      if (device == "gpu" && !has_real_gpu && dtype %in% half_dtypes) {
-        numbers <- numbers[numbers %% 2 == (dtype == "f16")]
-      }
-      for (i in numbers) {
-        check_op_case(cases[[family]][[i]], paste(family, i))
-      }
-    }
-  )
-}
-
-test_that("every instruction set gives the right results", {
-  withr::defer(.Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA")))
-  withr::local_seed(1)
-  for (isa in c("portable", "avx2")) {
-    .Call(C_choose_kernels, isa)
-    for (dtype in c("f32", "f64", "f16")) {
-      local_defaults("cpu", dtype)
-      for (case in do.call(c, cases)) {
-        check_op_case(case, paste(isa, dtype))
-      }
-    }
-  }
-})
+test_op_table(full_placements)
 
 test_that("every exported op has a case", {
   not_ops <- c(

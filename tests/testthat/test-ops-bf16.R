@@ -1,0 +1,1 @@
+test_op_table(c(cpu = "bf16", gpu = "bf16"))

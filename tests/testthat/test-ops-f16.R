@@ -1,0 +1,1 @@
+test_op_table(c(cpu = "f16", gpu = "f16"))
