@@ -28,6 +28,7 @@ bench: $(INSTALLED)
 	$(RSCRIPT) bench/run.R $(DEVICE)
 	$(RSCRIPT) bench/fit.R $(DEVICE)
 	$(RSCRIPT) bench/memory.R $(DEVICE)
+	$(RSCRIPT) bench/stochastic.R $(DEVICE)
 	$(RSCRIPT) bench/tables.R
 
 lint: $(INSTALLED)

@@ -84,7 +84,11 @@ train_batches <- function(fit, bar) {
   seen <- 0
   verbose <- fit$verbose
   for_each_batch(shuffled_positions(fit), full, function(batch, size) {
-    if (size == full) run(batch) else run_short(batch)
+    if (size == full) {
+      run(batch)
+    } else {
+      run_short(batch)
+    }
     if (verbose) {
       seen <<- seen + size
       bar$update(seen / count, as.double(total) / seen)

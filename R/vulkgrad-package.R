@@ -9,12 +9,13 @@
 #' * Losses: [ag_mse_loss()], [ag_softmax_cross_entropy_loss()].
 #' * Layers: [ag_linear()], [ag_sequential()], [ag_module()], [ag_dropout()], [ag_batch_norm()],
 #'   [ag_layer_norm()], [ag_embedding()], [ag_activation()], [ag_conv()], [ag_lstm()],
-#'   [ag_multihead_attention()], [ag_train()].
+#'   [ag_multihead_attention()], [ag_sc_dense()], [ag_train()].
 #' * Training: [optimizer_adam()], [lr_scheduler_step()], [clip_grad_norm()], [ag_dataloader()].
 #' * Fitting: [ag_fit()], [ag_mlp()], [dp_train()], [summary.ag_layer()].
 #' * Serving: [predict.ag_layer()], [ag_inference()], [ag_feedforward()].
 #' * Files: [ag_save_model()], [ag_state()], [ag_read_safetensors()], [ag_load_pytorch()].
-#' * Speed: [ag_compile()].
+#' * Speed: [ag_compile()], [ag_profile()].
+#' * Your own ops and likelihoods: [ag_function()], [ag_kernel()], [ag_objective()].
 #'
 #' @section Conventions:
 #' **Layout** is R's: column-major, with samples along the last dimension. A tensor has 2 to 6

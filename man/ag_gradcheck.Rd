@@ -35,6 +35,10 @@ Computes the gradients as training would, on the inputs' device and in their dty
 them with central differences, which it takes in f64 on the CPU. Every evaluation sees the same
 random numbers. The inputs, their \verb{$grad} and any running statistics are left as they were.
 }
+\details{
+A kernel of \code{\link[=ag_launch]{ag_launch()}} cannot compute in f64. If \code{fn} launches one, the differences take
+larger steps in place of \code{eps}, and \code{1e-3} of the largest gradient is allowed on top of \code{atol}.
+}
 \examples{
 w <- ag_param(matrix(rnorm(6), 2))
 ag_gradcheck(function(inputs) sum(tanh(inputs$w)^2), list(w = w))

@@ -25,8 +25,8 @@ the first such tensor and nothing is changed.
 \details{
 A safetensors file does not keep the order of its modules. So a layer takes the module with its
 own name in \code{\link[=ag_module]{ag_module()}} (nested names joined by dots) if there is one. Otherwise it takes the
-next module of its kind, in the order of their names with numbers as numbers: \code{"2"} before \code{"10"},
-\code{"fc1"} before \code{"fc2"}. Where that is not the model's order, give \code{modules}.
+next module of its kind, in the order of their names with numbers as numbers: \code{"fc2"} before
+\code{"fc10"}. Where that is not the model's order, give \code{modules}.
 
 Afterwards the model takes what PyTorch's takes with the dimensions reversed, as \code{\link[=aperm]{aperm()}} does.
 }

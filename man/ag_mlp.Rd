@@ -61,7 +61,8 @@ the default device.
 The data needs no preparing; all of this is learnt from the training rows:
 \itemize{
 \item Numbers, logicals, dates and times are standardised. A value that is missing or infinite counts
-as the mean, and is flagged to the net if training had such values. Constant columns are ignored.
+as the mean, and is flagged to the net if training had such values. Constant columns are
+ignored.
 \item Factors and text get an input for each level, \code{NA} included, up to the 256 commonest. Other
 levels count as the average, with a warning if training did not see them.
 \item Rows with no outcome are dropped, with a message.

@@ -21,8 +21,8 @@ tensor. \code{NA} becomes \code{NaN}, and is an error in an \code{"i32"} tensor.
 
 \item{device}{\code{"cpu"} or \code{"gpu"}.}
 
-\item{dtype}{\code{"f32"}, \code{"f16"}, \code{"bf16"}, \code{"f64"} or \code{"i32"}; see \code{\link[=ag_dtype]{ag_dtype()}}. A factor is \code{"i32"}
-unless told otherwise, holds its codes, and keeps its \code{\link[=levels]{levels()}}.}
+\item{dtype}{\code{"f32"}, \code{"f16"}, \code{"bf16"}, \code{"f64"} or \code{"i32"}; see \code{\link[=ag_dtype]{ag_dtype()}}. A factor is
+\code{"i32"} unless told otherwise, holds its codes, and keeps its \code{\link[=levels]{levels()}}.}
 
 \item{x}{Any object; for \code{ag_free()}, a tensor.}
 }

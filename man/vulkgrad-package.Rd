@@ -19,12 +19,13 @@ Trains small neural networks on any graphics processor that has a 'Vulkan' drive
 \item Losses: \code{\link[=ag_mse_loss]{ag_mse_loss()}}, \code{\link[=ag_softmax_cross_entropy_loss]{ag_softmax_cross_entropy_loss()}}.
 \item Layers: \code{\link[=ag_linear]{ag_linear()}}, \code{\link[=ag_sequential]{ag_sequential()}}, \code{\link[=ag_module]{ag_module()}}, \code{\link[=ag_dropout]{ag_dropout()}}, \code{\link[=ag_batch_norm]{ag_batch_norm()}},
 \code{\link[=ag_layer_norm]{ag_layer_norm()}}, \code{\link[=ag_embedding]{ag_embedding()}}, \code{\link[=ag_activation]{ag_activation()}}, \code{\link[=ag_conv]{ag_conv()}}, \code{\link[=ag_lstm]{ag_lstm()}},
-\code{\link[=ag_multihead_attention]{ag_multihead_attention()}}, \code{\link[=ag_train]{ag_train()}}.
+\code{\link[=ag_multihead_attention]{ag_multihead_attention()}}, \code{\link[=ag_sc_dense]{ag_sc_dense()}}, \code{\link[=ag_train]{ag_train()}}.
 \item Training: \code{\link[=optimizer_adam]{optimizer_adam()}}, \code{\link[=lr_scheduler_step]{lr_scheduler_step()}}, \code{\link[=clip_grad_norm]{clip_grad_norm()}}, \code{\link[=ag_dataloader]{ag_dataloader()}}.
 \item Fitting: \code{\link[=ag_fit]{ag_fit()}}, \code{\link[=ag_mlp]{ag_mlp()}}, \code{\link[=dp_train]{dp_train()}}, \code{\link[=summary.ag_layer]{summary.ag_layer()}}.
 \item Serving: \code{\link[=predict.ag_layer]{predict.ag_layer()}}, \code{\link[=ag_inference]{ag_inference()}}, \code{\link[=ag_feedforward]{ag_feedforward()}}.
 \item Files: \code{\link[=ag_save_model]{ag_save_model()}}, \code{\link[=ag_state]{ag_state()}}, \code{\link[=ag_read_safetensors]{ag_read_safetensors()}}, \code{\link[=ag_load_pytorch]{ag_load_pytorch()}}.
-\item Speed: \code{\link[=ag_compile]{ag_compile()}}.
+\item Speed: \code{\link[=ag_compile]{ag_compile()}}, \code{\link[=ag_profile]{ag_profile()}}.
+\item Your own ops and likelihoods: \code{\link[=ag_function]{ag_function()}}, \code{\link[=ag_kernel]{ag_kernel()}}, \code{\link[=ag_objective]{ag_objective()}}.
 }
 }
 

@@ -66,6 +66,13 @@ saved$image_output <- networks$image$forward(array(sin(1:18), c(3, 3, 1, 2)))$da
 saved$sequence_output <- networks$sequence$forward(matrix(sin(1:12), 4))$data
 saved$halves <- list(ag_param(pi, dtype = "f16"), ag_tensor(pi, dtype = "bf16"))
 saved$half_optimizer <- optimizer_sgd(saved$halves[1], lr = 2^-12)
+
+source("tests/testthat/helper-kernels.R")
+saved$kernel <- ag_kernel(axpy_source)
+saved$op <- ag_function(abs, eval(quote(function(grad, output, x) 3 * grad), baseenv()))
+saved$objective <- ag_objective(eval(quote(function(p) sum(p^3)), baseenv()), c(a = 1, b = 2))
+saved$stochastic <- ag_sc_dense(3, 2, length = 50)
+saved$stochastic_output <- saved$stochastic$forward(c(0.2, 0.5, 0.9), seed = 1)$data
 saveRDS(saved, fixture("format"))
 
 model <- ag_load_model("tests/testthat/fixtures/ggmlr-model.rds", function() {

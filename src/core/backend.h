@@ -37,6 +37,12 @@ typedef struct {
   char *(*stage)(const vg_tensor *to, int64_t first, int64_t *count);
   void (*run)(const vg_node *node);
   void (*synchronize)(void);
+  // Runs the node alone, and adds its time to `*seconds`. The GPU does so only when it settles its
+  // times; those that are not `wanted` it forgets without a wait.
+  void (*run_timed)(const vg_node *node, double *seconds);
+  void (*settle_times)(bool wanted);
+  // On the GPU alone. Fails unless it can run the kernel in this many groups along each axis.
+  const vg_kernel *(*load_kernel)(const vg_kernel_source *source, const uint32_t *groups);
 
   // The GPU alone keeps recordings: the kernels among these nodes, which are in order of stage,
   // with their addresses built in. After a failure, `*recording` is null or must be discarded.

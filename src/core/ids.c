@@ -35,6 +35,7 @@ static bool within(double value, const vg_id_rule *rule) {
 }
 
 void vg_check_id(double value, const vg_id_rule *rule) {
+  if (rule->role == VG_PROBABILITIES && value >= 0 && value <= 1) return;
   if (within(value, rule) && (is_whole(value) || rule->role == VG_TRUNCATED)) return;
   if (value == rule->ignored) return;
   char shown[32] = "NA";
@@ -43,6 +44,10 @@ void vg_check_id(double value, const vg_id_rule *rule) {
   double first = (double)rule->base, last = (double)(rule->base + rule->count - 1);
   if (rule->role == VG_TRUNCATED) {
     vg_fail(VG_VALUE_ERROR, "`%s` holds %s, which an i32 tensor cannot.", rule->name, shown);
+  }
+  if (rule->role == VG_PROBABILITIES) {
+    vg_fail(VG_VALUE_ERROR, "`%s` holds %s, but must hold probabilities, from 0 to 1.", rule->name,
+            shown);
   }
   if (rule->role == VG_POSITIONS) {
     vg_fail(VG_INDEX_ERROR, "The index holds %s, but positions are whole numbers from 1 to %.0f.",
@@ -59,7 +64,7 @@ void vg_check_id(double value, const vg_id_rule *rule) {
 bool vg_ids_surely_valid(const vg_tensor *ids, const vg_id_rule *rule) {
   if (vg_count(ids) == 0) return true;
   const vg_id_range *range = &ids->storage->ids;
-  if (vg_device_of(ids) == VG_CPU || !range->known) return false;
+  if (vg_device_of(ids) == VG_CPU || !range->known || rule->role == VG_PROBABILITIES) return false;
   double lowest = range->lowest == rule->ignored ? range->next_lowest : range->lowest;
   double highest = range->highest == rule->ignored ? range->next_highest : range->highest;
   return lowest > highest || (within(lowest, rule) && within(highest, rule));

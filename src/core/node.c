@@ -2,6 +2,7 @@
 
 #include "core/backend.h"
 #include "core/ids.h"
+#include "core/profile.h"
 
 const vg_backend *const vg_backends[VG_DEVICE_COUNT] = {&vg_cpu_backend, &vg_vulkan_backend};
 
@@ -33,7 +34,11 @@ void vg_execute(const vg_node *node) {
   } else {
     // A backend's scratch memory would otherwise pile up over a whole plan.
     int mark = vg_scope_mark();
-    vg_backends[vg_device_of(&node->operand[0])]->run(node);
+    if (vg_profiling) {
+      vg_profile_run(node);
+    } else {
+      vg_backends[vg_device_of(&node->operand[0])]->run(node);
+    }
     vg_scope_release_to(mark);
   }
 }

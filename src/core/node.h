@@ -2,6 +2,7 @@
 #ifndef VG_NODE_H
 #define VG_NODE_H
 
+#include "core/kernel.h"
 #include "core/program.h"
 #include "core/tensor.h"
 
@@ -30,8 +31,8 @@ typedef enum {
   // out <- key. Uniform on (0, 1), from Philox4x32-10 keyed by two i32 and counted by element.
   VG_RANDOM,
   // For each parameter, (value, moments, copy) <- (value, moments, gradient); the copy, of the
-  // value
-  // in halves, is there if `update.copies`. Last come the settings, a number that stops the step
+  // value in halves, is there if `update.copies`. Last come the settings, a number that stops the
+  // step
   // unless it is finite if `update.guarded`, and a factor on every gradient if `update.scaled`. An
   // output may share its input's storage.
   VG_UPDATE,
@@ -45,8 +46,7 @@ typedef enum {
   // The gradient of weight <- x, that of y.
   VG_CONVOLVE_TO_WEIGHT,
   // y <- each window's sum of x over `pool_divisor`. Or y, winners <- each window's largest, and
-  // its
-  // place in the plane.
+  // its place in the plane.
   VG_POOL,
   // The gradient of that: x <- y, or x <- y, winners.
   VG_SPREAD,
@@ -55,11 +55,18 @@ typedef enum {
   // The gradient of x <- x, gamma, that of y, means, scales.
   VG_LAYER_NORM_SLOPE,
   // y, log_totals <- q, k, v, then the mask and the dropout's seed if there are such. A log total
-  // is
-  // that of a query's exponentials, or Inf if it sees no key.
+  // is that of a query's exponentials, or Inf if it sees no key.
   VG_ATTEND,
   // The gradients of q, k and v <- q, k, v, that of y, y, log_totals, then the mask and the seed.
   VG_ATTENTION_SLOPES,
+  // words <- f32 probabilities, key. A column has word 0 of each row's stream, then word 1 of each,
+  // and so on, then zeros up to a multiple of VG_STREAM_PADDING.
+  VG_DRAW_STREAMS,
+  // out <- two such tensors. The bits that a column of each share, over `streams.length`.
+  VG_COUNT_MATCHES,
+  // A user's kernel. The inputs are its buffers, and the outputs those of them that it changes in
+  // place. Each starts where its storage does.
+  VG_LAUNCH,
   // The core runs the remaining primitives itself.
   // out <- x, across devices.
   VG_TRANSFER,
@@ -75,6 +82,7 @@ typedef enum {
 #define VG_MAX_GEMM_EXTRAS 2
 #define VG_MAX_GEMM_CONSTANTS 4
 #define VG_MAX_HEAD_WIDTH 256
+#define VG_STREAM_PADDING 128
 
 typedef enum { VG_SUM, VG_MAXIMUM, VG_MINIMUM, VG_ARGMAX } vg_reduction;
 
@@ -92,11 +100,12 @@ typedef enum {
   VG_SETTING_COUNT
 } vg_update_setting;
 
-// The ids base, ..., base + count - 1 are valid, and so is `ignored`.
+// The ids base, ..., base + count - 1 are valid, and so is `ignored`. Probabilities are any
+// numbers from 0 to 1.
 typedef struct {
   int64_t base, count;
   double ignored; // NaN if none
-  enum { VG_IDS, VG_POSITIONS, VG_TRUNCATED } role;
+  enum { VG_IDS, VG_POSITIONS, VG_TRUNCATED, VG_PROBABILITIES } role;
   char name[16]; // of the user's argument
 } vg_id_rule;
 
@@ -112,10 +121,16 @@ typedef struct {
 } vg_attention;
 
 typedef struct {
+  int length;             // in bits
+  uint32_t first_element; // the place of the first probability in its whole tensor
+  bool for_weights;
+} vg_streams;
+
+typedef struct {
   vg_primitive primitive;
   int output_count, operand_count;
   vg_tensor *operand;
-  bool partial; // a map that fills only part of its output's storage
+  bool partial; // it fills only part of its output's storage
   int stage;    // in a plan
   vg_axis_split split;
   vg_window window;
@@ -129,6 +144,8 @@ typedef struct {
     bool take_log;
     double max_norm, pool_divisor, eps;
     vg_attention attention;
+    vg_streams streams;
+    vg_launch launch;
     struct {
       int source;
       bool checked;

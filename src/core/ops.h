@@ -71,4 +71,21 @@ vg_tensor vg_scatter_add(const vg_tensor *values, int axis, const vg_tensor *ids
                          int64_t length);
 vg_tensor vg_last_position(const vg_tensor *ids, int64_t length);
 
+// op_stochastic.c. Probabilities come as a matrix, and a key is two i32.
+void vg_check_probabilities(const vg_tensor *x, const char *name);
+vg_tensor vg_clamped_to_probabilities(const vg_tensor *x);
+// The words in a column of streams.
+int64_t vg_stream_words(int64_t rows, int64_t length);
+vg_tensor vg_draw_streams(const vg_tensor *chances, const vg_tensor *key, vg_streams streams);
+// An estimate of t(weights) %*% x, in the widened dtype of `x`.
+vg_tensor vg_stream_product(const vg_tensor *weight_streams, const vg_tensor *x,
+                            const vg_tensor *key, int length);
+
+// op_launch.c. The same view, of a copy if it does not start where its storage does.
+vg_tensor vg_rebased(const vg_tensor *x);
+// `x`, or a copy, as a buffer of a user's kernel. If that writes it, no other value changes.
+vg_tensor vg_bindable(const vg_tensor *x, bool written);
+void vg_launch_kernel(const vg_launch *launch, const vg_tensor *buffers, const bool *written,
+                      int count);
+
 #endif

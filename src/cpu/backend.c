@@ -73,6 +73,8 @@ static void run(const vg_node *node) {
       [VG_LAYER_NORM_SLOPE] = vg_cpu_layer_norm,
       [VG_ATTEND] = vg_cpu_attention,
       [VG_ATTENTION_SLOPES] = vg_cpu_attention,
+      [VG_DRAW_STREAMS] = vg_cpu_draw_streams,
+      [VG_COUNT_MATCHES] = vg_cpu_count_matches,
   };
   double start = vg_seconds();
   if (node->primitive == VG_MAP || node->primitive == VG_GATHER || node->primitive == VG_UPDATE) {
@@ -84,10 +86,16 @@ static void run(const vg_node *node) {
   stats.kernel_launches++;
 }
 
+static void run_timed(const vg_node *node, double *seconds) {
+  double before = stats.kernel_seconds;
+  run(node);
+  *seconds += stats.kernel_seconds - before;
+}
+
 static vg_perf_stats *perf_stats(void) { return &stats; }
 
 static void describe(const vg_reporter *report) {
-  report->text("name", "CPU");
+  report->text("name", vg_processor_name());
   report->text("backend", "cpu");
   report->limit("threads", vg_thread_count());
   vg_describe_kernels(report);
@@ -104,6 +112,7 @@ const vg_backend vg_cpu_backend = {
     .download = download,
     .run = run,
     .synchronize = do_nothing,
+    .run_timed = run_timed,
     .perf_stats = perf_stats,
     .describe = describe,
 };

@@ -25,6 +25,8 @@ void vg_cpu_convolution(const vg_node *node);
 void vg_cpu_pool(const vg_node *node);
 void vg_cpu_layer_norm(const vg_node *node);
 void vg_cpu_attention(const vg_node *node);
+void vg_cpu_draw_streams(const vg_node *node);
+void vg_cpu_count_matches(const vg_node *node);
 // For a primitive whose kernels take no halves.
 void vg_cpu_widened(void (*primitive)(const vg_node *), const vg_node *node);
 
@@ -34,6 +36,8 @@ void *vg_packing_room(int part);
 
 // Chooses the widest instruction set that the processor has, up to `widest` if that names one.
 void vg_choose_kernels(const char *widest);
+// "CPU", and the model if the processor tells it.
+const char *vg_processor_name(void);
 void vg_describe_kernels(const vg_reporter *report);
 
 #endif

@@ -1,6 +1,11 @@
 // Chooses among the compiled instruction sets at run time.
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include "cpu/cpu.h"
 
@@ -39,6 +44,21 @@ void vg_choose_kernels(const char *widest) {
 
 const vg_kernels *vg_kernels_for(vg_dtype dtype) {
   return dtype == VG_F64 ? sets[chosen].f64 : sets[chosen].f32;
+}
+
+const char *vg_processor_name(void) {
+#ifdef __x86_64__
+  static char name[64];
+  unsigned words[13] = {0}, *at = words;
+  for (unsigned leaf = 0x80000002; leaf <= 0x80000004; leaf++, at += 4)
+    __get_cpuid(leaf, at, at + 1, at + 2, at + 3);
+  const char *model = (const char *)words + strspn((const char *)words, " ");
+  int length = (int)strlen(model);
+  while (length > 0 && model[length - 1] == ' ') length--;
+  snprintf(name, sizeof name, "CPU (%.*s)", length, model);
+  if (length > 0) return name;
+#endif
+  return "CPU";
 }
 
 void vg_describe_kernels(const vg_reporter *report) {

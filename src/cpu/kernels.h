@@ -78,6 +78,12 @@ typedef struct {
   // `runs` runs of `length` elements, `stride` apart.
   void (*update)(const vg_node *node, int parameter, int64_t first, int64_t length, int64_t runs,
                  int64_t stride);
+  // Only the f32 kernels have these. Streams are drawn for `stream_lanes` rows at a time.
+  int stream_lanes;
+  void (*draw_streams)(const vg_node *node, int64_t begin, int64_t end);
+  // Adds to each count the bits that a column of `a` and one of `b` share.
+  void (*count_matches)(uint32_t *counts, const uint32_t *a, const uint32_t *b, int64_t rows,
+                        int64_t columns, int64_t words);
 } vg_kernels;
 
 #if defined(__x86_64__) && !defined(_WIN32)

@@ -48,6 +48,7 @@ typedef struct {
   int node_capacity, slot_capacity, assignment_capacity, arena_capacity;
   int recorded_kernels;
   bool on_gpu_alone; // so the device can keep it as a recording
+  bool has_launches; // of users' kernels, so bound tensors must start where their storage does
   void *recording;
   bool recording_is_stale;
 } vg_plan;

@@ -70,6 +70,7 @@ void vg_plan_add_node(vg_plan *plan, vg_node *node) {
   for (int i = 0; i < node->operand_count; i++)
     copy.operand[i] = within_slot(plan, &node->operand[i]);
   plan->nodes[plan->node_count++] = copy;
+  plan->has_launches |= node->primitive == VG_LAUNCH;
 }
 
 vg_tensor vg_plan_keep(vg_plan *plan, const vg_tensor *x) {

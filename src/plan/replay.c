@@ -1,6 +1,7 @@
 // Runs a plan: as the device's own recording where it can, else node by node.
 #include "core/backend.h"
 #include "core/ids.h"
+#include "core/profile.h"
 #include "plan/plan.h"
 
 static bool is_made_by_plan(const vg_slot *slot) {
@@ -88,7 +89,7 @@ static void run_recording(vg_plan *plan, vg_host_step host, void *context) {
 
 void vg_plan_run(vg_plan *plan, vg_host_step host, void *context) {
   prepare_slots(plan);
-  if (plan->on_gpu_alone && checks_will_pass(plan)) {
+  if (plan->on_gpu_alone && !vg_profiling && checks_will_pass(plan)) {
     run_recording(plan, host, context);
   } else {
     for (const vg_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {

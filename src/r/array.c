@@ -50,10 +50,11 @@ static void write_integers(int32_t *to, SEXP x, int64_t count, const char *name)
   }
 }
 
-// The backend does the converting, with its vector code and threads.
+// The backend does the converting, with its vector code and threads. It is no kernel to the
+// profiler.
 static void copy_on_host(const vg_tensor *to, const vg_tensor *from) {
   vg_tensor operand[2] = {*to, *from};
-  vg_execute(&(vg_node){.primitive = VG_MAP, 1, 2, operand});
+  if (vg_count(to) > 0) vg_backends[VG_CPU]->run(&(vg_node){.primitive = VG_MAP, 1, 2, operand});
 }
 
 static vg_tensor doubles_of(vg_storage *borrowed, SEXP x, int64_t first, const vg_shape *shape) {

@@ -126,6 +126,13 @@ static vg_node prepare_group(const step *s, r_placement group, int count) {
   return node;
 }
 
+static void clamp_probabilities(SEXP parameter) {
+  vg_tensor value = r_value(parameter);
+  value = vg_clamped_to_probabilities(&value);
+  r_assign(parameter, &value);
+  if (r_master_of(parameter) != parameter) clamp_probabilities(r_master_of(parameter));
+}
+
 // A null gradient skips its parameter, and a `guard` that is not finite skips them all. Each device
 // and dtype has one node, and all are checked before any runs.
 SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP moments, SEXP guard) {
@@ -153,6 +160,8 @@ SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP moments, SEXP g
       if (!takes_part(&s, p, groups[g])) continue;
       for (int i = 0; i < s.width + nodes[g].update.copies; i++)
         r_assign(changed(&s, p, i), next++);
+      if (r_field(member(&s, p, 0), r_symbols.holds_probabilities) != R_NilValue)
+        clamp_probabilities(member(&s, p, 0));
     }
   }
   vg_scope_release();

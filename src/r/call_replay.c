@@ -22,6 +22,7 @@ static bool holds_as_recorded(const r_capture *c) {
   if (cell->requires_grad != c->required_grad || (cell->value.storage != NULL) != c->had_value)
     return false;
   if (!c->had_value) return true;
+  if (c->streams_were_missing || (c->streams && c->streams != cell->streams)) return false;
   vg_tensor value = cell->value;
   value.offset = c->before.offset;
   return vg_device_of(&value) == c->device && value.shape.rank == c->before.shape.rank &&
@@ -54,6 +55,7 @@ static void bind_captures(const replay *r) {
       r_hold(cell, &value);
     }
     if (c->argument) value = vg_dense(&value);
+    if (plan->has_launches && vg_device_of(&value) == VG_GPU) value = vg_rebased(&value);
     // The tensor may get a new value while another result still needs this one.
     if (c->written && !overwritten) vg_scope_hold(value.storage);
     vg_plan_bind(plan, c->before.slot, &value);

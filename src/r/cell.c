@@ -58,6 +58,8 @@ void r_hold(r_cell *cell, const vg_tensor *value) {
   cell->value = value ? *value : (vg_tensor){0};
   vg_storage_retain(cell->value.storage);
   vg_storage_release(previous);
+  vg_storage_release(cell->streams);
+  cell->streams = NULL;
 }
 
 static void finalize(SEXP pointer) {

@@ -15,6 +15,9 @@ typedef struct {
   int last_position; // where a parameter last joined a tape
   SEXP key;          // the symbol that spells its id, once that was needed
   bool spare;
+  // The value as bit streams, once a stochastic layer has drawn them.
+  vg_storage *streams;
+  int stream_seed, stream_length;
   // These hold only during the recording of that number; both count from 1.
   int recording;
   int capture; // if it came from outside

@@ -29,6 +29,8 @@
   /* call_shape.c */ \
   X(reshape, 2) X(permute, 2) X(slice, 4) X(pad, 4) X(concatenate, 2) X(checked_ids, 5) \
   X(reshape_operand, 2) X(expand, 2) X(gather, 4) X(scatter_add, 5) X(last_position, 2) \
+  /* call_kernel.c, call_stochastic.c, call_profile.c */ \
+  X(launch, 4) X(stream_product, 5) X(start_profile, 0) X(stop_profile, 0) X(profile_rows, 0) \
   /* call_optimizer.c */ \
   X(step_settings, 2) X(update, 5) X(norm, 2) \
   /* recorder.c, guards.c, call_replay.c */ \

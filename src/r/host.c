@@ -62,9 +62,13 @@ static void poll_interrupt(void) {
 
 void r_install_hooks(void) {
   vg_host = (vg_host_hooks){raise_condition, collect_garbage, poll_interrupt};
-  r_symbols =
-      (r_symbol_table){Rf_install("handle"),    Rf_install("gradient"), Rf_install("cell"),
-                       Rf_install("parameter"), Rf_install("master"),   Rf_install("loss_scale")};
+  r_symbols = (r_symbol_table){Rf_install("handle"),
+                               Rf_install("gradient"),
+                               Rf_install("cell"),
+                               Rf_install("parameter"),
+                               Rf_install("master"),
+                               Rf_install("loss_scale"),
+                               Rf_install("holds_probabilities")};
 }
 
 SEXP r_field(SEXP environment, SEXP symbol) {

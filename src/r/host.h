@@ -7,7 +7,7 @@
 #include "core/tensor.h"
 
 typedef struct {
-  SEXP handle, gradient, cell, parameter, master, loss_scale;
+  SEXP handle, gradient, cell, parameter, master, loss_scale, holds_probabilities;
 } r_symbol_table;
 
 extern r_symbol_table r_symbols;

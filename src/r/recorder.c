@@ -88,6 +88,12 @@ static void add_capture(SEXP tensor, bool reading, int argument) {
 
 void r_capture_cell(SEXP tensor, bool reading) { add_capture(tensor, reading, 0); }
 
+r_capture *r_unwritten_capture(const r_cell *cell) {
+  if (cell->recording != r_recording || !cell->capture) return NULL;
+  r_capture *capture = &r_plan_of(active)->captures[cell->capture - 1];
+  return capture->argument || capture->written ? NULL : capture;
+}
+
 void r_note_write(SEXP tensor) {
   r_cell *cell = r_cell_of(tensor);
   if (cell->recording != r_recording) r_capture_cell(tensor, false);

@@ -10,11 +10,13 @@
 typedef struct {
   bool read; // before it was written, so `before` must hold for a replay
   bool written, had_value, required_grad;
-  bool has_value;          // at the end
-  int argument;            // its place among the inputs, from 1; 0 if it is no argument
-  r_cell *cell;            // an argument's is set for each run
-  vg_device device;        // of `before`
-  vg_tensor before, after; // layouts and slots only
+  bool has_value;            // at the end
+  int argument;              // its place among the inputs, from 1; 0 if it is no argument
+  r_cell *cell;              // an argument's is set for each run
+  vg_device device;          // of `before`
+  vg_tensor before, after;   // layouts and slots only
+  const vg_storage *streams; // of the cell, if the plan has them built in
+  bool streams_were_missing; // so the plan is good for one run only
 } r_capture;
 
 typedef struct {
@@ -37,6 +39,9 @@ extern int r_recording;
 r_plan *r_plan_of(SEXP pointer);
 // For a cell that is not yet part of the recording.
 void r_capture_cell(SEXP tensor, bool reading);
+// Null unless the cell came from outside, is no argument, and still has the value that it came
+// with.
+r_capture *r_unwritten_capture(const r_cell *cell);
 void r_note_write(SEXP tensor);
 // Gives a freshly uploaded array its slot.
 void r_note_constant(vg_tensor *value);

@@ -35,7 +35,9 @@
   X(DeviceWaitIdle) X(EndCommandBuffer) X(FreeCommandBuffers) X(FreeMemory) \
   X(GetBufferDeviceAddress) X(GetBufferMemoryRequirements) X(GetDeviceQueue) X(GetFenceStatus) \
   X(GetPipelineCacheData) X(GetQueryPoolResults) X(MapMemory) X(QueueSubmit) X(ResetFences) \
-  X(WaitForFences)
+  X(WaitForFences) X(AllocateDescriptorSets) X(CmdBindDescriptorSets) X(CreateDescriptorPool) \
+  X(CreateDescriptorSetLayout) X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) \
+  X(UpdateDescriptorSets)
 // clang-format on
 
 typedef struct {

@@ -4,6 +4,8 @@
 #include "vulkan/memory.h"
 #include "vulkan/recording.h"
 #include "vulkan/stream.h"
+#include "vulkan/timer.h"
+#include "vulkan/user_kernel.h"
 #include "vulkan/work.h"
 
 #define MEBIBYTE 1048576.0
@@ -38,20 +40,26 @@ static bool must_wait(const vg_node *node, const vk_work *work) {
   return false;
 }
 
-static void run(const vg_node *node) {
+// Untimed if `seconds` is null.
+static void run_timed(const vg_node *node, double *seconds) {
   vk_require_device();
+  if (seconds) vk_timer_reserve();
   vk_work work;
   vk_lower(&work, node);
   VkCommandBuffer commands = vk_stream_commands();
   for (int i = 0; i < work.launch_count; i++) {
-    if (i > 0 || must_wait(node, &work)) vk_order_all(commands);
+    if (i > 0 || seconds || must_wait(node, &work)) vk_order_all(commands);
+    if (i == 0 && seconds) vk_timer_begin(commands, seconds);
     vk_record_launch(commands, &work.launch[i]);
   }
+  if (seconds && work.launch_count > 0) vk_timer_end(commands);
   for (int i = 0; i < node->operand_count; i++)
     vk_note_access(&node->operand[i], i < node->output_count);
   for (int i = 0; i < work.scratch_count; i++) vk_note_access(&work.scratch[i], true);
   vk_stream_account(work.launch_count, work.cost);
 }
+
+static void run(const vg_node *node) { run_timed(node, NULL); }
 
 // A batch's times arrive when it has finished.
 static vg_perf_stats *perf_stats(void) {
@@ -71,6 +79,9 @@ const vg_backend vg_vulkan_backend = {
     .stage = vk_stage,
     .run = run,
     .synchronize = vk_stream_finish,
+    .run_timed = run_timed,
+    .settle_times = vk_timer_settle,
+    .load_kernel = vk_load_kernel,
     .record = vk_record,
     .replay = vk_replay,
     .discard = vk_discard,

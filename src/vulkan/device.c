@@ -2,11 +2,15 @@
 
 #include <stdio.h>
 
+#include "vulkan/bindings.h"
+#include "vulkan/capabilities.h"
 #include "vulkan/gpu.h"
 #include "vulkan/matrix_units.h"
 #include "vulkan/memory.h"
 #include "vulkan/pipeline.h"
 #include "vulkan/stream.h"
+#include "vulkan/timer.h"
+#include "vulkan/user_kernel.h"
 
 vk_device gpu;
 static int open_index = -1;
@@ -30,6 +34,7 @@ static VkResult create_device(const vk_adapter *adapter) {
   gpu.has_memory_budget = vk_adapter_has_extension(adapter, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   if (gpu.has_memory_budget)
     extensions[info.enabledExtensionCount++] = VK_EXT_MEMORY_BUDGET_EXTENSION_NAME;
+  vk_request_kernel_features(adapter, &info, &features);
   vk_request_matrix_units(adapter, &info, &features, extensions);
   VkDevice created;
   VkResult result = vk.CreateDevice(adapter->handle, &info, NULL, &created);
@@ -56,6 +61,9 @@ static void read_limits(const vk_adapter *adapter) {
 static void destroy_device(void) {
   if (gpu.handle) {
     vk.DeviceWaitIdle(gpu.handle);
+    vk_user_kernels_close();
+    vk_bindings_close();
+    vk_timer_close();
     vk_pipelines_close();
     vk_stream_close();
     vk_memory_close();
@@ -117,6 +125,10 @@ void vk_describe_device(const vg_reporter *report) {
   report->limit("max_tensor_bytes", (double)gpu.buffer_limit);
   report->limit("max_group_size", adapter->core.limits.maxComputeWorkGroupInvocations);
   report->limit("max_group_count", adapter->core.limits.maxComputeWorkGroupCount[0]);
+  report->limit(
+      "max_kernel_buffers",
+      (double)vg_min(VG_MAX_BINDINGS, adapter->core.limits.maxPerStageDescriptorStorageBuffers));
+  report->limit("max_kernel_buffer_bytes", adapter->core.limits.maxStorageBufferRange);
   report->limit("shared_memory_bytes", gpu.shared_bytes);
   report->limit("subgroup_size", adapter->v11.subgroupSize);
   report->fast_path("large_tiles", vk_has_large_groups(),
@@ -128,6 +140,8 @@ void vk_describe_device(const vg_reporter *report) {
   report->fast_path("pipeline_cache", vk_pipelines_are_saved(), "the cache folder is not writable");
   report->fast_path("strict_nan", adapter->v12.shaderSignedZeroInfNanPreserveFloat32,
                     "the driver does not promise to keep NaN and Inf");
+  report->fast_path("kernel_bounds_checks", vk_checks_bounds(),
+                    "the driver lacks robustBufferAccess");
   report->fast_path("timestamps", adapter->timestamp_bits > 0, "the queue has no timer");
   report->fast_path("validation", vk_is_validating(), "VULKGRAD_VALIDATE is not set");
 }

@@ -42,7 +42,7 @@ void vk_lower_map(vk_work *work, const vg_node *node) {
     float constant = (float)node->program.constant[i];
     memcpy(word++, &constant, sizeof constant);
   }
-  if (word - words <= VK_ARGUMENT_WORDS) {
+  if (word - words <= VG_ARGUMENT_WORDS) {
     vk_add_launch(work, &variant, vk_groups_for(quads), words, (word - words) * sizeof *word);
     return;
   }

@@ -34,7 +34,7 @@ bool vk_pipelines_are_saved(void) { return cache_path[0] != '\0'; }
 
 VkResult vk_pipelines_open(const char *cache_folder) {
   VkPushConstantRange arguments = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                                   VK_ARGUMENT_WORDS * sizeof(uint32_t)};
+                                   VG_ARGUMENT_WORDS * sizeof(uint32_t)};
   VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                        .pushConstantRangeCount = 1,
                                        .pPushConstantRanges = &arguments};
@@ -131,4 +131,20 @@ VkPipeline vk_pipeline_for(const vk_variant *variant) {
   }
   *bucket = e;
   return e->pipeline;
+}
+
+VkResult vk_compile_as_given(const uint32_t *code, size_t bytes, const char *entry_point,
+                             VkPipelineLayout layout, VkPipeline *pipeline) {
+  VkShaderModuleCreateInfo module = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = bytes,
+                                     .pCode = code};
+  VkComputePipelineCreateInfo info = {VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+                                      .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                                                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                                                .pName = entry_point},
+                                      .layout = layout};
+  VkResult result = vk.CreateShaderModule(gpu.handle, &module, NULL, &info.stage.module);
+  if (result != VK_SUCCESS) return result;
+  result = vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, pipeline);
+  vk.DestroyShaderModule(gpu.handle, info.stage.module, NULL);
+  return result;
 }

@@ -12,7 +12,6 @@
 #define VK_FIRST_STEP_CONSTANT (VK_FIRST_PROGRAM_CONSTANT + 3)
 #define VK_FIRST_LATE_CONSTANT (VK_FIRST_STEP_CONSTANT + VG_MAX_STEPS)
 #define VK_CONSTANT_COUNT (VK_FIRST_LATE_CONSTANT + 5)
-#define VK_ARGUMENT_WORDS 32 // the push constants that every device has
 
 typedef struct {
   uint32_t shader;
@@ -27,6 +26,9 @@ void vk_pipelines_close(void);
 // False for one that the SDK could not compile.
 bool vk_has_shader(uint32_t shader);
 VkPipeline vk_pipeline_for(const vk_variant *variant);
+// For a user's module. The caller owns the pipeline.
+VkResult vk_compile_as_given(const uint32_t *code, size_t bytes, const char *entry_point,
+                             VkPipelineLayout layout, VkPipeline *pipeline);
 bool vk_pipelines_are_saved(void);
 
 #endif

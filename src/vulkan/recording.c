@@ -16,7 +16,9 @@ typedef struct {
 typedef struct recording {
   segment *segments;
   vg_storage **scratch;
-  int segment_count, segment_capacity, scratch_count, scratch_capacity;
+  vk_bindings **bindings;
+  int segment_count, segment_capacity, scratch_count, scratch_capacity, binding_count,
+      binding_capacity;
   int64_t last_batch; // that used it
   struct recording *next_discarded;
 } recording;
@@ -53,6 +55,11 @@ static void lower_and_keep(recording *r, vk_work *work, const vg_node *node) {
     r->scratch[r->scratch_count++] = work->scratch[i].storage;
     vg_storage_retain(work->scratch[i].storage);
   }
+  if (node->primitive != VG_LAUNCH) return;
+  r->bindings =
+      vg_grow(r->bindings, &r->binding_capacity, r->binding_count + 1, sizeof(vk_bindings *));
+  r->bindings[r->binding_count++] = work->launch->bindings;
+  work->launch->bindings->held = true;
 }
 
 // The first launches of all the stage's nodes go together, then the second ones, and so on.
@@ -81,6 +88,8 @@ static void free_discarded(void) {
     *link = r->next_discarded;
     for (int i = 0; i < r->segment_count; i++)
       vk.FreeCommandBuffers(gpu.handle, vk_command_pool, 1, &r->segments[i].commands);
+    for (int i = 0; i < r->binding_count; i++) r->bindings[i]->held = false;
+    free(r->bindings);
     free(r->segments);
     free(r->scratch);
     free(r);

@@ -80,6 +80,12 @@ static void stamp(batch *b) {
   b->timestamps++;
 }
 
+double vk_seconds_between(uint64_t first_tick, uint64_t last_tick) {
+  uint64_t valid = UINT64_MAX >> (64 - gpu.adapter->timestamp_bits);
+  return (double)((last_tick - first_tick) & valid) * 1e-9 *
+         gpu.adapter->core.limits.timestampPeriod;
+}
+
 // The intervals between timestamps are kernels and copies in turn.
 static void read_timer(const batch *b) {
   uint64_t ticks[TIMESTAMPS];
@@ -89,10 +95,9 @@ static void read_timer(const batch *b) {
     vk_stats.kernel_seconds = vk_stats.transfer_seconds = NAN;
     return;
   }
-  uint64_t valid = UINT64_MAX >> (64 - gpu.adapter->timestamp_bits);
-  double tick_seconds = 1e-9 * gpu.adapter->core.limits.timestampPeriod;
+
   for (uint32_t i = 1; i < b->timestamps; i++) {
-    double seconds = (double)((ticks[i] - ticks[i - 1]) & valid) * tick_seconds;
+    double seconds = vk_seconds_between(ticks[i - 1], ticks[i]);
     if (i % 2 == 0) vk_stats.transfer_seconds += seconds;
     if (i % 2 == 1 && b->launches > 0) vk_stats.kernel_seconds += seconds;
   }

@@ -29,4 +29,7 @@ char *vk_stage(const vg_tensor *to, int64_t first, int64_t *count);
 void vk_upload(const vg_tensor *to, const void *from);
 void vk_download(const vg_tensor *from, void *to);
 
+// Of two timestamps.
+double vk_seconds_between(uint64_t first_tick, uint64_t last_tick);
+
 #endif

@@ -30,6 +30,9 @@ void vk_lower(vk_work *work, const vg_node *node) {
       [VG_LAYER_NORM_SLOPE] = vk_lower_layer_norm,
       [VG_ATTEND] = vk_lower_attention,
       [VG_ATTENTION_SLOPES] = vk_lower_attention,
+      [VG_DRAW_STREAMS] = vk_lower_draw_streams,
+      [VG_COUNT_MATCHES] = vk_lower_count_matches,
+      [VG_LAUNCH] = vk_lower_launch,
   };
   work->launch_count = work->scratch_count = 0;
   work->cost = 0;
@@ -39,11 +42,16 @@ void vk_lower(vk_work *work, const vg_node *node) {
 }
 
 void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch) {
-  int64_t rows = vg_ceil_div(launch->groups, GROUPS_PER_AXIS);
+  const vk_bindings *bindings = launch->bindings;
+  VkPipelineLayout layout = bindings ? bindings->layout : vk_layout;
   vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, launch->pipeline);
-  vk.CmdPushConstants(commands, vk_layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof launch->words,
+  if (bindings) {
+    vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, &bindings->set,
+                             0, NULL);
+  }
+  vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof launch->words,
                       launch->words);
-  vk.CmdDispatch(commands, (uint32_t)vg_ceil_div(launch->groups, rows), (uint32_t)rows, 1);
+  vk.CmdDispatch(commands, launch->groups[0], launch->groups[1], launch->groups[2]);
 }
 
 vk_variant vk_variant_of(uint32_t shader) { return (vk_variant){shader, {gpu.group_size}, false}; }
@@ -62,7 +70,10 @@ void vk_set_program(vk_variant *variant, const vg_program *program) {
 void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, const void *arguments,
                    size_t bytes) {
   vk_launch *launch = &work->launch[work->launch_count++];
-  *launch = (vk_launch){vk_pipeline_for(variant), vg_max(groups, 1), {0}};
+  const int64_t rows = vg_ceil_div(vg_max(groups, 1), GROUPS_PER_AXIS);
+  const int64_t columns = vg_ceil_div(vg_max(groups, 1), rows);
+  *launch =
+      (vk_launch){vk_pipeline_for(variant), NULL, {(uint32_t)columns, (uint32_t)rows, 1}, {0}};
   memcpy(launch->words, arguments, bytes);
 }
 

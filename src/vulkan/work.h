@@ -2,6 +2,7 @@
 #ifndef VG_VULKAN_WORK_H
 #define VG_VULKAN_WORK_H
 
+#include "vulkan/bindings.h"
 #include "vulkan/pipeline.h"
 
 #define VK_MAX_LAUNCHES 8
@@ -9,8 +10,8 @@
 
 typedef struct {
   VkPipeline pipeline;
-  int64_t groups;
-  uint32_t words[VK_ARGUMENT_WORDS];
+  vk_bindings *bindings; // for a user's kernel
+  uint32_t groups[3], words[VG_ARGUMENT_WORDS];
 } vk_launch;
 
 // Each launch depends on the one before it.
@@ -47,6 +48,9 @@ void vk_lower_convolution(vk_work *work, const vg_node *node);
 void vk_lower_pool(vk_work *work, const vg_node *node);
 void vk_lower_layer_norm(vk_work *work, const vg_node *node);
 void vk_lower_attention(vk_work *work, const vg_node *node);
+void vk_lower_draw_streams(vk_work *work, const vg_node *node);
+void vk_lower_count_matches(vk_work *work, const vg_node *node);
+void vk_lower_launch(vk_work *work, const vg_node *node);
 
 static inline int64_t vk_groups_for(int64_t threads) {
   return vg_ceil_div(threads, gpu.group_size);

@@ -44,7 +44,13 @@ test_that("every exported op has a case", {
     "ag_load_model",
     "ag_read_safetensors",
     "ag_write_safetensors",
-    "ag_load_pytorch"
+    "ag_load_pytorch",
+    "ag_kernel",
+    "ag_launch",
+    "ag_function",
+    "ag_objective",
+    "ag_profile",
+    "ag_sc_dense"
   )
   used <- unlist(lapply(do.call(c, cases), function(case) all.names(body(case$op))))
   exported <- grep("^ag_", getNamespaceExports("vulkgrad"), value = TRUE)

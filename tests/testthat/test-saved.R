@@ -65,3 +65,17 @@ test_that("objects saved in format 1 open whole", {
   saved$half_optimizer$step(backward(with_grad_tape(sum(saved$halves[[1]]))))
   expect_close(saved$halves[[1]], pi - 2^-12, 1e-7)
 })
+
+test_that("ops, objectives, stochastic layers and kernels saved in format 1 open whole", {
+  saved <- readRDS(test_path("fixtures", "format-1.rds"))
+  expect_identical(c(gradient_of(saved$op, -2), saved$op(-2)$data), c(3, 2))
+  expect_identical(saved$objective$gr(saved$objective$par), c(a = 3, b = 12))
+  expect_close(saved$objective$he(1:2), diag(c(6, 12)))
+  expect_identical(saved$objective$fn(1:2), 9)
+  layer <- saved$stochastic
+  expect_identical(layer$forward(c(0.2, 0.5, 0.9), seed = 1)$data, saved$stochastic_output)
+  skip_without_gpu()
+  y <- ag_ones(2, "gpu")
+  ag_launch(saved$kernel, 1, y, y, 2L, 4)
+  expect_identical(c(y$data), c(5, 5))
+})

@@ -6,8 +6,10 @@
 #include "cpu/kernels/map.h"
 #include "cpu/kernels/reduce.h"
 #include "cpu/kernels/softmax.h"
+#include "cpu/kernels/streams.h"
 #include "cpu/kernels/update.h"
 
-const vg_kernels KERNELS = {TILE_ROWS,    map_block,       gemm_block,         reduce_block,
-                            sum_squares,  softmax_columns, layer_norm_columns, pool_planes,
-                            unfold_lines, attend,          attention_slopes,   update_range};
+const vg_kernels KERNELS = {TILE_ROWS,     map_block,       gemm_block,         reduce_block,
+                            sum_squares,   softmax_columns, layer_norm_columns, pool_planes,
+                            unfold_lines,  attend,          attention_slopes,   update_range,
+                            STREAM_KERNELS};

@@ -4,10 +4,7 @@
 #define VG_KERNELS_ATTENTION_H
 
 #include "cpu/kernels/gemm.h"
-
-#define WORD uint32_t
-#define WORDS words
-#include "scramble.def"
+#include "cpu/kernels/scramble.h"
 
 #define QUERIES VG_ATTENTION_QUERIES
 

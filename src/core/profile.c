@@ -1,0 +1,137 @@
+#include "core/profile.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/backend.h"
+
+bool vg_profiling;
+static vg_profile_row *rows;
+
+static const char *const primitive_names[VG_PRIMITIVE_COUNT] = {
+    [VG_MAP] = "map",
+    [VG_GEMM] = "matmul",
+    [VG_SOFTMAX] = "softmax",
+    [VG_CROSS_ENTROPY] = "cross_entropy",
+    [VG_GATHER] = "gather",
+    [VG_SCATTER_ADD] = "scatter_add",
+    [VG_LAST_POSITION] = "last_position",
+    [VG_RANDOM] = "random",
+    [VG_UPDATE] = "optimizer_step",
+    [VG_NORM] = "gradient_norm",
+    [VG_CONVOLVE] = "conv2d",
+    [VG_CONVOLVE_TO_INPUT] = "conv2d_input_gradient",
+    [VG_CONVOLVE_TO_WEIGHT] = "conv2d_weight_gradient",
+    [VG_POOL] = "pool",
+    [VG_SPREAD] = "pool_gradient",
+    [VG_LAYER_NORM] = "layer_norm",
+    [VG_LAYER_NORM_SLOPE] = "layer_norm_gradient",
+    [VG_ATTEND] = "attention",
+    [VG_ATTENTION_SLOPES] = "attention_gradient",
+    [VG_DRAW_STREAMS] = "sc_encode",
+    [VG_COUNT_MATCHES] = "sc_count",
+};
+
+static bool has_program(const vg_node *node) {
+  return node->primitive == VG_MAP || node->primitive == VG_GEMM || node->primitive == VG_CONVOLVE;
+}
+
+static const char *base_name(const vg_node *node) {
+  static const char *const reductions[] = {"sum", "max", "min", "argmax"};
+  if (node->primitive == VG_LAUNCH) return node->launch.kernel->name;
+  if (node->primitive == VG_REDUCE) return reductions[node->reduce.kind];
+  if (node->primitive == VG_MAP && node->program.step_count == 0)
+    return vg_input_count(node) == 0 ? "fill" : "copy";
+  return primitive_names[node->primitive];
+}
+
+// As in "matmul(add, relu)".
+static void write_name(char *name, size_t room, const vg_node *node) {
+  size_t used = (size_t)snprintf(name, room, "%s", base_name(node));
+  int steps = has_program(node) ? node->program.step_count : 0;
+  for (int i = 0; i < steps && used < room; i++) {
+    used += (size_t)snprintf(name + used, room - used, "%s%s%s", i == 0 ? "(" : ", ",
+                             vg_op_names[node->program.step[i].op], i == steps - 1 ? ")" : "");
+  }
+}
+
+// The least that the kernel must read and write.
+static double bytes_of(const vg_node *node) {
+  if (node->primitive == VG_GATHER)
+    return 2 * (double)vg_bytes(node->operand) + (double)vg_bytes(&node->operand[2]);
+  double bytes = 0;
+  // A launch's outputs are among its inputs.
+  for (int i = node->primitive == VG_LAUNCH ? node->output_count : 0; i < node->operand_count;
+       i++) {
+    const vg_tensor *x = &node->operand[i];
+    bytes += (double)(vg_min(vg_count(x), vg_span(x)) * vg_dtype_size(x->dtype));
+  }
+  return bytes;
+}
+
+static double convolution_operations(const vg_tensor *y, const vg_tensor *weight) {
+  const int64_t *extent = weight->shape.dim;
+  return 2 * (double)vg_count(y) * (double)(extent[0] * extent[1] * extent[2]);
+}
+
+// The gradient recomputes the scores, and a causal mask spares half of everything.
+static double attention_operations(const vg_node *node) {
+  vg_attention_operands x = vg_attention_operands_of(node);
+  double pairs = (double)vg_count(x.log_totals) * (double)x.k->shape.dim[1];
+  double key_width = (double)x.k->shape.dim[0], value_width = (double)x.v->shape.dim[0];
+  double widths = x.g ? 3 * key_width + 2 * value_width : key_width + value_width;
+  return (node->attention.causal ? 1 : 2) * pairs * widths;
+}
+
+static double operations_of(const vg_node *node) {
+  const vg_tensor *out = node->operand, *in = vg_inputs(node);
+  switch (node->primitive) {
+  case VG_MAP: return (double)vg_count(out) * node->program.step_count;
+  case VG_GEMM: return 2 * (double)vg_count(out) * (double)in->shape.dim[1];
+  case VG_REDUCE: return (double)vg_count(in);
+  case VG_CONVOLVE: return convolution_operations(out, &in[1]);
+  case VG_CONVOLVE_TO_INPUT: return convolution_operations(in, &in[1]);
+  case VG_CONVOLVE_TO_WEIGHT: return convolution_operations(&in[1], out);
+  case VG_ATTEND:
+  case VG_ATTENTION_SLOPES: return attention_operations(node);
+  default: return NAN;
+  }
+}
+
+static vg_profile_row *row_for(const vg_node *node) {
+  vg_profile_row wanted = {.device = vg_device_of(node->operand), .next = rows};
+  write_name(wanted.kernel, sizeof wanted.kernel, node);
+  for (vg_profile_row *row = rows; row; row = row->next) {
+    if (row->device == wanted.device && strcmp(row->kernel, wanted.kernel) == 0) return row;
+  }
+  vg_profile_row *row = vg_calloc(1, sizeof *row);
+  *row = wanted;
+  return rows = row;
+}
+
+void vg_profile_run(const vg_node *node) {
+  vg_profile_row *row = row_for(node);
+  vg_backends[row->device]->run_timed(node, &row->seconds);
+  row->calls++;
+  row->bytes += bytes_of(node);
+  row->operations += operations_of(node);
+}
+
+const vg_profile_row *vg_profile_rows(void) {
+  for (const vg_profile_row *row = rows; row; row = row->next) {
+    if (row->device == VG_GPU) vg_backends[VG_GPU]->settle_times(true);
+  }
+  return rows;
+}
+
+void vg_profile_start(void) {
+  while (rows) {
+    vg_profile_row *row = rows;
+    if (row->device == VG_GPU) vg_backends[VG_GPU]->settle_times(false);
+    rows = row->next;
+    free(row);
+  }
+  vg_profiling = true;
+}
