@@ -3,11 +3,14 @@ LIBRARY := $(CURDIR)/out/library
 SOURCES := DESCRIPTION NAMESPACE LICENSE configure cleanup src/Makevars.in \
   $(wildcard R/*.R man/*.Rd inst/*/* src/*.c src/*/*.[ch] src/cpu/kernels/*.h)
 INSTALLED := $(LIBRARY)/vulkgrad/DESCRIPTION
+TARBALL := out/dist/vulkgrad_$(shell sed -n 's/^Version: //p' DESCRIPTION).tar.gz
 RSCRIPT := R_LIBS="$(LIBRARY)$${R_LIBS:+:$$R_LIBS}" Rscript
 
 CURRENT_TESTS := ^(half|op-image|parallel|tidymodels)$$
+MINIMAL_TESTS := ^(ops|ops-f16|ops-bf16|op-(attention|image|index|product|reduce)|optim|layer-stochastic)$$
 
-.PHONY: demo test test-current bench lint check docs clean
+.PHONY: demo test test-minimal test-current test-installs test-ports sanitize fuzz bench lint dist \
+  check check-all docs clean
 
 demo: $(INSTALLED)
 	tools/install-missing demo
@@ -15,29 +18,56 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	tools/install-missing test
-	$(RSCRIPT) tools/run-tests.R $(FILTER)
+	$(RSCRIPT) tools/run-tests.R '$(value FILTER)'
 
-# The check installs the package with the current SDK, and these tests use that copy.
+# The least that Vulkan guarantees, lavapipe's other subgroup width, and guards round every buffer.
+test-minimal: $(INSTALLED)
+	tools/install-missing test
+	VULKGRAD_MINIMAL_DEVICE=1 VULKGRAD_GUARD=1 LP_NATIVE_VECTOR_WIDTH=128 \
+	  $(RSCRIPT) tools/run-tests.R '$(or $(value FILTER),$(MINIMAL_TESTS))'
+
+# The check installs the release tarball, and these tests use that copy.
 test-current: check
 	tools/with-current env R_LIBS="$(CURDIR)/out/check/vulkgrad.Rcheck" \
-	  VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 Rscript tools/run-tests.R '$(or $(FILTER),$(CURRENT_TESTS))'
+	  VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 Rscript tools/run-tests.R '$(or $(value FILTER),$(CURRENT_TESTS))'
+
+test-installs: $(TARBALL)
+	tools/install-missing build installs
+	tools/test-installs
+
+test-ports: $(INSTALLED) $(TARBALL)
+	tools/install-missing ports
+	tools/test-ports "$(LIBRARY)"
+
+sanitize:
+	tools/install-missing build test
+	tools/sanitize '$(value FILTER)'
+
+# Each parser gets SECONDS.
+fuzz: $(INSTALLED)
+	tools/install-missing test
+	VULKGRAD_FUZZ_SECONDS=$(or $(SECONDS),600) $(RSCRIPT) tools/run-tests.R '^fuzz-'
 
 # PYTHON names an interpreter that has PyTorch; DEVICE is cpu or gpu.
 bench: $(INSTALLED)
 	tools/install-missing demo test
-	$(RSCRIPT) bench/run.R $(DEVICE)
-	$(RSCRIPT) bench/fit.R $(DEVICE)
-	$(RSCRIPT) bench/memory.R $(DEVICE)
-	$(RSCRIPT) bench/stochastic.R $(DEVICE)
+	for script in run fit memory stochastic scaling; do $(RSCRIPT) bench/$$script.R $(DEVICE) || exit; done
 	$(RSCRIPT) bench/tables.R
 
 lint: $(INSTALLED)
 	tools/install-missing test lint
 	R_LIBS="$(LIBRARY)" tools/lint
 
-check:
-	tools/install-missing check
+dist: $(TARBALL)
+
+check: $(TARBALL)
 	tools/with-current tools/check
+
+check-all: $(TARBALL)
+	tools/install-missing build test check-all
+	for compiler in gcc clang; do \
+	  tools/check $$compiler && tools/with-current tools/check $$compiler || exit; \
+	done
 
 docs:
 	tools/install-missing build docs
@@ -52,3 +82,7 @@ $(INSTALLED): $(SOURCES)
 	mkdir -p "$(LIBRARY)"
 	MAKEFLAGS=-j$$(getconf _NPROCESSORS_ONLN) R CMD INSTALL --preclean --library="$(LIBRARY)" .
 	touch "$@"
+
+$(TARBALL): $(SOURCES) README.md $(wildcard vignettes/* tests/testthat/*.R tests/testthat/*/*)
+	tools/install-missing check
+	tools/with-current tools/dist

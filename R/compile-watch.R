@@ -71,10 +71,14 @@ watch_fully <- function(recorder, value) {
 
 is_known <- function(recorder, x) !is.null(utils::gethash(recorder$known, x))
 
+watch_key <- function(name, scope, list_name = "watches") {
+  sprintf("%s %d %s", list_name, scope, name)
+}
+
 # Returns the value, or NULL if it was already watched or cannot be had.
 add_watch <- function(recorder, environment, name, scope, list_name = "watches") {
   done <- utils::gethash(recorder$watched, environment)
-  key <- paste(list_name, scope, name)
+  key <- watch_key(name, scope, list_name)
   if (key %in% done) {
     return(NULL)
   }
@@ -179,6 +183,7 @@ watch_fields <- function(recorder, environment) {
   ours <- ".format" %in% names(environment)
   live <- unlist(live_fields[intersect(class(environment), names(live_fields))])
   names <- if (ours) own_fields(recorder, environment) else user_fields(recorder, environment)
+  names <- names[!watch_key(names, scopes$field) %in% utils::gethash(recorder$watched, environment)]
   for (name in setdiff(names, setdiff(live, recorder$optimizer_fields))) {
     active <- exists(name, environment, inherits = FALSE) && bindingIsActive(name, environment)
     # Our active bindings read tensors, which a plan follows by itself.

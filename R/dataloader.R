@@ -135,7 +135,10 @@ exact_dtype <- function(data) {
 }
 
 resident <- function(data, device) {
-  if (device == "gpu" && !fits_on_gpu(vapply(data, tensor_bytes, 0))) {
+  to_move <- data[vapply(data, device_of, "") != device]
+  if (
+    length(to_move) == 0L || (device == "gpu" && !fits_on_gpu(vapply(to_move, tensor_bytes, 0)))
+  ) {
     return(data)
   }
   lapply(data, ag_to_device, device)

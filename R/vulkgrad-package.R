@@ -18,9 +18,8 @@
 #' * Your own ops and likelihoods: [ag_function()], [ag_kernel()], [ag_objective()].
 #'
 #' @section Conventions:
-#' **Layout** is R's: column-major, with samples along the last dimension. A tensor has 2 to 6
-#' dimensions and at most `2^31 - 1` elements; on a GPU it also has at most 4 GiB, or the device's
-#' own limit. A plain vector becomes one column. Extents of zero are legal.
+#' **Layout** is R's: column-major, with samples along the last dimension. A plain vector becomes
+#' one column. Extents of zero are legal.
 #'
 #' **Broadcasting** aligns from the first dimension. An extent of 1, or a missing trailing one,
 #' stretches; nothing is recycled.
@@ -31,6 +30,27 @@
 #' half precision.
 #'
 #' **Randomness** follows [set.seed()]. A seed gives the same weights and masks on both devices.
+#'
+#' @section Limits:
+#' Past one of these, a call is refused before it allocates anything large.
+#'
+#' | What | Limit |
+#' |---|---|
+#' | A tensor | 2 to 6 dimensions, and `2^31 - 1` elements |
+#' | A tensor on a GPU | 4 GiB, or the device's own limit; see [ag_device_info()] |
+#' | An attention head | 256 wide |
+#' | The header of a safetensors file | 100,000,000 bytes |
+#' | A kernel | 4 MiB of SPIR-V, 32 buffers, 128 bytes of push constants |
+#' | CPU threads | 256 |
+#'
+#' A compiled function keeps the 16 plans that it used last. A tape is limited by memory alone, and
+#' takes about 2.5 kB for each op besides the tensors that it saves.
+#'
+#' **Ctrl-C** stops long work within about a second, and leaves the engine usable. A GPU still
+#' finishes what was queued, and a step that was under way may be partly done.
+#'
+#' **Running out of memory** is a `vulkgrad_memory_error`, after a collection and a second try. If the
+#' driver loses the GPU, its tensors are gone until R restarts, and the CPU still works.
 #'
 #' @section Errors:
 #' Every error has the class `vulkgrad_error` and one of `vulkgrad_shape_error`,

@@ -31,9 +31,8 @@ Trains small neural networks on any graphics processor that has a 'Vulkan' drive
 
 \section{Conventions}{
 
-\strong{Layout} is R's: column-major, with samples along the last dimension. A tensor has 2 to 6
-dimensions and at most \code{2^31 - 1} elements; on a GPU it also has at most 4 GiB, or the device's
-own limit. A plain vector becomes one column. Extents of zero are legal.
+\strong{Layout} is R's: column-major, with samples along the last dimension. A plain vector becomes
+one column. Extents of zero are legal.
 
 \strong{Broadcasting} aligns from the first dimension. An extent of 1, or a missing trailing one,
 stretches; nothing is recycled.
@@ -44,6 +43,29 @@ are done in that float dtype, which for \code{"f32"} is exact up to \code{2^24}.
 half precision.
 
 \strong{Randomness} follows \code{\link[=set.seed]{set.seed()}}. A seed gives the same weights and masks on both devices.
+}
+
+\section{Limits}{
+
+Past one of these, a call is refused before it allocates anything large.\tabular{ll}{
+   What \tab Limit \cr
+   A tensor \tab 2 to 6 dimensions, and \code{2^31 - 1} elements \cr
+   A tensor on a GPU \tab 4 GiB, or the device's own limit; see \code{\link[=ag_device_info]{ag_device_info()}} \cr
+   An attention head \tab 256 wide \cr
+   The header of a safetensors file \tab 100,000,000 bytes \cr
+   A kernel \tab 4 MiB of SPIR-V, 32 buffers, 128 bytes of push constants \cr
+   CPU threads \tab 256 \cr
+}
+
+
+A compiled function keeps the 16 plans that it used last. A tape is limited by memory alone, and
+takes about 2.5 kB for each op besides the tensors that it saves.
+
+\strong{Ctrl-C} stops long work within about a second, and leaves the engine usable. A GPU still
+finishes what was queued, and a step that was under way may be partly done.
+
+\strong{Running out of memory} is a \code{vulkgrad_memory_error}, after a collection and a second try. If the
+driver loses the GPU, its tensors are gone until R restarts, and the CPU still works.
 }
 
 \section{Errors}{

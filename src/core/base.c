@@ -6,9 +6,11 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "core/faults.h"
 #include "core/storage.h"
 
 vg_host_hooks vg_host;
+int vg_fault_countdown[VG_FAULT_SITE_COUNT];
 const char *const vg_device_names[VG_DEVICE_COUNT] = {"cpu", "gpu"};
 const char *const vg_dtype_names[VG_DTYPE_COUNT] = {"f32", "f64", "f16", "bf16", "i32"};
 
@@ -28,7 +30,7 @@ static __attribute__((noreturn)) void fail_host_memory(size_t bytes) {
 }
 
 void *vg_calloc(size_t count, size_t size) {
-  void *memory = calloc(count ? count : 1, size);
+  void *memory = vg_fault_strikes(VG_AT_ALLOCATION) ? NULL : calloc(count ? count : 1, size);
   if (!memory) fail_host_memory(count * size);
   return memory;
 }
@@ -36,10 +38,15 @@ void *vg_calloc(size_t count, size_t size) {
 void *vg_grow(void *items, int *capacity, int needed, size_t item_size) {
   if (needed <= *capacity) return items;
   int wanted = (int)vg_min(INT32_MAX, vg_max(16, 2 * (int64_t)needed));
-  void *grown = realloc(items, wanted * item_size);
+  void *grown = vg_fault_strikes(VG_AT_ALLOCATION) ? NULL : realloc(items, wanted * item_size);
   if (!grown) fail_host_memory(wanted * item_size);
   *capacity = wanted;
   return grown;
+}
+
+bool vg_is_switched_on(const char *variable) {
+  const char *value = getenv(variable);
+  return value && value[0];
 }
 
 double vg_seconds(void) {

@@ -43,6 +43,8 @@ void *vg_calloc(size_t count, size_t size);
 // Makes room for `needed` items in an array that has room for `*capacity`.
 void *vg_grow(void *items, int *capacity, int needed, size_t item_size);
 
+// Whether an environment variable is set, and not empty.
+bool vg_is_switched_on(const char *variable);
 double vg_seconds(void);
 void vg_watch_forks(void);
 bool vg_in_forked_child(void);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/backend.h"
+#include "core/faults.h"
 
 // Sizes are rounded up to eight steps per doubling, so a cached buffer wastes at most an eighth.
 #define SMALLEST_BYTES 256
@@ -59,6 +60,17 @@ static void relieve_pressure(vg_device device, double wanted) {
   if (p->collect_above < roomy) p->collect_above = roomy;
 }
 
+static __attribute__((noreturn)) void fail_out_of_memory(vg_device device, size_t bytes) {
+  double total, available;
+  vg_backends[device]->capacity(&total, &available);
+  vg_fail(
+      VG_MEMORY_ERROR,
+      "The %s is out of memory: %.1f MiB were needed, and tensors hold %.1f MiB of its %.0f. Use "
+      "smaller batches, or release tensors with ag_free().",
+      device == VG_GPU ? "GPU" : "host", (double)bytes / MEBIBYTE,
+      pools[device].stats.used / MEBIBYTE, total / MEBIBYTE);
+}
+
 static vg_storage *allocate(vg_device device, size_t bytes) {
   pool *p = &pools[device];
   const vg_backend *backend = vg_backends[device];
@@ -67,13 +79,7 @@ static vg_storage *allocate(vg_device device, size_t bytes) {
   if (!backend->allocate(&fresh)) {
     vg_host.collect_garbage(true);
     drop_cached(device);
-    if (!backend->allocate(&fresh)) {
-      vg_fail(VG_MEMORY_ERROR,
-              "The %s is out of memory: %.1f MiB were needed, with %.1f MiB held by tensors. Use "
-              "smaller batches, or release tensors with ag_free().",
-              device == VG_GPU ? "GPU" : "host", (double)bytes / MEBIBYTE,
-              p->stats.used / MEBIBYTE);
-    }
+    if (!backend->allocate(&fresh)) fail_out_of_memory(device, bytes);
   }
   vg_storage *storage = malloc(sizeof *storage);
   if (!storage) {
@@ -86,6 +92,7 @@ static vg_storage *allocate(vg_device device, size_t bytes) {
 
 vg_storage *vg_storage_new(vg_device device, size_t bytes) {
   vg_backends[device]->admit(bytes);
+  if (vg_fault_strikes(VG_AT_ALLOCATION)) fail_out_of_memory(device, bytes);
   pool *p = &pools[device];
   const size_t requested_bytes = bytes;
   int index = size_class(&bytes);

@@ -9,9 +9,10 @@ typedef struct {
 } attention_job;
 
 static vg_attention_task task_for(const attention_job *job, int part) {
-  return (vg_attention_task){
-      vg_attention_operands_of(job->node), &job->node->attention, .key_end = job->keys,
-      .room = job->rooms + part * VG_ATTENTION_ROOM_BYTES, .packing = vg_packing_room(part)};
+  return (vg_attention_task){vg_attention_operands_of(job->node), &job->node->attention,
+                             .key_end = job->keys,
+                             .room = job->rooms + vg_lane_of(part) * VG_ATTENTION_ROOM_BYTES,
+                             .packing = vg_packing_room(part)};
 }
 
 static void aim_at(vg_attention_task *task, const attention_job *job, int64_t first_query) {
@@ -58,7 +59,7 @@ void vg_cpu_attention(const vg_node *node) {
   attention_job job = {node, NULL, q[2] * q[3], q[1], vg_inputs(node)[1].shape.dim[1]};
   int parts = vg_parts_for((double)vg_count(vg_inputs(node)) * (double)(job.keys + 16),
                            VG_PRODUCTS_PER_PART);
-  job.rooms = vg_storage_new(VG_CPU, parts * VG_ATTENTION_ROOM_BYTES)->host;
+  job.rooms = vg_storage_new(VG_CPU, vg_lane_count(parts) * VG_ATTENTION_ROOM_BYTES)->host;
   vg_reserve_packing(parts);
   for (int i = 1; node->primitive == VG_ATTENTION_SLOPES && i < 3; i++) {
     memset(vg_host_data(&node->operand[i]), 0, vg_bytes(&node->operand[i]));

@@ -46,7 +46,7 @@ static void copy_unit(const convolution_job *job, const vg_unfolding *u, int64_t
 
 static vg_unfolding unfolding_for(const convolution_job *job, int part) {
   vg_unfolding u = job->unfolding;
-  u.padded = job->rooms + part * job->room_bytes;
+  u.padded = job->rooms + vg_lane_of(part) * job->room_bytes;
   u.columns = (char *)u.padded + job->padded_bytes;
   memset(u.padded, 0, job->padded_bytes);
   return u;
@@ -136,7 +136,6 @@ static void to_weight_part(const void *data, int part, int parts) {
 }
 
 static void find_weight_slope(convolution_job *job, int parts) {
-  job->runs = vg_min(MAX_RUNS, job->grid->shape.dim[3]);
   vg_shape shape = {4, {job->outputs, job->taps, job->node->window.groups, job->runs, 1, 1}};
   job->partial = vg_tensor_new(VG_CPU, job->weight->dtype, &shape);
   vg_parallel(to_weight_part, job, parts);
@@ -155,6 +154,7 @@ static void lay_out(convolution_job *job) {
   job->element = vg_dtype_size(job->grid->dtype);
   job->taps = vg_split_at(&job->weight->shape, 3).inner;
   job->outputs = grid[2] / window->groups;
+  job->runs = vg_min(MAX_RUNS, grid[3]);
   int64_t pixels = vg_max(LEAST_PIXELS, UNFOLDED_BYTES / (int64_t)job->element / job->taps);
   job->blocks = vg_ceil_div(grid[1], vg_max(1, pixels / grid[0]));
   vg_unfolding *u = &job->unfolding;
@@ -167,6 +167,15 @@ static void lay_out(convolution_job *job) {
   job->room_bytes = job->padded_bytes + u->pitch * job->taps * job->element;
 }
 
+// What the parts share out.
+static int64_t units_of(const convolution_job *job) {
+  const int64_t images = job->grid->shape.dim[3];
+  const vg_primitive primitive = job->node->primitive;
+  return job->node->window.groups * (primitive == VG_CONVOLVE            ? images * job->blocks
+                                     : primitive == VG_CONVOLVE_TO_INPUT ? images
+                                                                         : job->runs);
+}
+
 void vg_cpu_convolution(const vg_node *node) {
   const vg_tensor *out = node->operand;
   convolution_job job = {node, vg_kernels_for(out->dtype), .image = out + 1, .weight = out + 2,
@@ -176,7 +185,8 @@ void vg_cpu_convolution(const vg_node *node) {
   lay_out(&job);
   int parts =
       vg_parts_for((double)vg_count(job.grid) * (double)(job.taps + 8), VG_PRODUCTS_PER_PART);
-  job.rooms = vg_storage_new(VG_CPU, parts * job.room_bytes)->host;
+  parts = vg_parts_among(parts, units_of(&job));
+  job.rooms = vg_storage_new(VG_CPU, vg_lane_count(parts) * job.room_bytes)->host;
   vg_reserve_packing(parts);
   if (node->primitive == VG_CONVOLVE_TO_WEIGHT) {
     find_weight_slope(&job, parts);

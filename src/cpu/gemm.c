@@ -10,16 +10,19 @@ typedef struct {
   vg_grid grid;
 } gemm_job;
 
-// Each part keeps its own, so that it stays in that thread's cache.
+// Each lane keeps its own, so that it stays in that thread's cache.
 static char *scratch[VG_MAX_THREADS];
 
 void vg_reserve_packing(int parts) {
-  for (int i = 0; i < parts; i++) {
+  for (int i = 0; i < vg_lane_count(parts); i++) {
     if (!scratch[i]) scratch[i] = vg_calloc(VG_GEMM_SCRATCH_BYTES + 64, 1);
   }
 }
 
-void *vg_packing_room(int part) { return scratch[part] + (64 - (uintptr_t)scratch[part] % 64); }
+void *vg_packing_room(int part) {
+  char *room = scratch[vg_lane_of(part)];
+  return room + (64 - (uintptr_t)room % 64);
+}
 
 static vg_plane batch_plane(const vg_tensor *x, int64_t matrix) {
   vg_tensor view = *x;

@@ -42,6 +42,16 @@ static void map_part(const void *data, int part, int parts) {
   }
 }
 
+static double work_per_element(const vg_program *program) {
+  double work = 1;
+  for (const vg_step *step = program->step; step < program->step + program->step_count; step++) {
+    bool is_slow = step->op == VG_OP_lgamma || step->op == VG_OP_digamma ||
+                   step->op == VG_OP_power || step->op == VG_OP_sin || step->op == VG_OP_cos;
+    work += is_slow ? 16 : 0.5;
+  }
+  return work;
+}
+
 void vg_cpu_map(const vg_node *node) {
   map_job job;
   job.program = &node->program;
@@ -58,6 +68,6 @@ void vg_cpu_map(const vg_node *node) {
   }
   job.kernels = vg_kernels_for(compute);
   vg_collapse(job.operand, job.count, 0);
-  double work = (double)vg_count(job.operand) * (1 + 0.5 * job.program->step_count);
+  double work = (double)vg_count(job.operand) * work_per_element(job.program);
   vg_parallel(map_part, &job, vg_parts_for(work, VG_ELEMENTS_PER_PART));
 }

@@ -13,6 +13,9 @@
 
 // Long enough to bridge the R code between two ops of a training step.
 #define SPIN_SECONDS 300e-6
+// The least part takes about ten microseconds, so a round of these takes a tenth of a second.
+#define LEAST_PARTS_PER_ROUND 8192
+#define MAX_ROUNDS 65536
 
 typedef struct {
   _Alignas(128) atomic_bool offered; // whoever clears it runs this worker's part
@@ -27,7 +30,7 @@ static int wanted = 1, started = 1; // the calling thread is number 0
 static struct {
   _Alignas(128) vg_task task;
   const void *job;
-  int parts;
+  int first_part, parts;
   atomic_int unfinished;
 } current;
 
@@ -39,9 +42,9 @@ static void relax(void) {
 #endif
 }
 
-static void run_if_offered(int part) {
-  if (!atomic_exchange(&workers[part].offered, false)) return;
-  current.task(current.job, part, current.parts);
+static void run_if_offered(int lane) {
+  if (!atomic_exchange(&workers[lane].offered, false)) return;
+  current.task(current.job, current.first_part + lane, current.parts);
   atomic_fetch_sub(&current.unfinished, 1);
 }
 
@@ -111,8 +114,18 @@ int vg_available_cores(void) {
 
 int vg_parts_for(double work, double least) {
   int threads = vg_thread_count();
-  return work >= least * threads ? threads : (int)vg_max(1, (int64_t)(work / least));
+  if (work < least * threads) return (int)vg_max(1, (int64_t)(work / least));
+  double more_rounds = work / (least * threads * LEAST_PARTS_PER_ROUND);
+  return threads * (more_rounds < MAX_ROUNDS ? 1 + (int)more_rounds : MAX_ROUNDS);
 }
+
+// With few units to a part, each round would wait for those parts that have one more.
+int vg_parts_among(int parts, int64_t units) {
+  return parts > vg_thread_count() && units < 8 * (int64_t)parts ? (int)vg_max(units, 1) : parts;
+}
+
+int vg_lane_count(int parts) { return (int)vg_min(parts, vg_thread_count()); }
+int vg_lane_of(int part) { return part - current.first_part; }
 
 static void offer(worker *to) {
   atomic_store(&to->offered, true);
@@ -122,22 +135,32 @@ static void offer(worker *to) {
   pthread_mutex_unlock(&sleep_lock);
 }
 
-void vg_parallel(vg_task task, const void *job, int parts) {
-  if (parts <= 1) {
-    task(job, 0, 1);
-    return;
-  }
-  if (started < parts) start_workers(parts);
-  current.task = task;
-  current.job = job;
-  current.parts = parts;
-  atomic_store(&current.unfinished, parts - 1);
-  for (int part = 1; part < parts; part++) offer(&workers[part]);
-  task(job, 0, parts);
+static void run_round(int lanes) {
+  if (started < lanes) start_workers(lanes);
+  atomic_store(&current.unfinished, lanes - 1);
+  for (int lane = 1; lane < lanes; lane++) offer(&workers[lane]);
+  current.task(current.job, current.first_part, current.parts);
   // Parts that no worker has reached by now are quicker done here.
-  for (int part = 1; part < parts; part++) run_if_offered(part);
+  for (int lane = 1; lane < lanes; lane++) run_if_offered(lane);
   for (int spins = 1; atomic_load(&current.unfinished) > 0; spins++) {
     if (spins % 4096 == 0) sched_yield();
     relax();
+  }
+}
+
+void vg_parallel(vg_task task, const void *job, int parts) {
+  if (parts <= 1) {
+    current.first_part = 0;
+    task(job, 0, 1);
+    return;
+  }
+  const int lanes = vg_lane_count(parts);
+  for (int first = 0; first < parts; first += lanes) {
+    if (first > 0) vg_host.poll_interrupt();
+    current.task = task;
+    current.job = job;
+    current.first_part = first;
+    current.parts = parts;
+    run_round((int)vg_min(lanes, parts - first));
   }
 }

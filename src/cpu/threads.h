@@ -14,10 +14,17 @@ int vg_thread_count(void);
 void vg_set_thread_count(int count);
 int vg_available_cores(void);
 
-// How many parts are worth making of `work`, if one needs `least` to pay for its thread.
+// How many parts are worth making of `work`, if one needs `least` to pay for its thread. Long work
+// gets more parts than there are threads.
 int vg_parts_for(double work, double least);
-// Runs every part and waits for them. `parts` is at most vg_thread_count().
+// As many, or fewer, if they share this number of equal units.
+int vg_parts_among(int parts, int64_t units);
+// Runs every part and waits for them. They go in rounds of one for each thread, and the user may
+// interrupt between two rounds.
 void vg_parallel(vg_task task, const void *job, int parts);
+// The parts of one round have different lanes, which are numbered from 0. Each can own memory.
+int vg_lane_count(int parts);
+int vg_lane_of(int part);
 
 static inline int64_t vg_part_start(int64_t total, int64_t part, int64_t parts) {
   return total * part / parts;

@@ -36,9 +36,9 @@ void vg_cpu_update(const vg_node *node) {
   bool skipped =
       node->update.guarded && !isfinite(guard->dtype == VG_F64 ? *(double *)vg_host_data(guard)
                                                                : *(float *)vg_host_data(guard));
-  if (!skipped)
-    vg_parallel(update_part, node,
-                vg_parts_for(2 * (double)total_elements(node), VG_ELEMENTS_PER_PART));
+  // One round, since an interrupt would leave some parameters behind the others.
+  int parts = vg_lane_count(vg_parts_for(2 * (double)total_elements(node), VG_ELEMENTS_PER_PART));
+  if (!skipped) vg_parallel(update_part, node, parts);
   for (int i = 0; i < vg_update_count(node); i++) {
     vg_update_entry entry = vg_update_entry_at(node, i);
     for (int j = 0; skipped && j <= node->update.moments; j++) copy(&entry.next[j], &entry.now[j]);

@@ -47,11 +47,6 @@ SEXP call_close_gpu(void) {
   return R_NilValue;
 }
 
-SEXP call_validation_messages(void) {
-  const char *text;
-  return vg_gpu_validation_messages(&text) > 0 ? Rf_mkString(text) : Rf_allocVector(STRSXP, 0);
-}
-
 // Three pairlists under construction: texts, limits, and for each fast path why it is off, or NA.
 static SEXP report;
 
@@ -83,7 +78,9 @@ SEXP call_describe_device(SEXP device) {
   return report;
 }
 
-static bool gpu_in_reach(void) { return vg_gpu_index() >= 0 && !vg_in_forked_child(); }
+static bool gpu_in_reach(void) {
+  return vg_gpu_index() >= 0 && !vg_in_forked_child() && !vg_gpu_is_lost();
+}
 
 SEXP call_synchronize(void) {
   if (gpu_in_reach()) vg_backends[VG_GPU]->synchronize();

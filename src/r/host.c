@@ -89,7 +89,7 @@ SEXP r_parent(SEXP environment) {
 #endif
 }
 
-static int position_of(SEXP name, const char *const *names, int count, const char *what) {
+int r_position_of(SEXP name, const char *const *names, int count, const char *what) {
   for (int i = 0; i < count && TYPEOF(name) == STRSXP && XLENGTH(name) == 1; i++) {
     if (strcmp(CHAR(STRING_ELT(name, 0)), names[i]) == 0) return i;
   }
@@ -97,9 +97,9 @@ static int position_of(SEXP name, const char *const *names, int count, const cha
 }
 
 vg_device r_device(SEXP name) {
-  return position_of(name, vg_device_names, VG_DEVICE_COUNT, "device");
+  return r_position_of(name, vg_device_names, VG_DEVICE_COUNT, "device");
 }
-vg_dtype r_dtype(SEXP name) { return position_of(name, vg_dtype_names, VG_DTYPE_COUNT, "dtype"); }
+vg_dtype r_dtype(SEXP name) { return r_position_of(name, vg_dtype_names, VG_DTYPE_COUNT, "dtype"); }
 
 vg_shape r_shape(SEXP extents) {
   R_xlen_t rank = Rf_xlength(extents);

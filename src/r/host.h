@@ -24,6 +24,8 @@ SEXP r_field(SEXP environment, SEXP symbol);
 
 SEXP r_parent(SEXP environment);
 
+// Fails unless the string is one of the names, which are each a `what`.
+int r_position_of(SEXP name, const char *const *names, int count, const char *what);
 vg_device r_device(SEXP name);
 vg_dtype r_dtype(SEXP name);
 // From extents that R code has checked to be whole and not negative.

@@ -19,10 +19,16 @@ const char *vg_gpu_open(int index, const char *cache_folder) {
 }
 
 int vg_gpu_index(void) { return -1; }
+bool vg_gpu_is_lost(void) { return false; }
 void vg_gpu_close(void) {}
 
 int vg_gpu_validation_messages(const char **text) {
   *text = "";
+  return 0;
+}
+
+size_t vg_gpu_cached_bytes(const char *path) {
+  (void)path;
   return 0;
 }
 

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "vulkan/guards.h"
 #include "vulkan/hazards.h"
 #include "vulkan/memory.h"
 #include "vulkan/recording.h"
@@ -40,23 +41,34 @@ static bool must_wait(const vg_node *node, const vk_work *work) {
   return false;
 }
 
-// Untimed if `seconds` is null.
+static void note_accesses(const vg_node *node, const vk_work *work) {
+  for (int i = 0; i < node->operand_count; i++)
+    vk_note_access(&node->operand[i], i < node->output_count);
+  for (int i = 0; i < work->scratch_count; i++) vk_note_access(&work->scratch[i], true);
+}
+
+// Untimed if `seconds` is null. The user may interrupt wherever a batch is opened.
 static void run_timed(const vg_node *node, double *seconds) {
   vk_require_device();
   if (seconds) vk_timer_reserve();
   vk_work work;
   vk_lower(&work, node);
-  VkCommandBuffer commands = vk_stream_commands();
-  for (int i = 0; i < work.launch_count; i++) {
-    if (i > 0 || seconds || must_wait(node, &work)) vk_order_all(commands);
-    if (i == 0 && seconds) vk_timer_begin(commands, seconds);
-    vk_record_launch(commands, &work.launch[i]);
+  if (gpu.guard_bytes) vk_place_guards(node, &work);
+  for (const vk_launch *launch = work.launch; launch < work.launch + work.launch_count; launch++) {
+    VkCommandBuffer commands = vk_stream_commands();
+    if (launch > work.launch || seconds || must_wait(node, &work)) vk_order_all(commands);
+    if (launch == work.launch && seconds) vk_timer_begin(commands, seconds);
+    if (launch->bindings) launch->bindings->last_batch = vk_stream_open_batch();
+    note_accesses(node, &work);
+    for (uint32_t piece = 0; piece < launch->pieces; piece++) {
+      commands = vk_stream_commands();
+      vk_record_launch(commands, launch, piece);
+      bool is_last = launch == work.launch + work.launch_count - 1 && piece == launch->pieces - 1;
+      if (is_last && seconds) vk_timer_end(commands);
+      vk_stream_account(1, launch->piece_cost);
+    }
   }
-  if (seconds && work.launch_count > 0) vk_timer_end(commands);
-  for (int i = 0; i < node->operand_count; i++)
-    vk_note_access(&node->operand[i], i < node->output_count);
-  for (int i = 0; i < work.scratch_count; i++) vk_note_access(&work.scratch[i], true);
-  vk_stream_account(work.launch_count, work.cost);
+  if (gpu.guard_bytes) vk_check_guards(node, &work);
 }
 
 static void run(const vg_node *node) { run_timed(node, NULL); }

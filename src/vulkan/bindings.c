@@ -28,7 +28,7 @@ VkPipelineLayout vk_layout_for_buffers(int count) {
     VkDescriptorSetLayoutCreateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
                                             .bindingCount = (uint32_t)count, .pBindings = bindings};
     VkDescriptorSetLayout created;
-    vk_check(vk.CreateDescriptorSetLayout(gpu.handle, &info, NULL, &created), DOING);
+    vk_check(VK_CREATING(vk.CreateDescriptorSetLayout(gpu.handle, &info, NULL, &created)), DOING);
     f->set_layout = created;
   }
   if (!f->layout) {
@@ -37,7 +37,7 @@ VkPipelineLayout vk_layout_for_buffers(int count) {
     VkPipelineLayoutCreateInfo info = {
         VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, NULL, 0, 1, &f->set_layout, 1, &arguments};
     VkPipelineLayout created;
-    vk_check(vk.CreatePipelineLayout(gpu.handle, &info, NULL, &created), DOING);
+    vk_check(VK_CREATING(vk.CreatePipelineLayout(gpu.handle, &info, NULL, &created)), DOING);
     f->layout = created;
   }
   return f->layout;
@@ -52,11 +52,12 @@ static void add_sets(family *f, int count) {
   for (int i = 0; i < SETS_PER_POOL; i++) layouts[i] = f->set_layout;
   VkDescriptorSetAllocateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                       .descriptorSetCount = SETS_PER_POOL, .pSetLayouts = layouts};
-  vk_check(vk.CreateDescriptorPool(gpu.handle, &pool, NULL, &info.descriptorPool), DOING);
+  vk_check(VK_CREATING(vk.CreateDescriptorPool(gpu.handle, &pool, NULL, &info.descriptorPool)),
+           DOING);
   VkDescriptorSet sets[SETS_PER_POOL];
   vk_bindings *fresh = calloc(SETS_PER_POOL, sizeof *fresh);
-  VkResult result =
-      fresh ? vk.AllocateDescriptorSets(gpu.handle, &info, sets) : VK_ERROR_OUT_OF_HOST_MEMORY;
+  VkResult result = fresh ? VK_CREATING(vk.AllocateDescriptorSets(gpu.handle, &info, sets))
+                          : VK_ERROR_OUT_OF_HOST_MEMORY;
   if (result != VK_SUCCESS) {
     vk.DestroyDescriptorPool(gpu.handle, info.descriptorPool, NULL);
     free(fresh);
@@ -106,7 +107,6 @@ vk_bindings *vk_bind_buffers(const vg_tensor *buffers, int count) {
                                        .pBufferInfo = &ranges[i]};
   }
   vk.UpdateDescriptorSets(gpu.handle, (uint32_t)count, writes, 0, NULL);
-  bindings->last_batch = vk_stream_open_batch();
   return bindings;
 }
 

@@ -15,8 +15,8 @@ typedef struct vk_bindings {
 
 // For storage buffers 0 to `count` - 1, and the usual push constants.
 VkPipelineLayout vk_layout_for_buffers(int count);
-// The tensors are dense and start where their storage does. The set is free again after the open
-// batch, unless it is then held.
+// The tensors are dense and start where their storage does. The caller sets `last_batch`, or holds
+// the set.
 vk_bindings *vk_bind_buffers(const vg_tensor *buffers, int count);
 void vk_bindings_close(void);
 

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "vulkan/gpu.h"
+
 // A cache that outgrows this starts again from nothing.
 #define MAX_BYTES ((size_t)32 << 20)
 
@@ -53,6 +55,12 @@ void *vk_cache_file_read(const char *path, size_t *bytes) {
   }
   *bytes = head.bytes;
   return data;
+}
+
+size_t vg_gpu_cached_bytes(const char *path) {
+  size_t bytes;
+  free(vk_cache_file_read(path, &bytes));
+  return bytes;
 }
 
 void vk_cache_file_write(const char *path, const void *data, size_t bytes) {

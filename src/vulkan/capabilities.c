@@ -10,7 +10,7 @@ void vk_request_kernel_features(const vk_adapter *adapter, VkDeviceCreateInfo *i
   VkPhysicalDeviceVulkan11Features has11 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES,
                                             .pNext = &has12};
   VkPhysicalDeviceFeatures2 has = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &has11};
-  vk.GetPhysicalDeviceFeatures2(adapter->handle, &has);
+  if (!adapter->is_minimal) vk.GetPhysicalDeviceFeatures2(adapter->handle, &has);
   // Our own shaders reach memory by address, so they do not pay for the bounds checks.
   core = (VkPhysicalDeviceFeatures){.robustBufferAccess = has.features.robustBufferAccess,
                                     .shaderFloat64 = has.features.shaderFloat64,

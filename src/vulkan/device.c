@@ -16,6 +16,7 @@ vk_device gpu;
 static int open_index = -1;
 
 int vg_gpu_index(void) { return open_index; }
+bool vg_gpu_is_lost(void) { return gpu.lost; }
 
 static VkResult create_device(const vk_adapter *adapter) {
   const char *extensions[5];
@@ -52,6 +53,7 @@ static void read_limits(const vk_adapter *adapter) {
   gpu.adapter = adapter;
   gpu.group_size = wide ? 256 : 128;
   gpu.shared_bytes = limits->maxComputeSharedMemorySize;
+  gpu.guard_bytes = vg_is_switched_on("VULKGRAD_GUARD") ? VK_GUARD_BYTES : 0;
   // A shader's byte offsets may be computed in 32 bits.
   VkDeviceSize reach = SIZE_MAX > UINT32_MAX ? (VkDeviceSize)1 << 32 : (VkDeviceSize)1 << 30;
   VkDeviceSize largest = adapter->v11.maxMemoryAllocationSize;
@@ -143,5 +145,6 @@ void vk_describe_device(const vg_reporter *report) {
   report->fast_path("kernel_bounds_checks", vk_checks_bounds(),
                     "the driver lacks robustBufferAccess");
   report->fast_path("timestamps", adapter->timestamp_bits > 0, "the queue has no timer");
+  report->fast_path("guard_bytes", gpu.guard_bytes > 0, "VULKGRAD_GUARD is not set");
   report->fast_path("validation", vk_is_validating(), "VULKGRAD_VALIDATE is not set");
 }

@@ -3,7 +3,13 @@
 #define VG_VULKAN_DEVICE_H
 
 #include "core/backend.h"
+#include "core/faults.h"
 #include "vulkan/instance.h"
+
+#define VK_GUARD_BYTES 256
+// For a call that creates something. Tests can make it fail.
+#define VK_CREATING(call)                                                                          \
+  (vg_fault_strikes(VG_AT_ALLOCATION) ? VK_ERROR_OUT_OF_DEVICE_MEMORY : (call))
 
 typedef struct {
   VkDevice handle;
@@ -12,6 +18,7 @@ typedef struct {
   uint32_t group_size;   // threads in a workgroup: 256, or 128 where that is the limit
   uint32_t shared_bytes; // per workgroup
   size_t buffer_limit;
+  size_t guard_bytes; // kept free on either side of each tensor
   bool has_memory_budget, lost;
 } vk_device;
 

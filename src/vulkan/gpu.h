@@ -20,9 +20,13 @@ const char *vg_gpu_list(bool validate, const vg_gpu_listing **listings, int *cou
 const char *vg_gpu_open(int index, const char *cache_folder);
 // The open device's position in the list, or -1.
 int vg_gpu_index(void);
+bool vg_gpu_is_lost(void);
 // Finishes queued work, saves the pipeline cache and closes the device for good. Never fails.
 void vg_gpu_close(void);
 // The number of warnings and errors from the validation layer, and the text of the first few.
 int vg_gpu_validation_messages(const char **text);
+
+// How much of this cache file a driver would be given.
+size_t vg_gpu_cached_bytes(const char *path);
 
 #endif

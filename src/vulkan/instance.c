@@ -51,7 +51,8 @@ static bool has_extension(VkPhysicalDevice device, const char *name) {
 }
 
 bool vk_adapter_has_extension(const vk_adapter *adapter, const char *name) {
-  return has_extension(adapter->handle, name);
+  bool is_optional = strcmp(name, "VK_KHR_portability_subset") != 0;
+  return !(adapter->is_minimal && is_optional) && has_extension(adapter->handle, name);
 }
 
 static VkResult create_instance(bool validate) {
@@ -119,6 +120,23 @@ static bool find_queue(vk_adapter *adapter) {
   return false;
 }
 
+static void lower_to_minimum(vk_adapter *adapter) {
+  VkPhysicalDeviceLimits *limits = &adapter->core.limits;
+  for (int axis = 0; axis < 3; axis++) {
+    limits->maxComputeWorkGroupCount[axis] = 65535;
+    limits->maxComputeWorkGroupSize[axis] = axis < 2 ? 128 : 64;
+  }
+  limits->maxComputeWorkGroupInvocations = 128;
+  limits->maxComputeSharedMemorySize = 16384;
+  limits->maxPerStageDescriptorStorageBuffers = 4;
+  limits->maxStorageBufferRange = 1 << 27;
+  adapter->v11.maxMemoryAllocationSize = 1 << 30;
+  adapter->v11.subgroupSupportedOperations = VK_SUBGROUP_FEATURE_BASIC_BIT;
+  adapter->v12.shaderSignedZeroInfNanPreserveFloat32 = VK_FALSE;
+  adapter->timestamp_bits = adapter->least_subgroup_size = 0;
+  adapter->is_minimal = true;
+}
+
 // Returns why the device is unusable, or NULL.
 static const char *inspect(vk_adapter *adapter) {
   vk.GetPhysicalDeviceProperties(adapter->handle, &adapter->core);
@@ -156,6 +174,7 @@ static void list_adapters(void) {
     vg_gpu_listing *listing = &listed[i];
     adapter->handle = handles[i];
     listing->unusable = inspect(adapter);
+    if (vg_is_switched_on("VULKGRAD_MINIMAL_DEVICE")) lower_to_minimum(adapter);
     uint32_t type = adapter->core.deviceType, version = adapter->core.apiVersion;
     listing->type = types[type <= VK_PHYSICAL_DEVICE_TYPE_CPU ? type : 0];
     listing->memory = (double)adapter->memory.memoryHeaps[adapter->heap].size;
@@ -190,6 +209,7 @@ const char *vg_gpu_list(bool validate, const vg_gpu_listing **listings, int *cou
   *listings = listed;
   *count = 0;
   if (closed) return "R is shutting down";
+  if (vg_gpu_is_lost()) return "the GPU was lost. Restart R to use it again";
   if (vg_in_forked_child()) {
     return "a forked process cannot use the GPU. Use the CPU there, or separate R processes";
   }

@@ -12,6 +12,7 @@ typedef struct {
   VkPhysicalDeviceMemoryProperties memory;
   uint32_t queue_family, timestamp_bits;
   uint32_t least_subgroup_size; // 0 if the driver does not say
+  bool is_minimal;              // treated as having no more than Vulkan 1.2 guarantees
   uint32_t heap;                // the largest that is local to the device
 } vk_adapter;
 

@@ -47,9 +47,9 @@ static vk_variant attention_variant(const vg_node *node, const vg_attention_oper
 static void launch(vk_work *work, vk_variant variant, uint32_t form, const attention_arguments *p) {
   variant.constant[FORM] = form;
   int64_t tiles = vg_ceil_div(form == TO_KEYS ? p->keys : p->queries, variant.constant[TILE]);
-  work->cost += 2.0 * p->queries * p->keys * p->head_count *
+  double cost = 2.0 * p->queries * p->keys * p->head_count *
                 (variant.constant[KEY_WIDTH] + variant.constant[VALUE_WIDTH]);
-  vk_add_launch(work, &variant, tiles * p->head_count, p, sizeof *p);
+  vk_add_long_launch(work, variant, tiles * p->head_count, cost, p, sizeof *p);
 }
 
 void vk_lower_attention(vk_work *work, const vg_node *node) {

@@ -49,7 +49,7 @@ static VkResult back_buffer(vk_buffer *buffer, bool staging) {
   VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, staging ? NULL : &flags,
                                needs.size, choose_memory_type(needs.memoryTypeBits, staging)};
   VkDeviceMemory memory;
-  VkResult result = vk.AllocateMemory(gpu.handle, &info, NULL, &memory);
+  VkResult result = VK_CREATING(vk.AllocateMemory(gpu.handle, &info, NULL, &memory));
   if (result != VK_SUCCESS) return result;
   buffer->memory = memory;
   result = vk.BindBufferMemory(gpu.handle, buffer->handle, memory, 0);
@@ -69,7 +69,7 @@ VkResult vk_buffer_create(vk_buffer *buffer, size_t bytes, bool staging) {
   if (!staging)
     info.usage |= VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
   VkBuffer handle;
-  VkResult result = vk.CreateBuffer(gpu.handle, &info, NULL, &handle);
+  VkResult result = VK_CREATING(vk.CreateBuffer(gpu.handle, &info, NULL, &handle));
   if (result != VK_SUCCESS) return result;
   *buffer = (vk_buffer){.handle = handle};
   result = back_buffer(buffer, staging);
@@ -87,10 +87,13 @@ const vk_buffer *vk_buffer_of(const vg_storage *storage) {
   return &((block *)storage->block)->buffer;
 }
 
+static size_t footprint(const vg_storage *storage) { return storage->bytes + 2 * gpu.guard_bytes; }
+
 // Reserves the gap list's room now, since a release must not fail.
 static bool take_from(block *b, vg_storage *storage) {
+  const size_t bytes = footprint(storage);
   int i = 0;
-  while (i < b->gap_count && b->gaps[i].bytes < storage->bytes) i++;
+  while (i < b->gap_count && b->gaps[i].bytes < bytes) i++;
   if (i == b->gap_count) return false;
   if (b->tenants + 2 > b->gap_capacity) {
     gap *grown = realloc(b->gaps, sizeof(gap) * 2 * (b->tenants + 2));
@@ -99,17 +102,19 @@ static bool take_from(block *b, vg_storage *storage) {
     b->gap_capacity = 2 * (b->tenants + 2);
   }
   storage->block = b;
-  storage->address = b->buffer.address + b->gaps[i].offset;
+  storage->address = b->buffer.address + b->gaps[i].offset + gpu.guard_bytes;
   b->tenants++;
-  b->gaps[i].offset += storage->bytes;
-  b->gaps[i].bytes -= storage->bytes;
+  b->gaps[i].offset += bytes;
+  b->gaps[i].bytes -= bytes;
   if (b->gaps[i].bytes == 0)
     memmove(b->gaps + i, b->gaps + i + 1, sizeof(gap) * (--b->gap_count - i));
   return true;
 }
 
-static bool add_block(size_t bytes) {
-  if (bytes > gpu.adapter->memory.memoryHeaps[gpu.adapter->heap].size) return false;
+// Some drivers grant more than the heap and then crawl. Only an integrated GPU loses nothing by it.
+static bool add_block(size_t bytes, int64_t reserved) {
+  if (gpu.adapter->core.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU) reserved = 0;
+  if (reserved + bytes > gpu.adapter->memory.memoryHeaps[gpu.adapter->heap].size) return false;
   block *b = calloc(1, sizeof *b);
   gap *gaps = malloc(sizeof *gaps);
   if (!b || !gaps || vk_buffer_create(&b->buffer, bytes, false) != VK_SUCCESS) {
@@ -125,21 +130,22 @@ static bool add_block(size_t bytes) {
 
 bool vk_allocate(vg_storage *storage) {
   // Rounding may have passed the limit that the request itself kept.
-  if (storage->bytes > gpu.buffer_limit) return false;
+  const size_t bytes = footprint(storage);
+  if (bytes > gpu.buffer_limit) return false;
   int64_t reserved = 0;
   for (block *b = blocks; b; b = b->next) {
     if (take_from(b, storage)) return true;
     reserved += (int64_t)b->bytes;
   }
   size_t shared = (size_t)vg_min(vg_max(reserved, SMALLEST_BLOCK), LARGEST_SHARED_BLOCK);
-  bool added = (storage->bytes <= shared / 2 && add_block(shared)) || add_block(storage->bytes);
+  bool added = (bytes <= shared / 2 && add_block(shared, reserved)) || add_block(bytes, reserved);
   return added && take_from(blocks, storage);
 }
 
 void vk_release(vg_storage *storage) {
   if (!gpu.handle) return;
   block *b = storage->block;
-  gap freed = {storage->address - b->buffer.address, storage->bytes};
+  gap freed = {storage->address - gpu.guard_bytes - b->buffer.address, footprint(storage)};
   int first = 0;
   while (first < b->gap_count && b->gaps[first].offset + b->gaps[first].bytes < freed.offset)
     first++;

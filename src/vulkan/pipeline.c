@@ -38,7 +38,7 @@ VkResult vk_pipelines_open(const char *cache_folder) {
   VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                        .pushConstantRangeCount = 1,
                                        .pPushConstantRanges = &arguments};
-  VkResult result = vk.CreatePipelineLayout(gpu.handle, &layout, NULL, &vk_layout);
+  VkResult result = VK_CREATING(vk.CreatePipelineLayout(gpu.handle, &layout, NULL, &vk_layout));
   if (result != VK_SUCCESS) return result;
   vk_cache_file_path(cache_path, sizeof cache_path, cache_folder, gpu.adapter->core.vendorID,
                      gpu.adapter->core.deviceID);
@@ -46,7 +46,7 @@ VkResult vk_pipelines_open(const char *cache_folder) {
   void *saved = vk_cache_file_read(cache_path, &info.initialDataSize);
   info.pInitialData = saved;
   loaded_checksum = vk_checksum(saved, info.initialDataSize);
-  result = vk.CreatePipelineCache(gpu.handle, &info, NULL, &cache);
+  result = VK_CREATING(vk.CreatePipelineCache(gpu.handle, &info, NULL, &cache));
   free(saved);
   return result;
 }
@@ -90,7 +90,7 @@ static VkShaderModule create_module(const vk_variant *variant) {
   VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                    .codeSize = count * sizeof *words, .pCode = words};
   VkShaderModule module;
-  VkResult result = vk.CreateShaderModule(gpu.handle, &info, NULL, &module);
+  VkResult result = VK_CREATING(vk.CreateShaderModule(gpu.handle, &info, NULL, &module));
   free(words);
   vk_check(result, "loading a shader");
   return module;
@@ -107,9 +107,10 @@ static VkResult compile(entry *e, VkShaderModule module) {
                                                 NULL, 0, VK_SHADER_STAGE_COMPUTE_BIT, module,
                                                 "main", &constants},
                                       .layout = vk_layout};
+  if (e->variant.in_pieces) info.flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT;
   if (e->variant.full_subgroups)
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
-  return vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, &e->pipeline);
+  return VK_CREATING(vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, &e->pipeline));
 }
 
 VkPipeline vk_pipeline_for(const vk_variant *variant) {
@@ -117,6 +118,9 @@ VkPipeline vk_pipeline_for(const vk_variant *variant) {
   for (entry *e = *bucket; e; e = e->next) {
     if (memcmp(&e->variant, variant, sizeof *variant) == 0) return e->pipeline;
   }
+  if (variant->constant[0] > gpu.adapter->core.limits.maxComputeWorkGroupInvocations)
+    vg_fail(VG_DEVICE_ERROR, "A kernel needs %u threads in a group, which this GPU lacks.",
+            variant->constant[0]);
   VkShaderModule module = create_module(variant);
   entry *e = calloc(1, sizeof *e);
   VkResult result = VK_ERROR_OUT_OF_HOST_MEMORY;
@@ -142,9 +146,10 @@ VkResult vk_compile_as_given(const uint32_t *code, size_t bytes, const char *ent
                                                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                                                 .pName = entry_point},
                                       .layout = layout};
-  VkResult result = vk.CreateShaderModule(gpu.handle, &module, NULL, &info.stage.module);
+  VkResult result =
+      VK_CREATING(vk.CreateShaderModule(gpu.handle, &module, NULL, &info.stage.module));
   if (result != VK_SUCCESS) return result;
-  result = vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, pipeline);
+  result = VK_CREATING(vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, pipeline));
   vk.DestroyShaderModule(gpu.handle, info.stage.module, NULL);
   return result;
 }

@@ -104,8 +104,8 @@ static vk_variant choose_kernel(const vk_product *p) {
 
 vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const vk_product *p,
                                      float *constants) {
-  work->cost += (double)vg_count(node->operand) * (double)p->k;
-  vk_product_launch l = {choose_kernel(p), .target = node->operand[0]};
+  vk_product_launch l = {choose_kernel(p), .target = node->operand[0],
+                         .cost = (double)vg_count(node->operand) * (double)p->k};
   uint32_t *c = l.variant.constant;
   int64_t tiles = tile_count(p, c[TILE_M], c[TILE_N]);
   l.parts = part_count(p, tiles, least_part(p, l.variant.full_subgroups));
@@ -140,7 +140,7 @@ static void join_parts(vk_work *work, const vg_node *node, const vg_tensor *part
 
 void vk_launch_product(vk_work *work, const vg_node *node, const vk_product_launch *launch,
                        const void *arguments, size_t bytes) {
-  vk_add_launch(work, &launch->variant, launch->group_count, arguments, bytes);
+  vk_add_long_launch(work, launch->variant, launch->group_count, launch->cost, arguments, bytes);
   if (launch->parts > 1) join_parts(work, node, &launch->target);
 }
 

@@ -36,6 +36,7 @@ typedef struct {
   uint32_t k_part, group_count;
   vg_tensor target; // the node's output, or room for the parts of a cut sum
   int64_t parts;
+  double cost;
 } vk_product_launch;
 
 // The node's operands are the output, two factors and the extras. Fills in `constants`.

@@ -37,7 +37,8 @@ static segment *segment_with_room(recording *r) {
   segment fresh = {0};
   VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL,
                                       vk_command_pool, VK_COMMAND_BUFFER_LEVEL_SECONDARY, 1};
-  vk_check(vk.AllocateCommandBuffers(gpu.handle, &info, &fresh.commands), "recording a plan");
+  vk_check(VK_CREATING(vk.AllocateCommandBuffers(gpu.handle, &info, &fresh.commands)),
+           "recording a plan");
   r->segments[r->segment_count++] = fresh;
   VkCommandBufferInheritanceInfo nothing = {.sType =
                                                 VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_INFO};
@@ -68,12 +69,15 @@ static void record_stage(recording *r, const vk_work *works, int count) {
     bool ordered = r->segment_count == 0;
     for (const vk_work *work = works; work < works + count; work++) {
       if (pass >= work->launch_count) continue;
-      segment *s = segment_with_room(r);
-      if (!ordered) vk_record_kernel_barrier(s->commands);
-      ordered = true;
-      vk_record_launch(s->commands, &work->launch[pass]);
-      s->launches++;
-      if (pass == 0) s->cost += work->cost;
+      const vk_launch *launch = &work->launch[pass];
+      for (uint32_t piece = 0; piece < launch->pieces; piece++) {
+        segment *s = segment_with_room(r);
+        if (!ordered) vk_record_kernel_barrier(s->commands);
+        ordered = true;
+        vk_record_launch(s->commands, launch, piece);
+        s->launches++;
+        s->cost += launch->piece_cost;
+      }
     }
   }
 }

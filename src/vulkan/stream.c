@@ -39,7 +39,7 @@ VkResult vk_stream_open(void) {
   VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
                                   VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                   gpu.adapter->queue_family};
-  VkResult result = vk.CreateCommandPool(gpu.handle, &pool, NULL, &vk_command_pool);
+  VkResult result = VK_CREATING(vk.CreateCommandPool(gpu.handle, &pool, NULL, &vk_command_pool));
   if (result == VK_SUCCESS) result = vk_buffer_create(&staging, BATCHES * STAGING_BYTES, true);
   VkCommandBufferAllocateInfo commands = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL,
                                           vk_command_pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
@@ -48,10 +48,11 @@ VkResult vk_stream_open(void) {
                                  .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = TIMESTAMPS};
   bool timed = gpu.adapter->timestamp_bits > 0;
   for (batch *b = batches; b < batches + BATCHES && result == VK_SUCCESS; b++) {
-    result = vk.AllocateCommandBuffers(gpu.handle, &commands, &b->commands);
-    if (result == VK_SUCCESS) result = vk.CreateFence(gpu.handle, &fence, NULL, &b->fence);
+    result = VK_CREATING(vk.AllocateCommandBuffers(gpu.handle, &commands, &b->commands));
+    if (result == VK_SUCCESS)
+      result = VK_CREATING(vk.CreateFence(gpu.handle, &fence, NULL, &b->fence));
     if (result == VK_SUCCESS && timed)
-      result = vk.CreateQueryPool(gpu.handle, &timer, NULL, &b->timer);
+      result = VK_CREATING(vk.CreateQueryPool(gpu.handle, &timer, NULL, &b->timer));
   }
   return result;
 }
@@ -110,7 +111,8 @@ static void retire(batch *b) {
     VkResult result = polling
                           ? vk.GetFenceStatus(gpu.handle, b->fence)
                           : vk.WaitForFences(gpu.handle, 1, &b->fence, VK_TRUE, SLEEP_NANOSECONDS);
-    check_or_lose(result, "running queued work");
+    check_or_lose(vg_fault_strikes(VG_AT_WAIT) ? VK_ERROR_DEVICE_LOST : result,
+                  "running queued work");
     if (result == VK_SUCCESS) {
       read_timer(b);
       b->state = FREE;
@@ -120,8 +122,17 @@ static void retire(batch *b) {
   }
 }
 
+// Two long batches keep the device busy, and more would go on running after an interrupt.
+static batch *batch_to_wait_for(void) {
+  if (batches[current].state != FREE)
+    return batches[current].state == OPEN ? NULL : &batches[current];
+  batch *before_last = &batches[(current + BATCHES - 2) % BATCHES];
+  bool is_long = before_last->cost > 4 * vk_cost_per_batch();
+  return before_last->state == SUBMITTED && is_long ? before_last : NULL;
+}
+
 static batch *open_batch(void) {
-  while (batches[current].state == SUBMITTED) retire(&batches[current]);
+  while (batch_to_wait_for()) retire(batch_to_wait_for());
   batch *b = &batches[current];
   if (b->state == OPEN) return b;
   VkCommandBufferBeginInfo begin = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
@@ -141,7 +152,9 @@ static void submit(void) {
   check_or_lose(vk.EndCommandBuffer(b->commands), "recording work");
   VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1,
                        .pCommandBuffers = &b->commands};
-  check_or_lose(vk.QueueSubmit(gpu.queue, 1, &info, b->fence), "accepting work");
+  check_or_lose(vg_fault_strikes(VG_AT_SUBMIT) ? VK_ERROR_DEVICE_LOST
+                                               : vk.QueueSubmit(gpu.queue, 1, &info, b->fence),
+                "accepting work");
   b->state = SUBMITTED;
   vk_stats.submissions++;
   submitted++;
@@ -150,9 +163,12 @@ static void submit(void) {
 
 VkCommandBuffer vk_stream_commands(void) { return open_batch()->commands; }
 
-// A fraction of a second on the slowest GPUs of each kind.
+// A small fraction of a second on the slowest devices of each kind.
 double vk_cost_per_batch(void) {
-  return gpu.adapter->core.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 4e10 : 4e9;
+  const VkPhysicalDeviceType type = gpu.adapter->core.deviceType;
+  return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 4e10
+         : type == VK_PHYSICAL_DEVICE_TYPE_CPU        ? 1e7
+                                                      : 4e9;
 }
 
 void vk_stream_account(int launches, double cost) {

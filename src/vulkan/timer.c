@@ -9,6 +9,13 @@
 static VkQueryPool pool;
 static double *totals[INTERVALS]; // null for an interval that nobody wants
 static uint32_t used;
+static bool is_running;
+
+// An interrupt can come between a begin and its end.
+static void end_interrupted(void) {
+  if (!is_running) return;
+  vk_timer_end(vk_stream_commands());
+}
 
 static void read_intervals(void) {
   static uint64_t ticks[2 * INTERVALS];
@@ -23,17 +30,20 @@ static void read_intervals(void) {
 }
 
 void vk_timer_settle(bool wanted) {
+  if (wanted) end_interrupted();
   if (wanted && used > 0) read_intervals();
-  for (uint32_t i = 0; i < used; i++) totals[i] = NULL;
+  for (uint32_t i = 0; i < used + is_running; i++) totals[i] = NULL;
 }
 
 void vk_timer_reserve(void) {
+  end_interrupted();
   if (used == INTERVALS) read_intervals();
   if (pool || gpu.adapter->timestamp_bits == 0) return;
   VkQueryPoolCreateInfo info = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                 .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = 2 * INTERVALS};
   VkQueryPool created;
-  vk_check(vk.CreateQueryPool(gpu.handle, &info, NULL, &created), "starting its timer");
+  vk_check(VK_CREATING(vk.CreateQueryPool(gpu.handle, &info, NULL, &created)),
+           "starting its timer");
   pool = created;
 }
 
@@ -44,6 +54,7 @@ void vk_timer_begin(VkCommandBuffer commands, double *seconds) {
   }
   if (used == 0) vk.CmdResetQueryPool(commands, pool, 0, 2 * INTERVALS);
   totals[used] = seconds;
+  is_running = true;
   vk.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, 2 * used);
 }
 
@@ -51,6 +62,7 @@ void vk_timer_end(VkCommandBuffer commands) {
   if (!pool) return;
   vk.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, 2 * used + 1);
   used++;
+  is_running = false;
 }
 
 void vk_timer_close(void) {

@@ -7,6 +7,8 @@
 #define GROUPS_PER_AXIS 65535
 // Moving an element takes about as long as this many multiply-adds.
 #define COST_PER_ELEMENT 32
+// A GPU drains between pieces, so they are longer than batches.
+#define BATCHES_PER_PIECE 8
 
 void vk_lower(vk_work *work, const vg_node *node) {
   static void (*const lowerings[VG_PRIMITIVE_COUNT])(vk_work *, const vg_node *) = {
@@ -35,13 +37,13 @@ void vk_lower(vk_work *work, const vg_node *node) {
       [VG_LAUNCH] = vk_lower_launch,
   };
   work->launch_count = work->scratch_count = 0;
-  work->cost = 0;
-  for (int i = 0; i < node->operand_count; i++)
-    work->cost += COST_PER_ELEMENT * (double)vg_count(&node->operand[i]);
   lowerings[node->primitive](work, node);
+  for (int i = 0; i < node->operand_count && work->launch_count > 0; i++)
+    work->launch->piece_cost +=
+        COST_PER_ELEMENT * (double)vg_count(&node->operand[i]) / work->launch->pieces;
 }
 
-void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch) {
+void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch, uint32_t piece) {
   const vk_bindings *bindings = launch->bindings;
   VkPipelineLayout layout = bindings ? bindings->layout : vk_layout;
   vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, launch->pipeline);
@@ -51,10 +53,16 @@ void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch) {
   }
   vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof launch->words,
                       launch->words);
-  vk.CmdDispatch(commands, launch->groups[0], launch->groups[1], launch->groups[2]);
+  if (launch->pieces > 1) {
+    vk.CmdDispatchBase(commands, 0, piece, 0, launch->groups[0], 1, 1);
+  } else {
+    vk.CmdDispatch(commands, launch->groups[0], launch->groups[1], launch->groups[2]);
+  }
 }
 
-vk_variant vk_variant_of(uint32_t shader) { return (vk_variant){shader, {gpu.group_size}, false}; }
+vk_variant vk_variant_of(uint32_t shader) {
+  return (vk_variant){shader, {gpu.group_size}, false, false};
+}
 
 void vk_set_program(vk_variant *variant, const vg_program *program) {
   uint32_t *constant = variant->constant + VK_FIRST_PROGRAM_CONSTANT;
@@ -67,14 +75,33 @@ void vk_set_program(vk_variant *variant, const vg_program *program) {
   }
 }
 
+// Enough to fill the largest devices of each kind several times over.
+static int64_t least_groups_per_piece(void) {
+  const VkPhysicalDeviceType type = gpu.adapter->core.deviceType;
+  return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 2048
+         : type == VK_PHYSICAL_DEVICE_TYPE_CPU        ? 2
+                                                      : 256;
+}
+
+void vk_add_long_launch(vk_work *work, vk_variant variant, int64_t groups, double cost,
+                        const void *arguments, size_t bytes) {
+  groups = vg_max(groups, 1);
+  const int64_t wished = 1 + (int64_t)(cost / (BATCHES_PER_PIECE * vk_cost_per_batch()));
+  const int64_t pieces =
+      vg_max(1, vg_min(wished, vg_min(groups / least_groups_per_piece(), GROUPS_PER_AXIS)));
+  const int64_t columns = vg_ceil_div(groups, vg_max(pieces, vg_ceil_div(groups, GROUPS_PER_AXIS)));
+  const uint32_t rows = (uint32_t)vg_ceil_div(groups, columns);
+  variant.in_pieces = pieces > 1;
+  vk_launch *launch = &work->launch[work->launch_count++];
+  *launch = (vk_launch){vk_pipeline_for(&variant), .groups = {(uint32_t)columns, rows, 1},
+                        .pieces = pieces > 1 ? rows : 1};
+  launch->piece_cost = cost / launch->pieces;
+  memcpy(launch->words, arguments, bytes);
+}
+
 void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, const void *arguments,
                    size_t bytes) {
-  vk_launch *launch = &work->launch[work->launch_count++];
-  const int64_t rows = vg_ceil_div(vg_max(groups, 1), GROUPS_PER_AXIS);
-  const int64_t columns = vg_ceil_div(vg_max(groups, 1), rows);
-  *launch =
-      (vk_launch){vk_pipeline_for(variant), NULL, {(uint32_t)columns, (uint32_t)rows, 1}, {0}};
-  memcpy(launch->words, arguments, bytes);
+  vk_add_long_launch(work, *variant, groups, 0, arguments, bytes);
 }
 
 vg_tensor vk_scratch(vk_work *work, vg_shape shape) {

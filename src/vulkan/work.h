@@ -12,18 +12,20 @@ typedef struct {
   VkPipeline pipeline;
   vk_bindings *bindings; // for a user's kernel
   uint32_t groups[3], words[VG_ARGUMENT_WORDS];
+  // A long launch has a piece for each row of its groups, so that a submission can end between two.
+  uint32_t pieces;
+  double piece_cost; // in multiply-adds
 } vk_launch;
 
 // Each launch depends on the one before it.
 typedef struct {
   int launch_count, scratch_count;
-  double cost;
   vk_launch launch[VK_MAX_LAUNCHES];
   vg_tensor scratch[VK_MAX_SCRATCH]; // the current scope owns them
 } vk_work;
 
 void vk_lower(vk_work *work, const vg_node *node);
-void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch);
+void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch, uint32_t piece);
 
 // For the lowering of each primitive.
 vk_variant vk_variant_of(uint32_t shader);
@@ -31,6 +33,9 @@ void vk_set_program(vk_variant *variant, const vg_program *program);
 // Copies `bytes` of arguments, which must match the shader's push constants.
 void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, const void *arguments,
                    size_t bytes);
+// For one that does more than pass over its operands.
+void vk_add_long_launch(vk_work *work, vk_variant variant, int64_t groups, double cost,
+                        const void *arguments, size_t bytes);
 vg_tensor vk_scratch(vk_work *work, vg_shape shape);
 // The address of a device copy of these words.
 uint64_t vk_table(vk_work *work, const void *words, int64_t count);

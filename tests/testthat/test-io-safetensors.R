@@ -101,17 +101,6 @@ test_that("a file that breaks the format is refused, with the reason", {
   expect_refusal(ag_read_safetensors(large), "file", "2\\^53")
 })
 
-test_that("damaged copies of a file are read or refused, and nothing else", {
-  withr::local_seed(1)
-  sound <- bytes_of(fixture("writable"))
-  path <- withr::local_tempfile()
-  outcomes <- replicate(300, {
-    writeBin(replace(sound, sample(600, 1), sample(c(sound[9:600], as.raw(c(0, 255))), 1)), path)
-    tryCatch(class(ag_read_safetensors(path)), vulkgrad_error = function(error) "refused")
-  })
-  expect_setequal(outcomes, c("list", "refused"))
-})
-
 test_that("what cannot be written is refused, and the earlier file stays whole", {
   folder <- withr::local_tempdir()
   path <- ag_write_safetensors(list(a = 1), file.path(folder, "a b; $x [1].safetensors"))

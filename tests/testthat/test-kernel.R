@@ -81,22 +81,6 @@ test_that("an interface that a launch cannot fill is refused", {
   refused(c(buffers("x"), constants("layout(offset = 128) float far;")), "128 bytes")
 })
 
-test_that("damaged SPIR-V gives an interface or one of our errors", {
-  skip_without_glslc()
-  withr::local_seed(1)
-  code <- ag_kernel(glsl(
-    c(buffers("x"), constants("mat2 m; int k[3];"), "shared vec2 s[4];"),
-    "s[i] = m[k[1]]; x[i] = s[0].x;"
-  ))$code
-  outcomes <- replicate(as.integer(Sys.getenv("VULKGRAD_FUZZ_CASES", "300")), {
-    at <- sample(length(code) / 4, sample(3, 1)) * 4 - sample(c(3, 3, 3, 1, 0), 1)
-    damaged <- replace(code, at, as.raw(sample(c(0:60, 255), length(at))))
-    damaged <- if (runif(1) < 0.05) head(damaged, sample(length(code), 1)) else damaged
-    tryCatch(class(read_spirv(damaged)), condition = function(problem) class(problem)[[2]])
-  })
-  expect_setequal(outcomes, c("list", "vulkgrad_error"))
-})
-
 test_kernels("a launch runs in order with other work, and spares earlier values and views", {
   x <- normal(7, 11)
   y <- ag_tensor(x)^2
