@@ -85,8 +85,8 @@ central_differences <- function(evaluate, x, eps, elements = seq_len(length(x)))
   set_defaults(reference_mode = TRUE)
   center <- .Call(C_read, x)
   value_at <- function(i, shift) {
-    center[[i]] <- center[[i]] + shift
-    .Call(C_assign, x, .Call(C_convert, center, "cpu", "f64", "inputs"))
+    shifted <- replace(center, i, center[[i]] + shift)
+    .Call(C_assign, x, .Call(C_convert, shifted, "cpu", "f64", "inputs"))
     as.double(ag_no_grad(evaluate()))
   }
   vapply(elements, function(i) (value_at(i, eps) - value_at(i, -eps)) / (2 * eps), 0)

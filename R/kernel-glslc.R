@@ -115,7 +115,8 @@ cache_kernel <- function(key, path) {
   unlink(utils::head(files[order(file.mtime(files))], -max_cached_kernels), expand = FALSE)
 }
 
-# Drivers trust a module, so one that we did not compile is validated where the SDK's tool is at hand.
+# Drivers trust a module, so one that we did not compile is validated where the SDK's tool is at
+# hand.
 validate_spirv <- function(code) {
   validator <- find_tool("spirv-val")
   if (!nzchar(validator)) {

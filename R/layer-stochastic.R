@@ -5,10 +5,11 @@
 #' output is the number of ones in its products, over `length`. The error has mean zero and shrinks
 #' as `1 / sqrt(length)`; probabilities of 0 and 1 are exact. The gradient is that of `W %*% x`.
 #'
-#' The weights' bits follow from the layer's `$seed`. They stay on the device until `$W` changes, and
-#' take `length / 8` bytes for each weight. The inputs' bits are drawn at each call, in evaluation
-#' mode too: `$forward(x, seed = NULL)` follows [set.seed()] unless it is given a whole number. The
-#' CPU and the GPU give the same bits, and a sample's do not depend on the samples after it.
+#' The weights' bits follow from the layer's `$seed`. They stay on the device until `$W` changes,
+#' and take `length / 8` bytes for each weight. The inputs' bits are drawn at each call, in
+#' evaluation mode too: `$forward(x, seed = NULL)` follows [set.seed()] unless it is given a whole
+#' number. The CPU and the GPU give the same bits, and a sample's do not depend on the samples after
+#' it.
 #'
 #' An input outside 0 to 1 is an error; checking that makes a GPU wait once for each call. An
 #' optimizer's step clamps the weights to that range. Outputs reach `n_inputs`, so put a layer such

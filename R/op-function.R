@@ -6,10 +6,10 @@
 #'
 #' @param forward A function of tensors and any other arguments that returns a tensor. Whatever
 #'   needs a gradient must be an argument itself, not a part of a list or an outside variable.
-#' @param backward A function of the gradient of the output, the output, and then the same arguments.
-#'   It returns a list with a gradient for each argument, or for each tensor among them, in the order
-#'   of `forward`'s arguments or by their names. Each has the shape of its argument; `NULL` is zero.
-#'   A single gradient needs no list.
+#' @param backward A function of the gradient of the output, the output, and then the same
+#'   arguments. It returns a list with a gradient for each argument, or for each tensor among them,
+#'   in the order of `forward`'s arguments or by their names. Each has the shape of its argument;
+#'   `NULL` is zero. A single gradient needs no list.
 #' @return A function that takes the arguments of `forward`.
 #' @seealso `vignette("extending")`
 #' @examples

@@ -49,8 +49,8 @@
 #' **Ctrl-C** stops long work within about a second, and leaves the engine usable. A GPU still
 #' finishes what was queued, and a step that was under way may be partly done.
 #'
-#' **Running out of memory** is a `vulkgrad_memory_error`, after a collection and a second try. If the
-#' driver loses the GPU, its tensors are gone until R restarts, and the CPU still works.
+#' **Running out of memory** is a `vulkgrad_memory_error`, after a collection and a second try. If
+#' the driver loses the GPU, its tensors are gone until R restarts, and the CPU still works.
 #'
 #' @section Errors:
 #' Every error has the class `vulkgrad_error` and one of `vulkgrad_shape_error`,

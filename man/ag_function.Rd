@@ -10,10 +10,10 @@ ag_function(forward, backward)
 \item{forward}{A function of tensors and any other arguments that returns a tensor. Whatever
 needs a gradient must be an argument itself, not a part of a list or an outside variable.}
 
-\item{backward}{A function of the gradient of the output, the output, and then the same arguments.
-It returns a list with a gradient for each argument, or for each tensor among them, in the order
-of \code{forward}'s arguments or by their names. Each has the shape of its argument; \code{NULL} is zero.
-A single gradient needs no list.}
+\item{backward}{A function of the gradient of the output, the output, and then the same
+arguments. It returns a list with a gradient for each argument, or for each tensor among them,
+in the order of \code{forward}'s arguments or by their names. Each has the shape of its argument;
+\code{NULL} is zero. A single gradient needs no list.}
 }
 \value{
 A function that takes the arguments of \code{forward}.

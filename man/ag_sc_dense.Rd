@@ -27,10 +27,11 @@ output is the number of ones in its products, over \code{length}. The error has 
 as \code{1 / sqrt(length)}; probabilities of 0 and 1 are exact. The gradient is that of \code{W \%*\% x}.
 }
 \details{
-The weights' bits follow from the layer's \verb{$seed}. They stay on the device until \verb{$W} changes, and
-take \code{length / 8} bytes for each weight. The inputs' bits are drawn at each call, in evaluation
-mode too: \verb{$forward(x, seed = NULL)} follows \code{\link[=set.seed]{set.seed()}} unless it is given a whole number. The
-CPU and the GPU give the same bits, and a sample's do not depend on the samples after it.
+The weights' bits follow from the layer's \verb{$seed}. They stay on the device until \verb{$W} changes,
+and take \code{length / 8} bytes for each weight. The inputs' bits are drawn at each call, in
+evaluation mode too: \verb{$forward(x, seed = NULL)} follows \code{\link[=set.seed]{set.seed()}} unless it is given a whole
+number. The CPU and the GPU give the same bits, and a sample's do not depend on the samples after
+it.
 
 An input outside 0 to 1 is an error; checking that makes a GPU wait once for each call. An
 optimizer's step clamps the weights to that range. Outputs reach \code{n_inputs}, so put a layer such

@@ -64,8 +64,8 @@ takes about 2.5 kB for each op besides the tensors that it saves.
 \strong{Ctrl-C} stops long work within about a second, and leaves the engine usable. A GPU still
 finishes what was queued, and a step that was under way may be partly done.
 
-\strong{Running out of memory} is a \code{vulkgrad_memory_error}, after a collection and a second try. If the
-driver loses the GPU, its tensors are gone until R restarts, and the CPU still works.
+\strong{Running out of memory} is a \code{vulkgrad_memory_error}, after a collection and a second try. If
+the driver loses the GPU, its tensors are gone until R restarts, and the CPU still works.
 }
 
 \section{Errors}{

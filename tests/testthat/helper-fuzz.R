@@ -1,6 +1,6 @@
 # Calls `attempt()`, which makes a random case and tries it, `cases` times under a fixed seed. With
-# VULKGRAD_FUZZ_SECONDS it goes on for that long. Each case must be taken, or refused with one of our
-# errors, and both must happen.
+# VULKGRAD_FUZZ_SECONDS it goes on for that long. Each case must be taken, or refused with one of
+# our errors, and both must happen.
 expect_survives_fuzzing <- function(attempt, cases = 300) {
   withr::local_seed(1)
   deadline <- Sys.time() + as.numeric(Sys.getenv("VULKGRAD_FUZZ_SECONDS", "0"))

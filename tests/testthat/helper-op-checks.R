@@ -75,7 +75,8 @@ test_op_table <- function(placements) {
       {
         numbers <- seq_along(cases[[family]])
         # A software device is slow to compile, so there the two halves take the cases in turn.
-        if (device == "gpu" && !has_real_gpu && dtype %in% half_dtypes) {
+        dtype <- ag_default_dtype()
+        if (ag_default_device() == "gpu" && !has_real_gpu && dtype %in% half_dtypes) {
           numbers <- numbers[numbers %% 2 == (dtype == "f16")]
         }
         for (i in numbers) {

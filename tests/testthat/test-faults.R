@@ -5,8 +5,8 @@ used_bytes <- function() {
   vapply(c("cpu", if (has_gpu) "gpu"), function(device) .Call(C_memory_stats, device)$used, 0)
 }
 
-# Makes each allocation of `job(fresh)` fail in turn, where `fresh` is what `prepare()` gives. Nothing
-# may leak, and afterwards the same objects must give what they give without a fault.
+# Makes each allocation of `job(fresh)` fail in turn, where `fresh` is what `prepare()` gives.
+# Nothing may leak, and afterwards the same objects must give what they give without a fault.
 expect_survives_each_failure <- function(job, prepare = list) {
   outcome <- function(fresh) withr::with_seed(2, values_of(job(fresh)))
   made <- function() withr::with_seed(1, prepare())

@@ -1,4 +1,4 @@
-test_that("a kernel comes from text, a GLSL file, a SPIR-V file or bytes, and prints its interface", {
+test_that("a kernel comes from text, either kind of file or bytes, and prints its interface", {
   skip_without_glslc()
   kernel <- ag_kernel(axpy_source, "axpy")
   expect_identical(
@@ -132,7 +132,7 @@ test_kernels("a write through an atomic or a built-in's output is noticed", {
 test_kernels("groups span three axes, and zero of them do nothing", {
   kernel <- ag_kernel(glsl(
     buffers("x"),
-    "uvec3 at = gl_GlobalInvocationID; x[at.x + 4 * at.y + 24 * at.z] = at.x + 10 * at.y + 100 * at.z;",
+    "uvec3 p = gl_GlobalInvocationID; x[p.x + 4 * p.y + 24 * p.z] = p.x + 10 * p.y + 100 * p.z;",
     "local_size_x = 2, local_size_y = 2"
   ))
   x <- ag_zeros(c(4, 6, 5))
