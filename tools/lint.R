@@ -10,7 +10,8 @@ files <- list.files(
   recursive = TRUE,
   full.names = TRUE
 )
-lints <- lapply(files, lintr::lint)
+lints <- parallel::mclapply(files, lintr::lint, mc.cores = parallel::detectCores())
+stopifnot(vapply(lints, inherits, NA, "lints"))
 for (found in lints) {
   if (length(found) > 0) print(found)
 }

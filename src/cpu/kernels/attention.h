@@ -107,7 +107,7 @@ KERNEL void score(const vg_attention_task *t, attention_room *room, int64_t key,
 
 FUNCTION vector dropout_factors(const vg_attention_task *t, int64_t row, int64_t key) {
   const uint32_t *seed = vg_host_data(t->operands.seed);
-  words query, keys = (uint32_t)key + (words){0};
+  words query = {0}, keys = (uint32_t)key + (words){0};
   for (int i = 0; i < LANES; i++)
     query[i] = (uint32_t)(t->head * t->operands.q->shape.dim[1] + t->first_query + row + i);
   mask dropped = __builtin_convertvector(

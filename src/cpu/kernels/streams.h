@@ -17,7 +17,7 @@ KERNEL void draw_streams(const vg_node *node, int64_t begin, int64_t end) {
   const int64_t numbers = vg_ceil_div(streams->length, 32);
   const uint32_t *key = vg_host_data(&in[1]);
   const words zero = {0}, last_bits = zero + (UINT32_MAX >> (32 * numbers - streams->length));
-  words lanes, salt[2];
+  words lanes = {0}, salt[2];
   for (int i = 0; i < LANES; i++) lanes[i] = i;
   for (int i = 0; i < 2; i++)
     salt[i] = stream_salt(zero + key[0], zero + key[1], streams->for_weights, i);
