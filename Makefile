@@ -9,7 +9,7 @@ RSCRIPT := R_LIBS="$(LIBRARY)$${R_LIBS:+:$$R_LIBS}" Rscript
 CURRENT_TESTS := ^(half|op-image|parallel|tidymodels)$$
 MINIMAL_TESTS := ^(ops|ops-f16|ops-bf16|op-(attention|image|index|product|reduce)|optim|layer-stochastic)$$
 
-.PHONY: demo test test-minimal test-current test-installs test-ports sanitize fuzz bench lint dist \
+.PHONY: library demo test test-minimal test-current test-installs test-ports sanitize fuzz bench lint dist \
   check check-all docs clean
 
 demo: $(INSTALLED)
@@ -57,6 +57,8 @@ bench: $(INSTALLED)
 lint: $(INSTALLED)
 	tools/install-missing test lint
 	R_LIBS="$(LIBRARY)" tools/lint
+
+library: $(INSTALLED)
 
 dist: $(TARBALL)
 

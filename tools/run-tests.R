@@ -43,7 +43,7 @@ names <- setdiff(gsub("^test-|\\.R$", "", dir("tests/testthat", "^test-")), "zz-
 names <- grep(c(commandArgs(trailingOnly = TRUE), "")[[1]], names, value = TRUE)
 # Drivers compile shaders on one core, so files run side by side, the longest first. Each has a
 # process of its own, forked before the package is loaded.
-names <- names[order(!grepl("^(ops|compile|half|networks|op-product)", names))]
+names <- names[order(!grepl("^(ops|compile|half|networks|op-product|op-attention|faults)", names))]
 cores <- if (.Platform$OS.type == "unix") min(parallel::detectCores(), 16) else 1
 counts <- parallel::mclapply(names, test_one_file, mc.cores = cores, mc.preschedule = FALSE)
 crashed <- !vapply(counts, is.numeric, NA)

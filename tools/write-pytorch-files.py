@@ -40,7 +40,8 @@ named = OrderedDict(
 )
 cases = save_model("cnn", cnn, torch.randn(3, 2, 5, 8))
 cases |= save_model("text", nn.Sequential(named), torch.randint(7, (2, 5)))
-save_file(cases, FOLDER / "pytorch-cases.safetensors")
+# Without the note, its first bytes would look like an executable to R CMD check.
+save_file(cases, FOLDER / "pytorch-cases.safetensors", {"made by": "PyTorch"})
 
 grid = torch.tensor([[0, 1, 2], [4, 8, 96]])
 arrays = {

@@ -55,6 +55,15 @@ double vg_seconds(void) {
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+double vg_poll_interrupt_if_due(void) {
+  static double due;
+  double now = vg_seconds();
+  if (now < due) return now;
+  due = now + 0.1;
+  vg_host.poll_interrupt();
+  return vg_seconds();
+}
+
 static bool forked;
 
 #ifdef _WIN32

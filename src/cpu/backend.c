@@ -10,7 +10,7 @@
 #include "cpu/cpu.h"
 
 #define ALIGNMENT 64
-#define POLL_SECONDS 0.1
+
 #define HUGE_PAGE ((size_t)2 << 20)
 
 static vg_perf_stats stats;
@@ -52,16 +52,6 @@ static void download(const vg_tensor *from, void *to) {
   memcpy(to, vg_host_data(from), vg_bytes(from));
 }
 
-// So that a long plan of short nodes can be interrupted too. Returns the time.
-static double poll_if_due(const vg_node *node) {
-  static double due;
-  double now = vg_seconds();
-  if (now < due || node->primitive == VG_UPDATE) return now;
-  due = now + POLL_SECONDS;
-  vg_host.poll_interrupt();
-  return vg_seconds();
-}
-
 static void run(const vg_node *node) {
   static void (*const primitives[VG_PRIMITIVE_COUNT])(const vg_node *) = {
       [VG_MAP] = vg_cpu_map,
@@ -87,7 +77,8 @@ static void run(const vg_node *node) {
       [VG_DRAW_STREAMS] = vg_cpu_draw_streams,
       [VG_COUNT_MATCHES] = vg_cpu_count_matches,
   };
-  double start = poll_if_due(node);
+  // So that a long plan of short nodes can be interrupted too.
+  double start = node->primitive == VG_UPDATE ? vg_seconds() : vg_poll_interrupt_if_due();
   if (node->primitive == VG_MAP || node->primitive == VG_GATHER || node->primitive == VG_UPDATE) {
     primitives[node->primitive](node);
   } else {

@@ -105,20 +105,19 @@ static void read_timer(const batch *b) {
 }
 
 static void retire(batch *b) {
-  double start = vg_seconds();
+  const double start = vg_seconds();
   while (b->state == SUBMITTED) {
-    bool polling = vg_seconds() - start < POLL_SECONDS;
+    bool polling = vg_poll_interrupt_if_due() - start < POLL_SECONDS;
+    // An interrupt's handler may have used the device.
+    if (b->state != SUBMITTED) return;
     VkResult result = polling
                           ? vk.GetFenceStatus(gpu.handle, b->fence)
                           : vk.WaitForFences(gpu.handle, 1, &b->fence, VK_TRUE, SLEEP_NANOSECONDS);
     check_or_lose(vg_fault_strikes(VG_AT_WAIT) ? VK_ERROR_DEVICE_LOST : result,
                   "running queued work");
-    if (result == VK_SUCCESS) {
-      read_timer(b);
-      b->state = FREE;
-    } else if (!polling) {
-      vg_host.poll_interrupt();
-    }
+    if (result != VK_SUCCESS) continue;
+    read_timer(b);
+    b->state = FREE;
   }
 }
 

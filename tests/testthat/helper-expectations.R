@@ -24,6 +24,9 @@ difference <- function(actual, expected, tolerance, floor) {
       length(expected)
     ))
   }
+  if (isTRUE(all(c(actual) == c(expected)))) {
+    return(NULL)
+  }
   finite <- is.finite(expected)
   if (is.null(floor)) {
     floor <- max(mean(abs(expected[finite])), 1e-30, na.rm = TRUE)

@@ -14,21 +14,27 @@ expect_interrupted <- function(code) {
   testthat::expect_identical(c(gradient_of(function(x) ag_matmul(x, x), 3)), 6)
 }
 
-# R itself would act on the interrupt afterwards, so this checks that the CPU's kernel never ended.
+# R itself would act on the interrupt afterwards, so this checks that the kernel never ended. On a
+# software GPU it would have hundreds of pieces; a real one may get through several.
 expect_stops_inside <- function(node) {
-  launched <- ag_perf_stats()$kernel_launches
   code <- substitute(node)
   home <- parent.frame()
+  ag_perf_stats(reset = TRUE)
   expect_interrupted(
     repeat {
       sum(eval(code, home))$data
     }
   )
-  if (ag_default_device() == "cpu") {
-    after <- ag_perf_stats(reset = TRUE)$kernel_launches
-    gradient_of(function(x) ag_matmul(x, x), 3)
-    testthat::expect_identical(after - launched, ag_perf_stats()$kernel_launches)
+  launches <- ag_perf_stats(reset = TRUE)$kernel_launches
+  gradient_of(function(x) ag_matmul(x, x), 3)
+  allowed <- if (ag_default_device() == "cpu") {
+    0
+  } else if (has_real_gpu) {
+    Inf
+  } else {
+    80
   }
+  testthat::expect_lte(launches - ag_perf_stats()$kernel_launches, allowed)
 }
 
 test_devices("one long product, convolution or attention can be interrupted", {

@@ -1,6 +1,7 @@
 cases <- op_cases()
 
 test_that("every instruction set gives the right results", {
+  skip_on_cran()
   withr::defer(.Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA")))
   withr::local_seed(1)
   for (isa in c("portable", "avx2")) {
