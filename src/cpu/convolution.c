@@ -159,8 +159,8 @@ static void lay_out(convolution_job *job) {
   job->blocks = vg_ceil_div(grid[1], vg_max(1, pixels / grid[0]));
   vg_unfolding *u = &job->unfolding;
   *u = (vg_unfolding){window, .channels = image[2] / window->groups, .grid_width = grid[0],
-                      .padded_width = image[0] + 2L * window->padding[0]};
-  u->padded_area = u->padded_width * (image[1] + 2L * window->padding[1]);
+                      .padded_width = image[0] + 2 * (int64_t)window->padding[0]};
+  u->padded_area = u->padded_width * (image[1] + 2 * (int64_t)window->padding[1]);
   // An odd number of cache lines, of which the last takes the spill of a line's last vector.
   u->pitch = (vg_ceil_div(vg_ceil_div(grid[1], job->blocks) * grid[0] + 15, 16) | 1) * 16;
   job->padded_bytes = vg_round_up(u->padded_area * u->channels * (int64_t)job->element + SLACK, 64);

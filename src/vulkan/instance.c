@@ -137,6 +137,22 @@ static void lower_to_minimum(vk_adapter *adapter) {
   adapter->is_minimal = true;
 }
 
+// Each allocation is one buffer, and a buffer's own limit may be the lower one.
+static void heed_buffer_limit(vk_adapter *adapter) {
+#ifdef VK_KHR_maintenance4
+  if (!has_extension(adapter->handle, VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) return;
+  VkPhysicalDeviceMaintenance4PropertiesKHR buffers = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES_KHR};
+  VkPhysicalDeviceProperties2 properties = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                            .pNext = &buffers};
+  vk.GetPhysicalDeviceProperties2(adapter->handle, &properties);
+  if (buffers.maxBufferSize > 0 && buffers.maxBufferSize < adapter->v11.maxMemoryAllocationSize)
+    adapter->v11.maxMemoryAllocationSize = buffers.maxBufferSize;
+#else
+  (void)adapter;
+#endif
+}
+
 // Returns why the device is unusable, or NULL.
 static const char *inspect(vk_adapter *adapter) {
   vk.GetPhysicalDeviceProperties(adapter->handle, &adapter->core);
@@ -154,6 +170,7 @@ static const char *inspect(vk_adapter *adapter) {
   vk.GetPhysicalDeviceProperties2(adapter->handle, &properties);
   adapter->v12.pNext = NULL;
   adapter->least_subgroup_size = sizes.minSubgroupSize;
+  heed_buffer_limit(adapter);
   VkPhysicalDeviceVulkan12Features v12 = {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
   VkPhysicalDeviceFeatures2 features = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,

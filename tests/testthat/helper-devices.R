@@ -63,3 +63,6 @@ in_new_process <- function(code, env = character()) {
 }
 
 no_driver <- c(VK_ICD_FILENAMES = "none", VK_DRIVER_FILES = "none", VULKGRAD_VALIDATE = "")
+
+# CRAN allows two.
+several_threads <- if (nzchar(Sys.getenv("NOT_CRAN"))) 3 else 2

@@ -70,7 +70,7 @@ test_devices("dropout zeroes its share of the weights, alike on both devices and
 
 test_that("attention gives the same bits whether threads share heads or tiles", {
   inputs <- withr::with_seed(1, replicate(3, normal(20, 300, 1, 1), simplify = FALSE))
-  results <- lapply(c(1, 3), function(threads) {
+  results <- lapply(c(1, several_threads), function(threads) {
     previous <- ag_threads(threads)
     withr::defer(ag_threads(previous))
     parameters <- lapply(inputs, ag_param)

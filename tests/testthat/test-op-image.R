@@ -45,7 +45,7 @@ test_devices(
 
 test_that("a convolution gives the same bits on any number of threads", {
   inputs <- withr::with_seed(1, list(normal(30, 29, 9, 19), normal(3, 3, 9, 11)))
-  results <- lapply(c(1, 3), function(threads) {
+  results <- lapply(c(1, several_threads), function(threads) {
     previous <- ag_threads(threads)
     withr::defer(ag_threads(previous))
     parameters <- lapply(inputs, ag_param)
