@@ -138,6 +138,11 @@ def jobs(workload: str) -> Iterator[tuple[str, Job]]:
         q, k, v = torch.randn(3, 4, 16, 4096, 64, device=DEVICE, dtype=torch.float16)
         yield "forward", lambda: nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         return
+    if workload == "memory":
+        side = 8192 if ON_GPU else 2048
+        x, y = torch.rand(2, side, side, device=DEVICE)
+        yield from {"add": lambda: x + y, "softmax": lambda: x.softmax(1), "sum": x.sum}.items()
+        return
     if workload.startswith("serve-"):
         for count in (1, 4096):
             yield f"batch-{count}", serving(workload.removeprefix("serve-"), count)

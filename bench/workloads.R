@@ -149,6 +149,25 @@ product_jobs <- function(dtype) {
   })
 }
 
+# Passes over a square of f32, whose speed is the memory's.
+memory_jobs <- function() {
+  side <- if (on_gpu()) 8192 else 2048
+  a <- vulkgrad::ag_rand(c(side, side))
+  b <- vulkgrad::ag_rand(c(side, side))
+  picked <- sample(side, 64)
+  corner <- a[, picked]$data
+  list(
+    add = new_job(function() a + b, (a + b)[, picked]$data, corner + b[, picked]$data, "f32"),
+    softmax = new_job(
+      function() vulkgrad::ag_softmax(a),
+      vulkgrad::ag_softmax(a)[, picked]$data,
+      proportions(exp(corner), 2),
+      "f32"
+    ),
+    sum = new_job(function() sum(a), as.numeric(sum(a)), sum(a$data), "f32")
+  )
+}
+
 # Causal, forward, in f16: four samples of 16 heads of 4096 positions, 64 wide.
 attention_jobs <- function() {
   inputs <- replicate(3, vulkgrad::ag_randn(c(64, 4096, 16, 4), dtype = "f16"))
@@ -179,6 +198,7 @@ all_workloads <- function() {
     names(nets),
     "serve-mlp",
     "serve-cnn",
+    "memory",
     "product-f32",
     if (on_gpu()) c("product-f16", "product-bf16", "attention")
   )
@@ -189,6 +209,8 @@ jobs_of <- function(workload) {
     training_jobs(workload)
   } else if (startsWith(workload, "serve-")) {
     serving_jobs(sub("serve-", "", workload))
+  } else if (workload == "memory") {
+    memory_jobs()
   } else if (workload == "attention") {
     attention_jobs()
   } else {

@@ -5,6 +5,10 @@
 const uint SOFTMAX = 0, LOG_SOFTMAX = 1, ENTROPY_OF_IDS = 2, ENTROPY_OF_WEIGHTS = 3;
 layout(constant_id = 1) const uint KIND = SOFTMAX;
 layout(constant_id = 2) const uint TYPE = F32;
+// A lane takes this many quads in a round. They stay in registers if one round covers the column.
+layout(constant_id = 3) const uint HELD = 1;
+layout(constant_id = 4) const bool ONE_ROUND = true;
+layout(constant_id = 5) const bool ALIGNED = false; // every column of every operand is whole quads
 const uint OUT_TYPE = KIND < ENTROPY_OF_IDS ? TYPE : F32;
 
 layout(push_constant) uniform Arguments {
@@ -19,8 +23,12 @@ layout(push_constant) uniform Arguments {
 shared float peaks[GROUP_SIZE];
 shared vec3 totals[GROUP_SIZE];
 
+const uvec4 QUAD = uvec4(0, 1, 2, 3);
+uint lane, first, extent, id;
+vec4 held[HELD];
+
 // A NaN needs no care in the peak, as it reaches every output through the sum.
-float column_peak(float peak, uint lane) {
+float column_peak(float peak) {
   uint thread = gl_LocalInvocationID.x;
   peaks[thread] = peak;
   for (uint width = p.lanes / 2; width > 0; width /= 2) {
@@ -31,7 +39,7 @@ float column_peak(float peak, uint lane) {
   return peaks[thread - lane];
 }
 
-vec3 column_total(vec3 total, uint lane) {
+vec3 column_total(vec3 total) {
   uint thread = gl_LocalInvocationID.x;
   totals[thread] = total;
   for (uint width = p.lanes / 2; width > 0; width /= 2) {
@@ -42,39 +50,79 @@ vec3 column_total(vec3 total, uint lane) {
   return totals[thread - lane];
 }
 
-float exponential(float x) { return v_exp(vec4(x)).x; }
+#define FOR_ROUNDS                                                                                 \
+  for (uint start = 0; start < (ONE_ROUND ? 1 : extent); start += 4 * HELD * p.lanes)
+#define FOR_HELD                                                                                   \
+  [[unroll]] for (uint i = 0, row = start + 4 * lane; i < HELD; i++, row += 4 * p.lanes)
+
+vec4 load_rows(uvec2 base, uint type, uint row, float past_the_end) {
+  if (row >= extent) return vec4(past_the_end);
+  if (ALIGNED) return load_quad(base, type, (first + row) / 4);
+  return mix(vec4(past_the_end), load_ragged(base, type, first + row, extent - row),
+             lessThan(row + QUAD, uvec4(extent)));
+}
+
+void hold(uint start) { FOR_HELD held[i] = load_rows(p.x, TYPE, row, -INFINITY); }
+
+vec4 target_weights(uint row) {
+  if (KIND == ENTROPY_OF_WEIGHTS) return load_rows(p.target, F32, row, 0.0);
+  return vec4(equal(row + QUAD, uvec4(id)));
+}
+
+float sum_of(vec4 quad) {
+  precise float sum = (quad.x + quad.y) + (quad.z + quad.w);
+  return sum;
+}
 
 void main() {
-  uint lane = gl_LocalInvocationID.x % p.lanes;
+  lane = gl_LocalInvocationID.x % p.lanes;
   uint column = group_index() * (GROUP_SIZE / p.lanes) + gl_LocalInvocationID.x / p.lanes;
   bool in_range = column < p.columns;
-  uint first = column * p.extent, end = in_range ? first + p.extent : first;
-  uint id = KIND == ENTROPY_OF_IDS && in_range ? uint(Ints(p.target).at[column] - p.base) : 0;
+  first = column * p.extent;
+  extent = in_range ? p.extent : 0;
+  id = KIND == ENTROPY_OF_IDS && in_range ? uint(Ints(p.target).at[column] - p.base) : 0;
 
-  float peak = -INFINITY;
-  for (uint i = first + lane; i < end; i += p.lanes) peak = max(peak, load_one(p.x, TYPE, i));
-  peak = column_peak(peak, lane);
-
-  vec3 total = vec3(0.0); // of exponentials, of weights, and of weights times distance to the peak
-  for (uint i = first + lane; i < end; i += p.lanes) {
-    float shifted = load_one(p.x, TYPE, i) - peak;
-    total.x += exponential(shifted);
-    if (KIND < ENTROPY_OF_IDS) continue;
-    float weight = KIND == ENTROPY_OF_IDS ? float(i - first == id) : Floats(p.target).at[i];
-    if (weight != 0.0 || is_nan(weight)) total.yz += vec2(weight, -weight * shifted);
+  vec4 largest = vec4(-INFINITY);
+  FOR_ROUNDS {
+    hold(start);
+    FOR_HELD largest = max(largest, held[i]);
   }
-  total = column_total(total, lane);
+  float peak = column_peak(max(max(largest.x, largest.y), max(largest.z, largest.w)));
+
+  precise vec3 total =
+      vec3(0.0); // of exponentials, of weights, and of weights times distance to the peak
+  FOR_ROUNDS {
+    if (!ONE_ROUND) hold(start);
+    FOR_HELD {
+      vec4 shifted = held[i] - peak;
+      total.x += sum_of(v_exp(shifted));
+      if (KIND < ENTROPY_OF_IDS) continue;
+      vec4 weights = target_weights(row);
+      bvec4 counts = notEqual(floatBitsToUint(weights) << 1, uvec4(0));
+      total.yz += vec2(sum_of(weights), sum_of(mix(vec4(0.0), -weights * shifted, counts)));
+    }
+  }
+  total = column_total(total);
 
   float log_total = v_log(total.xxxx).x, scale = quotient(1.0, total.x);
   bool skipped = KIND == ENTROPY_OF_IDS && (id >= p.extent || id == p.ignored);
-  for (uint i = first + lane; i < end; i += p.lanes) {
-    float shifted = load_one(p.x, TYPE, i) - peak;
-    float value = KIND == LOG_SOFTMAX ? shifted - log_total : exponential(shifted) * scale;
-    if (KIND == ENTROPY_OF_IDS) value = skipped ? 0.0 : value - float(i - first == id);
-    if (KIND == ENTROPY_OF_WEIGHTS) value = value * total.y - Floats(p.target).at[i];
-    store_one(p.result, OUT_TYPE, i, value);
+  FOR_ROUNDS {
+    if (!ONE_ROUND) hold(start);
+    FOR_HELD {
+      if (row >= extent) continue;
+      precise vec4 shifted = held[i] - peak;
+      precise vec4 value = KIND == LOG_SOFTMAX ? shifted - log_total : v_exp(shifted) * scale;
+      if (KIND == ENTROPY_OF_IDS) value = skipped ? vec4(0.0) : value - target_weights(row);
+      if (KIND == ENTROPY_OF_WEIGHTS) value = value * total.y - target_weights(row);
+      if (ALIGNED) {
+        store_quad(p.result, OUT_TYPE, (first + row) / 4, value);
+      } else {
+        store_strided(p.result, OUT_TYPE, first + row, 1, extent - row, value);
+      }
+    }
   }
   if (KIND >= ENTROPY_OF_IDS && in_range && lane == 0) {
-    p.loss.at[column] = skipped ? 0.0 : total.y * log_total + total.z;
+    precise float loss = total.y * log_total + total.z;
+    p.loss.at[column] = skipped ? 0.0 : loss;
   }
 }

@@ -78,7 +78,7 @@ void vk_lower_reduce(vk_work *work, const vg_node *node) {
 }
 
 void vk_lower_softmax(vk_work *work, const vg_node *node) {
-  enum { KIND = 1, TYPE };
+  enum { KIND = 1, TYPE, HELD, ONE_ROUND, ALIGNED };
   enum { SOFTMAX, LOG_SOFTMAX, ENTROPY_OF_IDS, ENTROPY_OF_WEIGHTS };
   const vg_tensor *in = vg_inputs(node);
   struct {
@@ -90,16 +90,23 @@ void vk_lower_softmax(vk_work *work, const vg_node *node) {
          vg_address(in),
          .extent = (uint32_t)node->split.length,
          .columns = (uint32_t)node->split.outer,
-         .lanes = lanes_for(node->split.length, 4, gpu.group_size),
+         .lanes = lanes_for(node->split.length, vg_count(in) > 4 * THREADS_TO_FILL ? 16 : 4,
+                            gpu.group_size),
          .ignored = UINT32_MAX};
   vk_variant variant = vk_variant_of(VK_SHADER_softmax);
   variant.constant[TYPE] = in->dtype;
+  variant.constant[HELD] = lanes_for(p.extent, 4L * p.lanes, 8);
+  variant.constant[ONE_ROUND] = 4 * variant.constant[HELD] * p.lanes >= p.extent;
+  variant.constant[ALIGNED] =
+      vk_run_length(in - 1, p.extent) >= 4 && vk_run_length(in, p.extent) >= 4;
   if (node->primitive == VG_SOFTMAX) {
     variant.constant[KIND] = node->take_log ? LOG_SOFTMAX : SOFTMAX;
   } else {
     variant.constant[KIND] = in[1].dtype == VG_I32 ? ENTROPY_OF_IDS : ENTROPY_OF_WEIGHTS;
     p.loss = vg_address(node->operand);
     p.target = vg_address(&in[1]);
+    if (in[1].dtype != VG_I32 && vk_run_length(&in[1], p.extent) < 4)
+      variant.constant[ALIGNED] = false;
     p.base = (int32_t)node->ids.base;
     double ignored = node->ids.ignored - p.base;
     if (ignored >= 0 && ignored < p.extent) p.ignored = (uint32_t)ignored;

@@ -143,8 +143,3 @@ void vk_launch_product(vk_work *work, const vg_node *node, const vk_product_laun
   vk_add_long_launch(work, launch->variant, launch->group_count, launch->cost, arguments, bytes);
   if (launch->parts > 1) join_parts(work, node, &launch->target);
 }
-
-uint32_t vk_run_length(const vg_tensor *x, int64_t steps) {
-  steps |= (int64_t)(vg_address(x) / vg_dtype_size(x->dtype) % 8);
-  return vg_is_half(x->dtype) && steps % 8 == 0 ? 8 : steps % 4 == 0 ? 4 : 1;
-}

@@ -45,7 +45,5 @@ vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const v
 // Adds the launch, and what joins the parts of a cut sum.
 void vk_launch_product(vk_work *work, const vg_node *node, const vk_product_launch *launch,
                        const void *arguments, size_t bytes);
-// The longest run that starts aligned at every multiple of `steps` elements from the first of `x`.
-uint32_t vk_run_length(const vg_tensor *x, int64_t steps);
 
 #endif

@@ -113,3 +113,8 @@ uint64_t vk_table(vk_work *work, const void *words, int64_t count) {
   vk_upload(&table, words);
   return vg_address(&table);
 }
+
+uint32_t vk_run_length(const vg_tensor *x, int64_t steps) {
+  steps |= (int64_t)(vg_address(x) / vg_dtype_size(x->dtype) % 8);
+  return vg_is_half(x->dtype) && steps % 8 == 0 ? 8 : steps % 4 == 0 ? 4 : 1;
+}

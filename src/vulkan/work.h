@@ -36,6 +36,8 @@ void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, con
 // For one that does more than pass over its operands.
 void vk_add_long_launch(vk_work *work, vk_variant variant, int64_t groups, double cost,
                         const void *arguments, size_t bytes);
+// The longest run that starts aligned at every multiple of `steps` elements from the first of `x`.
+uint32_t vk_run_length(const vg_tensor *x, int64_t steps);
 vg_tensor vk_scratch(vk_work *work, vg_shape shape);
 // The address of a device copy of these words.
 uint64_t vk_table(vk_work *work, const void *words, int64_t count);

@@ -20,6 +20,27 @@ test_devices("a long f32 sum keeps its accuracy", {
   expect_close(ag_mean(tenths, 1), c(0.1, 0.1), 1e-5)
 })
 
+test_devices(
+  "softmax and cross-entropy are right for columns of any length",
+  placements = c(cpu = "f32", gpu = "f32", gpu = "bf16"),
+  {
+    sizes <- list(c(1024, 3), c(4099, 2), c(8192, 1), c(8200, 2), c(20001, 1))
+    for (size in c(sizes, if (has_real_gpu) list(c(300, 7001)))) {
+      x <- ag_tensor(normal(size))
+      logs <- log_softmax_along(x$data)
+      expect_close(ag_softmax(x), exp(logs), value_tolerances[[dtype]], floor = 0)
+      logits <- ag_param(x$data)
+      last <- rep(size[[1]], size[[2]])
+      loss <- with_grad_tape(
+        ag_softmax_cross_entropy_loss(logits, last, base = 1, reduction = "sum")
+      )
+      backward(loss)
+      expect_close(loss, -sum(logs[size[[1]], ]))
+      expect_close(logits$grad, exp(logs) - (row(logs) == size[[1]]), value_tolerances[[dtype]])
+    }
+  }
+)
+
 test_devices("empty reductions give what R does", {
   empty <- ag_tensor(matrix(0, 0, 3))
   expect_close(sum(empty), matrix(0))
