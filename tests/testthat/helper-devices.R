@@ -22,7 +22,8 @@ local_defaults <- function(device = "cpu", dtype = "f32", envir = parent.frame()
 # Runs a test once for each device, where it is the default and is named by `device`.
 test_devices <- function(description, code, placements = c(cpu = "f32", gpu = "f32")) {
   code <- substitute(code)
-  for (i in seq_along(placements)) {
+  wanted <- Sys.getenv("VULKGRAD_TEST_PLACEMENTS")
+  for (i in grep(wanted, paste(names(placements), placements))) {
     device <- names(placements)[[i]]
     dtype <- placements[[i]]
     test <- bquote(testthat::test_that(.(sprintf("%s (%s, %s)", description, device, dtype)), {

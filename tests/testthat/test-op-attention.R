@@ -23,7 +23,27 @@ test_devices(
   }
 )
 
-test_devices("a query that sees no key gives zeros and finite gradients", {
+test_devices(
+  "attention of halves is right as peaks rise, under masks and with dropout",
+  placements = c(cpu = "f16", gpu = "f16", gpu = "bf16"),
+  {
+    rising <- attention_case(c(8, 8), 70, 150, c(1, 1))
+    rising$inputs[[1]][1, , , ] <- seq(-1, 1, length.out = 70)
+    rising$inputs[[2]][1, , , ] <- seq(-40, 40, length.out = 150)
+    check_large_case(rising, "rising")
+    late <- outer(1:90, 1:70, function(key, query) key > 1.4 * query)
+    check_large_case(attention_case(c(24, 40), 70, 90, c(2, 1), mask = late), "late")
+    check_large_case(attention_case(c(8, 8), 40, 40, c(1, 1), scale = -0.5), "negative")
+    dropping <- attention_case(c(16, 16), 81, 81, c(2, 2))
+    dropping$op <- function(q, k, v) {
+      heads <- lapply(list(q, k, v), function(x) aperm(ag_reshape(x, 16, 2, 81, 2), c(1, 3, 2, 4)))
+      withr::with_seed(2, do.call(ag_attention, c(heads, causal = TRUE, dropout = 0.3)))
+    }
+    check_large_case(dropping, "dropping")
+  }
+)
+
+test_devices("a query that sees no key gives zeros, and no NaN", placements = half_placements, {
   inputs <- lapply(1:3, function(i) ag_param(normal(5, 4, 2, 2)))
   mask <- matrix(TRUE, 4, 4)
   mask[, 3] <- FALSE
@@ -39,12 +59,16 @@ test_devices("a query that sees no key gives zeros and finite gradients", {
   )
 })
 
-test_devices("large scores do not overflow, and NaN reaches only the queries that see it", {
+test_devices("huge scores and hidden NaN do no harm", placements = half_placements, {
   q <- matrix(c(100, -100, 1), 1)
   expect_close(
     ag_attention(q[, 1:2, drop = FALSE], matrix(c(10, -10), 1), matrix(c(3, 5), 1)),
     c(3, 5)
   )
+  values <- ag_param(matrix(c(3, 5), 1))
+  keys <- matrix(c(3e4, -3e4), 1)
+  backward(with_grad_tape(sum(ag_attention(300 * q, keys, values, scale = 0.3))))
+  expect_close(values$grad, c(2, 1))
   expect_close(
     ag_attention(q, matrix(c(1, 1, NaN), 1), matrix(c(2, 4, 6), 1), causal = TRUE),
     c(2, 3, NaN)
