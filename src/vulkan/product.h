@@ -19,10 +19,7 @@ enum {
   TILE_N,
   TILE_K,
   BLOCKS_M,
-  BLOCKS_N,
-  FRAGMENT_M,
-  FRAGMENT_N,
-  FRAGMENT_K
+  BLOCKS_N
 };
 
 typedef struct {
