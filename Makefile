@@ -6,7 +6,7 @@ INSTALLED := $(LIBRARY)/vulkgrad/DESCRIPTION
 TARBALL := out/dist/vulkgrad_$(shell sed -n 's/^Version: //p' DESCRIPTION).tar.gz
 RSCRIPT := R_LIBS="$(LIBRARY)$${R_LIBS:+:$$R_LIBS}" Rscript
 
-CURRENT_TESTS := ^(half|op-(attention|image)|parallel|tidymodels)$$
+CURRENT_TESTS := ^(half|op-image|parallel|tidymodels)$$
 MINIMAL_TESTS := ^(ops|ops-f16|ops-bf16|op-(attention|image|index|product|reduce)|optim|layer-stochastic)$$
 
 .PHONY: library demo test test-minimal test-current test-installs test-ports sanitize fuzz bench lint dist \

@@ -1,6 +1,19 @@
 // A product of halves on the matrix units, with f32 sums. Tiles are staged as in tiled.glsl, but as
 // raw bits: the host gives the factors' dtype as bf16, whichever HALF is.
-#include "fragments.glsl"
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_basic : require
+
+layout(constant_id = 13) const uint FRAGMENT_M = 16;
+layout(constant_id = 14) const uint FRAGMENT_N = 16;
+layout(constant_id = 15) const uint FRAGMENT_K = 16;
+
+#define A_FRAGMENT coopmat<HALF, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_K, gl_MatrixUseA>
+#define B_FRAGMENT coopmat<HALF, gl_ScopeSubgroup, FRAGMENT_K, FRAGMENT_N, gl_MatrixUseB>
+#define SUM_FRAGMENT                                                                               \
+  coopmat<float, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_N, gl_MatrixUseAccumulator>
+const int BY_ROWS = gl_CooperativeMatrixLayoutRowMajor,
+          BY_COLUMNS = gl_CooperativeMatrixLayoutColumnMajor;
 
 const uint PATCH_M = BLOCKS_M * FRAGMENT_M, PATCH_N = BLOCKS_N * FRAGMENT_N; // of a subgroup
 const uint SUBGROUPS_M = TILE_M / PATCH_M, SUBGROUPS_N = TILE_N / PATCH_N;

@@ -1,4 +1,3 @@
-#include "vulkan/matrix_units.h"
 #include "vulkan/work.h"
 
 enum {
@@ -12,10 +11,7 @@ enum {
   MASKED,
   MASK_AXES,
   DROPS,
-  ALIGNED,
-  STEPS,
-  SUBGROUPS = 16,
-  IS_SOFTWARE
+  ALIGNED
 };
 enum { FORWARD, TO_QUERIES, TO_KEYS };
 
@@ -27,47 +23,12 @@ typedef struct {
 
 static uint64_t address_or_zero(const vg_tensor *x) { return x ? vg_address(x) : 0; }
 
-static vk_variant tiled(const vg_attention_operands *a) {
-  vk_variant variant = vk_variant_of(VK_SHADER_attention_tiled);
+static vk_variant attention_variant(const vg_node *node, const vg_attention_operands *a) {
+  vk_variant variant = vk_variant_of(VK_SHADER_attention);
   uint32_t *c = variant.constant;
   bool is_long = vg_min(a->q->shape.dim[1], a->k->shape.dim[1]) > 32;
   c[TILE] = is_long && vk_has_large_groups() ? 64 : 32;
   c[0] = c[TILE] * c[TILE] / 16;
-  return variant;
-}
-
-static int64_t widest(const vg_attention_operands *a) {
-  return vg_max(a->q->shape.dim[0], a->v->shape.dim[0]);
-}
-
-// That kernel feeds sums back as factors, numbers a fragment's cells in halves, holds its own
-// positions in registers, and takes the largest product for the largest score.
-static bool suits_matrix_units(const vg_node *node, const vg_attention_operands *a) {
-  if (!vg_is_half(a->q->dtype) || !vk_has_large_groups()) return false;
-  const vk_matrix_units *units = vk_matrix_units_for(a->q->dtype);
-  return !units->why_not && units->n == units->k && units->m * units->n <= 256 &&
-         widest(a) <= 128 && (float)node->attention.scale > 0 &&
-         (gpu.adapter->v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_VOTE_BIT);
-}
-
-static vk_variant on_matrix_units(const vg_attention_operands *a, uint32_t form) {
-  const vk_matrix_units *units = vk_matrix_units_for(a->q->dtype);
-  vk_variant variant = vk_matrix_variant(a->q->dtype == VG_F16 ? VK_SHADER_attention_matrix_f16
-                                                               : VK_SHADER_attention_matrix_bf16,
-                                         units);
-  uint32_t *c = variant.constant;
-  c[IS_SOFTWARE] = gpu.adapter->core.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-  c[TILE] = 4 * units->m;
-  c[STEPS] = (form == FORWARD ? 4 : 2) / (widest(a) > 64 ? 2 : 1);
-  return variant;
-}
-
-static vk_variant attention_variant(const vg_node *node, const vg_attention_operands *a,
-                                    uint32_t form) {
-  vk_variant variant = suits_matrix_units(node, a) ? on_matrix_units(a, form) : tiled(a);
-  uint32_t *c = variant.constant;
-  c[FORM] = form;
-  c[SUBGROUPS] = c[0] / gpu.adapter->v11.subgroupSize;
   c[TYPE] = a->q->dtype;
   c[KEY_WIDTH] = a->q->shape.dim[0];
   c[VALUE_WIDTH] = a->v->shape.dim[0];
@@ -79,14 +40,13 @@ static vk_variant attention_variant(const vg_node *node, const vg_attention_oper
   c[DROPS] = a->seed != NULL;
   uint64_t starts = vg_address(a->q) | vg_address(a->k) | vg_address(a->v) | vg_address(a->y) |
                     address_or_zero(a->g);
-  const uint32_t run = variant.full_subgroups ? 8 : 4;
-  c[ALIGNED] = (starts / vg_dtype_size(a->q->dtype) | c[KEY_WIDTH] | c[VALUE_WIDTH]) % run == 0;
+  c[ALIGNED] = (starts / vg_dtype_size(a->q->dtype) | c[KEY_WIDTH] | c[VALUE_WIDTH]) % 4 == 0;
   return variant;
 }
 
-static void launch(vk_work *work, vk_variant variant, const attention_arguments *p) {
-  int64_t tiles =
-      vg_ceil_div(variant.constant[FORM] == TO_KEYS ? p->keys : p->queries, variant.constant[TILE]);
+static void launch(vk_work *work, vk_variant variant, uint32_t form, const attention_arguments *p) {
+  variant.constant[FORM] = form;
+  int64_t tiles = vg_ceil_div(form == TO_KEYS ? p->keys : p->queries, variant.constant[TILE]);
   double cost = 2.0 * p->queries * p->keys * p->head_count *
                 (variant.constant[KEY_WIDTH] + variant.constant[VALUE_WIDTH]);
   vk_add_long_launch(work, variant, tiles * p->head_count, cost, p, sizeof *p);
@@ -110,15 +70,16 @@ void vk_lower_attention(vk_work *work, const vg_node *node) {
                            vg_drop_below(&node->attention),
                            (float)node->attention.scale,
                            (float)(1 / (1 - node->attention.dropout))};
+  vk_variant variant = attention_variant(node, &a);
   if (node->primitive == VG_ATTEND) {
-    launch(work, attention_variant(node, &a, FORWARD), &p);
+    launch(work, variant, FORWARD, &p);
     return;
   }
   vg_tensor overlaps = vk_scratch(work, a.log_totals->shape);
   p.overlaps = vg_address(&overlaps);
   p.slope = vg_address(&node->operand[0]);
-  launch(work, attention_variant(node, &a, TO_QUERIES), &p);
+  launch(work, variant, TO_QUERIES, &p);
   p.slope = vg_address(&node->operand[1]);
   p.value_slope = vg_address(&node->operand[2]);
-  launch(work, attention_variant(node, &a, TO_KEYS), &p);
+  launch(work, variant, TO_KEYS, &p);
 }

@@ -1,19 +1,13 @@
 #include "vulkan/matrix_units.h"
 
+#include "vulkan/pipeline.h"
+
 #define OLD_SDK "vulkgrad was built with a Vulkan SDK that is too old for them"
 
 static vk_matrix_units f16_units = {.why_not = OLD_SDK}, bf16_units = {.why_not = OLD_SDK};
 
 const vk_matrix_units *vk_matrix_units_for(vg_dtype dtype) {
   return dtype == VG_F16 ? &f16_units : &bf16_units;
-}
-
-vk_variant vk_matrix_variant(uint32_t shader, const vk_matrix_units *units) {
-  enum { FRAGMENT_M = 13, FRAGMENT_N, FRAGMENT_K };
-  return (vk_variant){shader,
-                      {4 * gpu.adapter->v11.subgroupSize, [FRAGMENT_M] = units->m,
-                       [FRAGMENT_N] = units->n, [FRAGMENT_K] = units->k},
-                      .full_subgroups = true};
 }
 
 #ifdef VK_KHR_cooperative_matrix

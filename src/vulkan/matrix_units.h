@@ -2,7 +2,7 @@
 #ifndef VG_VULKAN_MATRIX_UNITS_H
 #define VG_VULKAN_MATRIX_UNITS_H
 
-#include "vulkan/pipeline.h"
+#include "vulkan/instance.h"
 
 typedef struct {
   const char *why_not; // NULL if they can be used
@@ -15,7 +15,5 @@ void vk_request_matrix_units(const vk_adapter *adapter, VkDeviceCreateInfo *info
                              VkPhysicalDeviceVulkan12Features *features, const char **extensions);
 // For a half dtype.
 const vk_matrix_units *vk_matrix_units_for(vg_dtype dtype);
-// Four full subgroups, for a shader that includes fragments.glsl.
-vk_variant vk_matrix_variant(uint32_t shader, const vk_matrix_units *units);
 
 #endif

@@ -66,14 +66,19 @@ static vk_variant on_matrix_units(const vk_product *p, const vk_matrix_units *un
   static const uint32_t shaders[2][2] = {
       {VK_SHADER_gemm_matrix_f16, VK_SHADER_gemm_matrix_bf16},
       {VK_SHADER_convolution_matrix_f16, VK_SHADER_convolution_matrix_bf16}};
-  vk_variant variant = vk_matrix_variant(shaders[p->is_convolution][p->dtype == VG_BF16], units);
+  vk_variant variant = vk_variant_of(shaders[p->is_convolution][p->dtype == VG_BF16]);
+  variant.full_subgroups = true;
   uint32_t *c = variant.constant;
   const int64_t least = least_part(p, true), large_m = 8L * units->m, large_n = 8L * units->n;
+  c[0] = 4 * gpu.adapter->v11.subgroupSize;
   c[BLOCKS_M] = p->m > 2L * units->m ? 2 : 1;
   c[BLOCKS_N] = p->n > 2L * units->n ? 2 : 1;
   if (fills(p, large_m, large_n / 2, least, GROUPS_TO_FILL)) c[BLOCKS_M] = 4;
   if (vk_has_large_groups() && fills(p, large_m, large_n, least, 2 * GROUPS_TO_FILL))
     c[BLOCKS_M] = c[BLOCKS_N] = 4;
+  c[FRAGMENT_M] = units->m;
+  c[FRAGMENT_N] = units->n;
+  c[FRAGMENT_K] = units->k;
   c[TILE_M] = 2 * c[BLOCKS_M] * units->m;
   c[TILE_N] = 2 * c[BLOCKS_N] * units->n;
   c[TILE_K] = 2 * units->k;

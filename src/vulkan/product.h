@@ -19,7 +19,10 @@ enum {
   TILE_N,
   TILE_K,
   BLOCKS_M,
-  BLOCKS_N
+  BLOCKS_N,
+  FRAGMENT_M,
+  FRAGMENT_N,
+  FRAGMENT_K
 };
 
 typedef struct {
