@@ -29,6 +29,7 @@ layout(push_constant) uniform Arguments {
   uint queries, keys, heads, head_count; // the last counts the heads of all samples
   uint drop_below;
   float scale, keep_scale;
+  FIRST_GROUP;
 } p;
 
 const uint QUADS = TILE / 4;
@@ -171,13 +172,19 @@ vec4 load_for_queries(Floats from, uvec4 query) {
   return load_lanes(uvec2(from), F32, head * p.queries + min(query, p.queries - 1));
 }
 
+// Never fused with what follows, so that a huge score cancels against the peak that it gave.
+vec4 scores_of(vec4 products) {
+  precise vec4 scores = products * p.scale;
+  return scores;
+}
+
 void attend() {
   vec4 peak = vec4(-INFINITY), shift = vec4(0.0), total = vec4(0.0);
   for (first_other = 0; first_other < others_end(); first_other += TILE) {
     mat4 weights = inner_products(p.q, p.k, KEY_WIDTH);
     vec4 largest;
     [[unroll]] for (uint i = 0; i < 4; i++) {
-      weights[i] = mix(vec4(-INFINITY), weights[i] * p.scale, is_visible(i, MASK_AXES));
+      weights[i] = mix(vec4(-INFINITY), scores_of(weights[i]), is_visible(i, MASK_AXES));
       largest[i] = max(max(weights[i].x, weights[i].y), max(weights[i].z, weights[i].w));
     }
     largest = max(peak, gathered(largest, true));
@@ -236,7 +243,7 @@ void differentiate() {
     [[unroll]] for (uint i = 0; i < 4; i++) {
       bvec4 visible = is_visible(i, MASK_AXES);
       vec4 kept = dropout_factors(i);
-      vec4 weight = v_exp(weights[i] * p.scale - (OWNS_KEYS ? log_total : vec4(log_total[i])));
+      vec4 weight = v_exp(scores_of(weights[i]) - (OWNS_KEYS ? log_total : vec4(log_total[i])));
       vec4 slope = weight * (slopes[i] * kept - (OWNS_KEYS ? overlap : vec4(overlap[i])));
       weights[i] = mix(vec4(0.0), weight * kept, visible);
       slopes[i] = mix(vec4(0.0), slope * p.scale, visible);
@@ -262,11 +269,12 @@ void differentiate() {
 void main() {
   own_count = FORM == TO_KEYS ? p.keys : p.queries;
   other_count = FORM == TO_KEYS ? p.queries : p.keys;
-  uint tiles = (own_count + TILE - 1) / TILE, tile = group_index() / p.head_count;
+  uint group = p.first_group + group_index();
+  uint tiles = (own_count + TILE - 1) / TILE, tile = group / p.head_count;
   if (tile >= tiles) return;
   // Under a causal mask the last queries and the first keys have most to do, so they go first.
   first_own = (FORM == TO_KEYS ? tile : tiles - 1 - tile) * TILE;
-  head = group_index() % p.head_count;
+  head = group % p.head_count;
   across = gl_LocalInvocationID.x % QUADS;
   down = gl_LocalInvocationID.x / QUADS;
   [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) key_sums[chunk] = mat4(0.0);

@@ -22,6 +22,8 @@ layout(buffer_reference, std430, buffer_reference_align = 8) buffer Pairs { uvec
 // Groups form a grid, as one axis may hold only 65535; its last row can overshoot the work.
 uint group_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
 uint thread_index() { return group_index() * GROUP_SIZE + gl_LocalInvocationID.x; }
+// A long launch may come in pieces. Its arguments end with this, to be added to group_index().
+#define FIRST_GROUP layout(offset = 124) uint first_group
 
 // By its bits, since a compiler may assume that isnan() is false.
 bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }

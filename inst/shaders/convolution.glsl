@@ -21,13 +21,14 @@ layout(push_constant) uniform Arguments {
   uint m, n, k, k_part, group_count;
   uint groups, image_channels; // channels in each group
   float constants[4];
+  FIRST_GROUP;
 } p;
 
 uint channel_group;
 uvec2 out_base, image_base, b_base;
 
 bool locate_tile() {
-  uint rest = group_index();
+  uint rest = p.first_group + group_index();
   if (rest >= p.group_count) return false;
   uint tiles_m = (p.m + TILE_M - 1) / TILE_M, tiles_n = (p.n + TILE_N - 1) / TILE_N;
   first_row = rest % tiles_m * TILE_M;

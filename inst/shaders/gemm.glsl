@@ -9,6 +9,7 @@ layout(push_constant) uniform Arguments {
   uint k_part; // a long sum is cut into parts this long, each with an output of its own
   uint group_count;
   float constants[4];
+  FIRST_GROUP;
 } p;
 
 // One matrix and one part need no divisions, which are much of a small kernel's time.
@@ -19,7 +20,7 @@ layout(constant_id = 36) const uint EXTRAS_ALIGNED = 0;
 uvec2 out_base, a_base, b_base;
 
 bool locate_tile() {
-  uint rest = group_index();
+  uint rest = p.first_group + group_index();
   if (rest >= p.group_count) return false;
   uint tiles_m = (p.m + TILE_M - 1) / TILE_M, tiles_n = (p.n + TILE_N - 1) / TILE_N;
   first_row = rest % tiles_m * TILE_M;

@@ -16,13 +16,14 @@ layout(push_constant) uniform Arguments {
   Words counts;
   WordQuads a, b;
   uint rows, columns, column_quads, part_quads, row_tiles, tiles, parts;
+  FIRST_GROUP;
 } p;
 
 // The padding spreads a column's quads over the banks.
 shared uvec4 tile_a[TILE_QUADS][TILE_ROWS + 2], tile_b[TILE_QUADS][TILE_COLUMNS + 2];
 
 void main() {
-  uint part = group_index() / p.tiles, tile = group_index() % p.tiles;
+  uint group = p.first_group + group_index(), part = group / p.tiles, tile = group % p.tiles;
   if (part >= p.parts) return;
   uint first_row = tile % p.row_tiles * TILE_ROWS, first_column = tile / p.row_tiles * TILE_COLUMNS;
   uint thread = gl_LocalInvocationID.x, down = thread % 16, across = thread / 16;

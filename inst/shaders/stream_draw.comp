@@ -14,10 +14,11 @@ layout(push_constant) uniform Arguments {
   Floats chances;
   Words key;
   uint rows, column_words, count, bits, first_element, for_weights;
+  FIRST_GROUP;
 } p;
 
 void main() {
-  uint at = thread_index();
+  uint at = p.first_group * GROUP_SIZE + thread_index();
   if (at >= p.count) return;
   uint place = at % p.column_words, number = place / p.rows;
   uint word = 0;

@@ -37,7 +37,7 @@
   X(GetPipelineCacheData) X(GetQueryPoolResults) X(MapMemory) X(QueueSubmit) X(ResetFences) \
   X(WaitForFences) X(AllocateDescriptorSets) X(CmdBindDescriptorSets) X(CreateDescriptorPool) \
   X(CreateDescriptorSetLayout) X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) \
-  X(UpdateDescriptorSets) X(CmdDispatchBase)
+  X(UpdateDescriptorSets)
 // clang-format on
 
 typedef struct {

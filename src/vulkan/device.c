@@ -57,7 +57,8 @@ static void read_limits(const vk_adapter *adapter) {
   // A shader's byte offsets may be computed in 32 bits.
   VkDeviceSize reach = SIZE_MAX > UINT32_MAX ? (VkDeviceSize)1 << 32 : (VkDeviceSize)1 << 30;
   VkDeviceSize largest = adapter->v11.maxMemoryAllocationSize;
-  gpu.buffer_limit = (size_t)(largest < reach ? largest : reach);
+  // A multiple of 256, as every size class is, so that what follows in a block stays aligned.
+  gpu.buffer_limit = (size_t)(largest < reach ? largest : reach) / 256 * 256 - 2 * gpu.guard_bytes;
 }
 
 static void destroy_device(void) {

@@ -49,7 +49,7 @@ static void launch(vk_work *work, vk_variant variant, uint32_t form, const atten
   int64_t tiles = vg_ceil_div(form == TO_KEYS ? p->keys : p->queries, variant.constant[TILE]);
   double cost = 2.0 * p->queries * p->keys * p->head_count *
                 (variant.constant[KEY_WIDTH] + variant.constant[VALUE_WIDTH]);
-  vk_add_long_launch(work, variant, tiles * p->head_count, cost, p, sizeof *p);
+  vk_add_long_launch(work, &variant, tiles * p->head_count, cost, p, sizeof *p);
 }
 
 void vk_lower_attention(vk_work *work, const vg_node *node) {

@@ -22,7 +22,7 @@ void vk_lower_draw_streams(vk_work *work, const vg_node *node) {
          node->streams.first_element,
          node->streams.for_weights};
   vk_variant variant = vk_variant_of(VK_SHADER_stream_draw);
-  vk_add_long_launch(work, variant, vk_groups_for(p.count), COST_PER_DRAWN_WORD * (double)p.count,
+  vk_add_long_launch(work, &variant, vk_groups_for(p.count), COST_PER_DRAWN_WORD * (double)p.count,
                      &p, sizeof p);
 }
 
@@ -60,6 +60,6 @@ void vk_lower_count_matches(vk_work *work, const vg_node *node) {
   variant.constant[1] = (uint32_t)thread_rows;
   variant.constant[2] = (uint32_t)thread_columns;
   double cost = COST_PER_COUNTED_WORD * (double)vg_count(out) * (double)words;
-  vk_add_long_launch(work, variant, tiles * parts, cost, &p, sizeof p);
+  vk_add_long_launch(work, &variant, tiles * parts, cost, &p, sizeof p);
   finish_counts(work, node, p.counts, p.parts);
 }

@@ -87,7 +87,11 @@ const vk_buffer *vk_buffer_of(const vg_storage *storage) {
   return &((block *)storage->block)->buffer;
 }
 
-static size_t footprint(const vg_storage *storage) { return storage->bytes + 2 * gpu.guard_bytes; }
+// A size class may end past the limit, but no request in it does.
+static size_t footprint(const vg_storage *storage) {
+  return (storage->bytes < gpu.buffer_limit ? storage->bytes : gpu.buffer_limit) +
+         2 * gpu.guard_bytes;
+}
 
 // Reserves the gap list's room now, since a release must not fail.
 static bool take_from(block *b, vg_storage *storage) {
@@ -129,9 +133,7 @@ static bool add_block(size_t bytes, int64_t reserved) {
 }
 
 bool vk_allocate(vg_storage *storage) {
-  // Rounding may have passed the limit that the request itself kept.
   const size_t bytes = footprint(storage);
-  if (bytes > gpu.buffer_limit) return false;
   int64_t reserved = 0;
   for (block *b = blocks; b; b = b->next) {
     if (take_from(b, storage)) return true;

@@ -107,7 +107,6 @@ static VkResult compile(entry *e, VkShaderModule module) {
                                                 NULL, 0, VK_SHADER_STAGE_COMPUTE_BIT, module,
                                                 "main", &constants},
                                       .layout = vk_layout};
-  if (e->variant.in_pieces) info.flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT;
   if (e->variant.full_subgroups)
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
   return VK_CREATING(vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, &e->pipeline));

@@ -16,7 +16,7 @@
 typedef struct {
   uint32_t shader;
   uint32_t constant[VK_CONSTANT_COUNT]; // by constant_id; 0 is the workgroup's size
-  uint32_t full_subgroups, in_pieces;
+  uint32_t full_subgroups;
 } vk_variant;
 
 extern VkPipelineLayout vk_layout;

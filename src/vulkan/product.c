@@ -140,6 +140,6 @@ static void join_parts(vk_work *work, const vg_node *node, const vg_tensor *part
 
 void vk_launch_product(vk_work *work, const vg_node *node, const vk_product_launch *launch,
                        const void *arguments, size_t bytes) {
-  vk_add_long_launch(work, launch->variant, launch->group_count, launch->cost, arguments, bytes);
+  vk_add_long_launch(work, &launch->variant, launch->group_count, launch->cost, arguments, bytes);
   if (launch->parts > 1) join_parts(work, node, &launch->target);
 }

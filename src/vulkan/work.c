@@ -54,15 +54,17 @@ void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch, uint32_
   vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof launch->words,
                       launch->words);
   if (launch->pieces > 1) {
-    vk.CmdDispatchBase(commands, 0, piece, 0, launch->groups[0], 1, 1);
+    // Not vkCmdDispatchBase: pieces placed that way gave a wrong product on an H100.
+    const uint32_t first_group = piece * launch->groups[0];
+    vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, VK_FIRST_GROUP_OFFSET,
+                        sizeof first_group, &first_group);
+    vk.CmdDispatch(commands, launch->groups[0], 1, 1);
   } else {
     vk.CmdDispatch(commands, launch->groups[0], launch->groups[1], launch->groups[2]);
   }
 }
 
-vk_variant vk_variant_of(uint32_t shader) {
-  return (vk_variant){shader, {gpu.group_size}, false, false};
-}
+vk_variant vk_variant_of(uint32_t shader) { return (vk_variant){shader, {gpu.group_size}, false}; }
 
 void vk_set_program(vk_variant *variant, const vg_program *program) {
   uint32_t *constant = variant->constant + VK_FIRST_PROGRAM_CONSTANT;
@@ -83,7 +85,7 @@ static int64_t least_groups_per_piece(void) {
                                                       : 256;
 }
 
-void vk_add_long_launch(vk_work *work, vk_variant variant, int64_t groups, double cost,
+void vk_add_long_launch(vk_work *work, const vk_variant *variant, int64_t groups, double cost,
                         const void *arguments, size_t bytes) {
   groups = vg_max(groups, 1);
   const int64_t wished = 1 + (int64_t)(cost / (BATCHES_PER_PIECE * vk_cost_per_batch()));
@@ -91,9 +93,8 @@ void vk_add_long_launch(vk_work *work, vk_variant variant, int64_t groups, doubl
       vg_max(1, vg_min(wished, vg_min(groups / least_groups_per_piece(), GROUPS_PER_AXIS)));
   const int64_t columns = vg_ceil_div(groups, vg_max(pieces, vg_ceil_div(groups, GROUPS_PER_AXIS)));
   const uint32_t rows = (uint32_t)vg_ceil_div(groups, columns);
-  variant.in_pieces = pieces > 1;
   vk_launch *launch = &work->launch[work->launch_count++];
-  *launch = (vk_launch){vk_pipeline_for(&variant), .groups = {(uint32_t)columns, rows, 1},
+  *launch = (vk_launch){vk_pipeline_for(variant), .groups = {(uint32_t)columns, rows, 1},
                         .pieces = pieces > 1 ? rows : 1};
   launch->piece_cost = cost / launch->pieces;
   memcpy(launch->words, arguments, bytes);
@@ -101,7 +102,7 @@ void vk_add_long_launch(vk_work *work, vk_variant variant, int64_t groups, doubl
 
 void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, const void *arguments,
                    size_t bytes) {
-  vk_add_long_launch(work, *variant, groups, 0, arguments, bytes);
+  vk_add_long_launch(work, variant, groups, 0, arguments, bytes);
 }
 
 vg_tensor vk_scratch(vk_work *work, vg_shape shape) {

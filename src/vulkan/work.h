@@ -7,6 +7,7 @@
 
 #define VK_MAX_LAUNCHES 8
 #define VK_MAX_SCRATCH 4
+#define VK_FIRST_GROUP_OFFSET 124 // of common.glsl's FIRST_GROUP
 
 typedef struct {
   VkPipeline pipeline;
@@ -33,8 +34,8 @@ void vk_set_program(vk_variant *variant, const vg_program *program);
 // Copies `bytes` of arguments, which must match the shader's push constants.
 void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, const void *arguments,
                    size_t bytes);
-// For one that does more than pass over its operands.
-void vk_add_long_launch(vk_work *work, vk_variant variant, int64_t groups, double cost,
+// For one that does more than pass over its operands. Its shader's arguments end with FIRST_GROUP.
+void vk_add_long_launch(vk_work *work, const vk_variant *variant, int64_t groups, double cost,
                         const void *arguments, size_t bytes);
 // The longest run that starts aligned at every multiple of `steps` elements from the first of `x`.
 uint32_t vk_run_length(const vg_tensor *x, int64_t steps);

@@ -84,6 +84,20 @@ test_that("a tensor past 2 GiB is right", {
   ag_empty_cache()
 })
 
+test_that("the largest tensor can be made, though its size class ends past the limit", {
+  skip_on_cran()
+  skip_without_gpu()
+  found <- in_new_process(
+    env = c(VULKGRAD_MINIMAL_DEVICE = "1", VULKGRAD_GUARD = "1"),
+    quote({
+      vulkgrad::ag_device("gpu")
+      count <- vulkgrad::ag_device_info()$limits$max_tensor_bytes / 4
+      c(count, vulkgrad::ag_ones(count)[c(1, count)]$data)
+    })
+  )
+  expect_identical(found, c(2^28 - 128, 1, 1))
+})
+
 test_that("a process that quits with queued work exits cleanly and keeps its pipelines", {
   skip_without_gpu()
   cache <- withr::local_tempdir()
