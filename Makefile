@@ -5,9 +5,9 @@ SOURCES := DESCRIPTION NAMESPACE LICENSE configure cleanup src/Makevars.in \
 INSTALLED := $(LIBRARY)/vulkgrad/DESCRIPTION
 TARBALL := out/dist/vulkgrad_$(shell sed -n 's/^Version: //p' DESCRIPTION).tar.gz
 RSCRIPT := R_LIBS="$(LIBRARY)$${R_LIBS:+:$$R_LIBS}" Rscript
+CURRENT := tools/with-current env R_LIBS="$(CURDIR)/out/check/vulkgrad.Rcheck"
 
-CURRENT_TESTS := ^(half|op-image|parallel|tidymodels)$$
-MINIMAL_TESTS := ^(ops|ops-f16|ops-bf16|op-(attention|image|index|product|reduce)|optim|layer-stochastic)$$
+MINIMAL_TESTS := ^(half|ops|ops-f16|ops-bf16|op-(attention|image|index|product|reduce)|optim|layer-stochastic)$$
 
 .PHONY: library demo test test-minimal test-current test-installs test-ports sanitize fuzz bench lint dist \
   check check-all docs clean
@@ -28,8 +28,9 @@ test-minimal: $(INSTALLED)
 
 # The check installs the release tarball, and these tests use that copy.
 test-current: check
-	tools/with-current env R_LIBS="$(CURDIR)/out/check/vulkgrad.Rcheck" \
-	  VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 Rscript tools/run-tests.R '$(or $(value FILTER),$(CURRENT_TESTS))'
+	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 VULKGRAD_TEST_PLACEMENTS='gpu f16' \
+	  Rscript tools/run-tests.R '^(half|op-image)$$'
+	$(CURRENT) Rscript tools/run-tests.R '^(parallel|tidymodels)$$'
 
 test-installs: $(TARBALL)
 	tools/install-missing build installs
