@@ -30,7 +30,7 @@ test-minimal: $(INSTALLED)
 test-current: check
 	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 VULKGRAD_TEST_PLACEMENTS='gpu f16' \
 	  Rscript tools/run-tests.R '^(half|op-image)$$'
-	$(CURRENT) Rscript tools/run-tests.R '^(parallel|tidymodels)$$'
+	$(CURRENT) VULKGRAD_TEST_PLACEMENTS= Rscript tools/run-tests.R '^(parallel|tidymodels)$$'
 
 test-installs: $(TARBALL)
 	tools/install-missing build installs

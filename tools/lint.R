@@ -10,7 +10,13 @@ files <- list.files(
   recursive = TRUE,
   full.names = TRUE
 )
-lints <- parallel::mclapply(files, lintr::lint, mc.cores = parallel::detectCores())
+# Measuring complexity takes as long as all the other linters, so it is kept for the package's code.
+linters <- eval(str2lang(read.dcf(".lintr")[, "linters"]), asNamespace("lintr"))
+lint_file <- function(file) {
+  wanted <- startsWith(file, "R/") | names(linters) != "cyclocomp_linter"
+  lintr::lint(file, linters = linters[wanted])
+}
+lints <- parallel::mclapply(files, lint_file, mc.cores = parallel::detectCores())
 stopifnot(vapply(lints, inherits, NA, "lints"))
 for (found in lints) {
   if (length(found) > 0) print(found)
