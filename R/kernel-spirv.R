@@ -68,11 +68,15 @@ read_spirv <- function(code) {
   for (extension in setdiff(extensions, core_extensions)) {
     refuse_module("needs the extension %s, which vulkgrad does not turn on.", extension)
   }
+  capabilities <- column_of(module, "capability", 1L)
+  if (anyNA(capabilities)) {
+    refuse_damaged("a capability is cut short")
+  }
   entry <- entry_point_of(module)
   variables <- global_variables(module)
   list(
     entry_point = entry$name,
-    capabilities = as.integer(pmin(column_of(module, "capability", 1L), .Machine$integer.max)),
+    capabilities = as.integer(pmin(capabilities, .Machine$integer.max)),
     group_size = group_size_of(module, entry$id),
     shared_bytes = sum(vapply(
       variables$type[variables$storage == spirv_storage$shared],

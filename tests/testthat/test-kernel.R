@@ -50,6 +50,12 @@ test_that("a compile error shows the line", {
   )
 })
 
+test_that("a capability with no number is refused", {
+  skip_without_glslc()
+  code <- append(ag_kernel(axpy_source)$code, as.raw(c(17, 0, 1, 0)), 20)
+  expect_refusal(ag_kernel(code), "file", "capability is cut short")
+})
+
 test_that("what is no kernel is refused", {
   path <- withr::local_tempfile(fileext = ".spv")
   expect_refusal(ag_kernel(path), "file", "no file")
