@@ -1,7 +1,7 @@
 # The benchmark's workloads. Each gives named jobs, with their error against f64.
 
-# The median of seven runs of about 0.2 s, each ended by a wait. Garbage collection counts.
-time_job <- function(job) {
+# The median of runs of about so many seconds, each ended by a wait. Garbage collection counts.
+time_job <- function(job, seconds = 0.2, runs = 7) {
   seconds_per_call <- function(calls) {
     began <- Sys.time()
     for (i in seq_len(calls)) {
@@ -11,8 +11,8 @@ time_job <- function(job) {
     as.numeric(Sys.time() - began, units = "secs") / calls
   }
   seconds_per_call(3)
-  calls <- max(1, round(0.2 / seconds_per_call(3)))
-  1e6 * median(replicate(7, seconds_per_call(calls)))
+  calls <- max(1, round(seconds / seconds_per_call(3)))
+  1e6 * median(replicate(runs, seconds_per_call(calls)))
 }
 
 relative_error <- function(value, exact) sqrt(sum((value - exact)^2) / sum(exact^2))
@@ -101,7 +101,22 @@ with_defaults <- function(device, dtype, code) {
 # A function that does one Adam step on a fixed random batch and returns the loss.
 training_step <- function(workload, prepare = identity, gpu = on_gpu()) {
   set.seed(1)
-  net <- nets[[workload]](gpu)
+  step_of(nets[[workload]](gpu), prepare)
+}
+
+square_model <- function(width) vulkgrad::ag_sequential(dense_layers(width, width, width, 1))
+
+# The same, compiled, for two square layers and one output.
+square_step <- function(width, batch, model = square_model(width)) {
+  net <- list(
+    model = model,
+    x = vulkgrad::ag_randn(c(width, batch)),
+    y = vulkgrad::ag_randn(c(1, batch))
+  )
+  step_of(net, vulkgrad::ag_compile)
+}
+
+step_of <- function(net, prepare) {
   model <- net$model
   optimizer <- vulkgrad::optimizer_adam(model$parameters())
   loss_fn <- if (net$y$dtype == "i32") {

@@ -23,8 +23,6 @@ layout(constant_id = 12) const uint BLOCKS_N = 1;
 
 const uint OUT_TYPE = TYPES & 7, FACTOR_TYPE = TYPES >> 3 & 7;
 
-layout(buffer_reference, std430, buffer_reference_align = 16) buffer Octets { uvec4 at[]; };
-
 uint first_row, first_column, k_begin, k_end;
 
 // Finds this group's tile; false if it has none.

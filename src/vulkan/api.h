@@ -17,7 +17,15 @@
 #define VK_MATRIX_FUNCTIONS(X)
 #endif
 
-#define VK_INSTANCE_FUNCTIONS(X) VK_MATRIX_FUNCTIONS(X) \
+#ifdef VK_NV_cooperative_matrix2
+#define VK_MATRIX_2_FUNCTIONS(X) X(GetPhysicalDeviceCooperativeMatrixFlexibleDimensionsPropertiesNV)
+#define VK_NEWEST_VERSION_USED VK_API_VERSION_1_3
+#else
+#define VK_MATRIX_2_FUNCTIONS(X)
+#define VK_NEWEST_VERSION_USED VK_API_VERSION_1_2
+#endif
+
+#define VK_INSTANCE_FUNCTIONS(X) VK_MATRIX_FUNCTIONS(X) VK_MATRIX_2_FUNCTIONS(X) \
   X(CreateDebugUtilsMessengerEXT) X(CreateDevice) X(DestroyDebugUtilsMessengerEXT) \
   X(DestroyInstance) X(EnumerateDeviceExtensionProperties) X(EnumeratePhysicalDevices) \
   X(GetDeviceProcAddr) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties) \

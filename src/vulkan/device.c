@@ -19,7 +19,7 @@ int vg_gpu_index(void) { return open_index; }
 bool vg_gpu_is_lost(void) { return gpu.lost; }
 
 static VkResult create_device(const vk_adapter *adapter) {
-  const char *extensions[5];
+  const char *extensions[6];
   float priority = 1;
   VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                    .queueFamilyIndex = adapter->queue_family, .queueCount = 1,
@@ -140,6 +140,10 @@ void vk_describe_device(const vg_reporter *report) {
              *no_bf16 = vk_matrix_units_for(VG_BF16)->why_not;
   report->fast_path("tensor_cores_f16", !no_f16, no_f16);
   report->fast_path("tensor_cores_bf16", !no_bf16, no_bf16);
+  no_f16 = vk_why_no_matrix_attention(VG_F16);
+  no_bf16 = vk_why_no_matrix_attention(VG_BF16);
+  report->fast_path("tensor_core_attention_f16", !no_f16, no_f16);
+  report->fast_path("tensor_core_attention_bf16", !no_bf16, no_bf16);
   report->fast_path("pipeline_cache", vk_pipelines_are_saved(), "the cache folder is not writable");
   report->fast_path("strict_nan", adapter->v12.shaderSignedZeroInfNanPreserveFloat32,
                     "the driver does not promise to keep NaN and Inf");

@@ -58,7 +58,7 @@ bool vk_adapter_has_extension(const vk_adapter *adapter, const char *name) {
 static VkResult create_instance(bool validate) {
   const char *extensions[3], *layer = "VK_LAYER_KHRONOS_validation";
   VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "vulkgrad",
-                                   .apiVersion = VK_API_VERSION_1_2};
+                                   .apiVersion = VK_NEWEST_VERSION_USED};
   VkInstanceCreateInfo info = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                .pApplicationInfo = &application,
                                .ppEnabledExtensionNames = extensions};
@@ -170,6 +170,7 @@ static const char *inspect(vk_adapter *adapter) {
   vk.GetPhysicalDeviceProperties2(adapter->handle, &properties);
   adapter->v12.pNext = NULL;
   adapter->least_subgroup_size = sizes.minSubgroupSize;
+  adapter->most_subgroup_size = sizes.maxSubgroupSize;
   heed_buffer_limit(adapter);
   VkPhysicalDeviceVulkan12Features v12 = {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};

@@ -11,9 +11,9 @@ typedef struct {
   VkPhysicalDeviceVulkan12Properties v12;
   VkPhysicalDeviceMemoryProperties memory;
   uint32_t queue_family, timestamp_bits;
-  uint32_t least_subgroup_size; // 0 if the driver does not say
-  bool is_minimal;              // treated as having no more than Vulkan 1.2 guarantees
-  uint32_t heap;                // the largest that is local to the device
+  uint32_t least_subgroup_size, most_subgroup_size; // 0 if the driver does not say
+  bool is_minimal; // treated as having no more than Vulkan 1.2 guarantees
+  uint32_t heap;   // the largest that is local to the device
 } vk_adapter;
 
 // `index` is a position in vg_gpu_list().

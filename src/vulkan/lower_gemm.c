@@ -11,7 +11,7 @@ typedef struct {
 
 // The structure is padded past its last member.
 #define ARGUMENT_BYTES (offsetof(gemm_arguments, constants) + VG_MAX_GEMM_CONSTANTS * sizeof(float))
-_Static_assert(ARGUMENT_BYTES <= VK_FIRST_GROUP_OFFSET, "too many arguments");
+VK_LEAVES_ROOM_FOR_FIRST_GROUP(ARGUMENT_BYTES);
 
 // Fills in how the shader walks an operand; `summed` is its axis along k.
 static void describe_operand(const vg_tensor *x, int summed, uint32_t *along_k, uint32_t *run,

@@ -56,6 +56,7 @@ void vk_lower_convolution(vk_work *work, const vg_node *node) {
          product.k,
          .groups = window->groups,
          .image_channels = channels};
+  VK_LEAVES_ROOM_FOR_FIRST_GROUP(sizeof p);
   vk_product_launch launch = vk_prepare_product(work, node, &product, p.constants);
   uint32_t *c = launch.variant.constant;
   c[FORM] = node->primitive - VG_CONVOLVE;

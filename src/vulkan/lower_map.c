@@ -5,9 +5,9 @@
 enum { RANK = 1, INPUT_COUNT, ALIGNED, REPEATED, TYPES, SPILLED };
 
 static bool is_aligned(const vg_tensor *x, int rank) {
-  bool aligned = x->stride[0] == 1 && vg_address(x) % (4 * vg_dtype_size(x->dtype)) == 0;
-  for (int axis = 1; axis < rank; axis++) aligned = aligned && x->stride[axis] % 4 == 0;
-  return aligned;
+  int64_t steps = 0;
+  for (int axis = 1; axis < rank; axis++) steps |= x->stride[axis];
+  return x->stride[0] == 1 && vk_run_length(x, steps) >= 4;
 }
 
 void vk_lower_map(vk_work *work, const vg_node *node) {

@@ -21,6 +21,7 @@ void vk_lower_draw_streams(vk_work *work, const vg_node *node) {
          (uint32_t)node->streams.length,
          node->streams.first_element,
          node->streams.for_weights};
+  VK_LEAVES_ROOM_FOR_FIRST_GROUP(sizeof p);
   vk_variant variant = vk_variant_of(VK_SHADER_stream_draw);
   vk_add_long_launch(work, &variant, vk_groups_for(p.count), COST_PER_DRAWN_WORD * (double)p.count,
                      &p, sizeof p);
@@ -56,6 +57,7 @@ void vk_lower_count_matches(vk_work *work, const vg_node *node) {
       vg_address(&counts), vg_address(&in[0]),    vg_address(&in[1]),         (uint32_t)rows,
       (uint32_t)columns,   (uint32_t)(words / 4), (uint32_t)(part_words / 4), (uint32_t)row_tiles,
       (uint32_t)tiles,     (uint32_t)parts};
+  VK_LEAVES_ROOM_FOR_FIRST_GROUP(sizeof p);
   vk_variant variant = vk_variant_of(VK_SHADER_stream_count);
   variant.constant[1] = (uint32_t)thread_rows;
   variant.constant[2] = (uint32_t)thread_columns;

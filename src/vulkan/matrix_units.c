@@ -10,6 +10,11 @@ const vk_matrix_units *vk_matrix_units_for(vg_dtype dtype) {
   return dtype == VG_F16 ? &f16_units : &bf16_units;
 }
 
+const char *vk_why_no_matrix_attention(vg_dtype dtype) {
+  const vk_matrix_units *units = vk_matrix_units_for(dtype);
+  return units->why_not ? units->why_not : units->why_no_attention;
+}
+
 #ifdef VK_KHR_cooperative_matrix
 
 #define MAX_FRAGMENT_KINDS 256
@@ -46,7 +51,7 @@ static vk_matrix_units largest_fragment(const vk_adapter *adapter, VkComponentTy
                 f->scope == VK_SCOPE_SUBGROUP_KHR && is_usable_extent(f->MSize) &&
                 is_usable_extent(f->NSize) && is_usable_extent(f->KSize);
     if (fits && f->MSize * f->NSize * f->KSize > best.m * best.n * best.k) {
-      best = (vk_matrix_units){NULL, f->MSize, f->NSize, f->KSize};
+      best = (vk_matrix_units){NULL, f->MSize, f->NSize, f->KSize, OLD_SDK};
     }
   }
   return best;
@@ -92,6 +97,72 @@ static void request_bf16(const vk_adapter *adapter, VkDeviceCreateInfo *info,
 #endif
 }
 
+#ifdef VK_NV_cooperative_matrix2
+
+// Its shader is SPIR-V 1.6, under which a driver may choose any of its subgroup sizes.
+static const char *attention_obstacle(const vk_adapter *adapter) {
+  if (!vk_has_shader(VK_SHADER_attention_matrix_f16)) return OLD_SDK;
+  if (adapter->core.apiVersion < VK_API_VERSION_1_3 ||
+      !vk_adapter_has_extension(adapter, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME)) {
+    return "the driver lacks VK_NV_cooperative_matrix2";
+  }
+  VkPhysicalDeviceCooperativeMatrix2FeaturesNV has = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV};
+  query(adapter, &has);
+  if (!has.cooperativeMatrixFlexibleDimensions || !has.cooperativeMatrixReductions ||
+      !has.cooperativeMatrixConversions || !has.cooperativeMatrixPerElementOperations) {
+    return "the driver has too little of VK_NV_cooperative_matrix2";
+  }
+  bool is_fixed = adapter->least_subgroup_size == adapter->most_subgroup_size;
+  return is_fixed ? NULL : "the device's subgroups vary in size";
+}
+
+static const char *why_not_flexible(const vk_adapter *adapter, VkComponentTypeKHR type,
+                                    uint32_t step) {
+  VkCooperativeMatrixFlexibleDimensionsPropertiesNV kinds[MAX_FRAGMENT_KINDS];
+  uint32_t count = MAX_FRAGMENT_KINDS;
+  for (uint32_t i = 0; i < count; i++) {
+    kinds[i] = (VkCooperativeMatrixFlexibleDimensionsPropertiesNV){
+        .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_FLEXIBLE_DIMENSIONS_PROPERTIES_NV};
+  }
+  if (vk.GetPhysicalDeviceCooperativeMatrixFlexibleDimensionsPropertiesNV(adapter->handle, &count,
+                                                                          kinds) < 0)
+    count = 0;
+  for (const VkCooperativeMatrixFlexibleDimensionsPropertiesNV *f = kinds; f < kinds + count; f++) {
+    if (f->AType == type && f->BType == type && f->CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
+        f->ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR && f->scope == VK_SCOPE_SUBGROUP_KHR &&
+        (f->MGranularity | f->NGranularity | f->KGranularity) < 2 * step)
+      return NULL;
+  }
+  return "the device has no matrices of free extents for this dtype";
+}
+
+static void request_for_attention(const vk_adapter *adapter, VkDeviceCreateInfo *info,
+                                  const char **extensions) {
+  static VkPhysicalDeviceCooperativeMatrix2FeaturesNV matrices = {
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV,
+      .cooperativeMatrixFlexibleDimensions = VK_TRUE, .cooperativeMatrixReductions = VK_TRUE,
+      .cooperativeMatrixConversions = VK_TRUE, .cooperativeMatrixPerElementOperations = VK_TRUE};
+  // Vulkan 1.3 promises this. SPIR-V 1.6 needs it for a group size that is a constant.
+  static VkPhysicalDeviceMaintenance4Features group_sizes = {
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_FEATURES, .maintenance4 = VK_TRUE};
+  f16_units.why_no_attention = bf16_units.why_no_attention = attention_obstacle(adapter);
+  if (f16_units.why_no_attention) return;
+  f16_units.why_no_attention =
+      why_not_flexible(adapter, VK_COMPONENT_TYPE_FLOAT16_KHR, f16_units.m);
+#ifdef VK_KHR_shader_bfloat16
+  bf16_units.why_no_attention =
+      vk_has_shader(VK_SHADER_attention_matrix_bf16)
+          ? why_not_flexible(adapter, VK_COMPONENT_TYPE_BFLOAT16_KHR, bf16_units.m)
+          : OLD_SDK;
+#endif
+  request(info, extensions, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, &matrices);
+  group_sizes.pNext = (void *)info->pNext;
+  info->pNext = &group_sizes;
+}
+
+#endif
+
 void vk_request_matrix_units(const vk_adapter *adapter, VkDeviceCreateInfo *info,
                              VkPhysicalDeviceVulkan12Features *features, const char **extensions) {
   static VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices = {
@@ -113,6 +184,9 @@ void vk_request_matrix_units(const vk_adapter *adapter, VkDeviceCreateInfo *info
   request(info, extensions, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, &control);
   f16_units = largest_fragment(adapter, VK_COMPONENT_TYPE_FLOAT16_KHR);
   request_bf16(adapter, info, extensions);
+#ifdef VK_NV_cooperative_matrix2
+  request_for_attention(adapter, info, extensions);
+#endif
 }
 
 #else

@@ -8,6 +8,8 @@
 #define VK_MAX_LAUNCHES 8
 #define VK_MAX_SCRATCH 4
 #define VK_FIRST_GROUP_OFFSET 124 // of common.glsl's FIRST_GROUP
+#define VK_LEAVES_ROOM_FOR_FIRST_GROUP(bytes)                                                      \
+  _Static_assert((bytes) <= VK_FIRST_GROUP_OFFSET, "too many arguments")
 
 typedef struct {
   VkPipeline pipeline;

@@ -243,7 +243,8 @@ test_that("the device says whether it has tensor cores, and if not, why", {
   skip_without_gpu()
   local_defaults("gpu")
   paths <- ag_device_info()$fast_paths
-  cores <- paths[match(c("tensor_cores_f16", "tensor_cores_bf16"), paths$name), ]
+  wanted <- paste0(c("tensor_cores_", "tensor_core_attention_"), rep(c("f16", "bf16"), each = 2))
+  cores <- paths[match(wanted, paths$name), ]
   expect_identical(is.na(cores$reason), cores$on)
-  expect_true(cores$on[[1]] || !nzchar(Sys.getenv("VULKGRAD_TEST_NEEDS_TENSOR_CORES")))
+  expect_true(all(cores$on[1:2]) || !nzchar(Sys.getenv("VULKGRAD_TEST_NEEDS_TENSOR_CORES")))
 })

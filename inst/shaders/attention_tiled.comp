@@ -1,54 +1,20 @@
 #version 450
-// Flash attention and its gradients. A group owns a tile of queries, or of keys, and visits the
-// tiles of the other kind in turn; scores exist only in registers. Every product is of two squares
-// in shared memory, and a thread has 4 x 4 of its sums: the others (or the head's dimensions) from
-// 4 * across on, for the own positions from 4 * down on.
-#include "math.glsl"
-#define WORD uint
-#define WORDS uvec4
-#include "scramble.def"
-
-const uint FORWARD = 0, TO_QUERIES = 1, TO_KEYS = 2;
-layout(constant_id = 1) const uint FORM = FORWARD;
-layout(constant_id = 2) const uint TYPE = F32;
-layout(constant_id = 3) const uint TILE = 32;
-layout(constant_id = 4) const uint KEY_WIDTH = 1;
-layout(constant_id = 5) const uint VALUE_WIDTH = 1;
-layout(constant_id = 6) const bool INTERLEAVED = false; // the heads of one position lie together
-layout(constant_id = 7) const bool CAUSAL = false;
-layout(constant_id = 8) const bool MASKED = false;
-layout(constant_id = 9) const uint MASK_AXES = 0; // a bit for each along which it varies
-layout(constant_id = 10) const bool DROPS = false;
-layout(constant_id = 11) const bool ALIGNED = false; // every position of every input is whole quads
-
-layout(push_constant) uniform Arguments {
-  uvec2 q, k, v, y, g, mask;
-  uvec2 slope, value_slope;    // of the own positions
-  Floats log_totals, overlaps; // for each query; an overlap is the sum of g * y
-  Words seed;
-  uint queries, keys, heads, head_count; // the last counts the heads of all samples
-  uint drop_below;
-  float scale, keep_scale;
-  FIRST_GROUP;
-} p;
+// Attention in f32 arithmetic. Every product is of two squares in shared memory, and a thread has
+// 4 x 4 of its sums: the others (or the head's dimensions) from 4 * across on, for the own
+// positions from 4 * down on.
+#include "attention.glsl"
 
 const uint QUADS = TILE / 4;
 const uint KEY_CHUNKS = (KEY_WIDTH + TILE - 1) / TILE,
            VALUE_CHUNKS = (VALUE_WIDTH + TILE - 1) / TILE;
-const uvec4 LANES = uvec4(0, 1, 2, 3);
 
 shared vec4 left[TILE * QUADS], right[TILE * QUADS];
 
-uint across, down, head, first_own, first_other, own_count, other_count;
+uint across, down;
 mat4 key_sums[KEY_CHUNKS], value_sums[VALUE_CHUNKS];
 
 // The exclusive or spreads a transposing store over the banks.
 uint cell(uint k, uint quad) { return k * QUADS + (quad ^ k / 4); }
-
-uint position_at(uint position, uint count) {
-  if (!INTERLEAVED) return head * count + position;
-  return (head / p.heads * count + position) * p.heads + head % p.heads;
-}
 
 // This thread's four positions of a tile, each with four dimensions; zeros past an edge.
 mat4 load_square(uvec2 base, uint width, uint first, uint count, uint chunk) {
@@ -129,36 +95,18 @@ vec4 gathered(vec4 value, bool largest) {
 }
 
 uvec4 queries_of(uint i) {
-  return FORM == TO_KEYS ? first_other + 4 * across + LANES : uvec4(first_own + 4 * down + i);
+  return OWNS_KEYS ? first_other + 4 * across + LANES : uvec4(first_own + 4 * down + i);
 }
 
 uvec4 keys_of(uint i) {
-  return FORM == TO_KEYS ? uvec4(first_own + 4 * down + i) : first_other + 4 * across + LANES;
+  return OWNS_KEYS ? uvec4(first_own + 4 * down + i) : first_other + 4 * across + LANES;
 }
 
-// The axes are an argument, since some tools misfold a constant expression of vectors.
-bvec4 is_visible(uint i, uint mask_axes) {
-  uvec4 query = queries_of(i), key = keys_of(i);
-  uvec4 seen = uvec4(lessThan(query, uvec4(p.queries))) & uvec4(lessThan(key, uvec4(p.keys)));
-  if (CAUSAL) seen &= uvec4(lessThanEqual(key, query));
-  if (MASKED) {
-    uvec4 varies = uvec4(mask_axes) >> LANES & 1u,
-          extent = 1u + varies * (uvec4(p.keys, p.queries, p.heads, 1) - 1u);
-    uint plane = varies.z * (head % p.heads) + varies.w * (head / p.heads) * extent.z;
-    uvec4 at = varies.x * key + extent.x * (varies.y * query + extent.y * plane);
-    seen &= uvec4(notEqual(load_lanes(p.mask, TYPE, seen * at), vec4(0.0)));
-  }
-  return bvec4(seen);
-}
+bvec4 is_visible(uint i) { return sees(queries_of(i), keys_of(i), MASK_AXES); }
 
 vec4 dropout_factors(uint i) {
   if (!DROPS) return vec4(1.0);
-  uvec4 draw = pair_draw(head * p.queries + queries_of(i), keys_of(i), p.seed.at[0], p.seed.at[1]);
-  return mix(vec4(p.keep_scale), vec4(0.0), lessThan(draw, uvec4(p.drop_below)));
-}
-
-uint others_end() {
-  return CAUSAL && FORM != TO_KEYS ? min(other_count, first_own + TILE) : other_count;
+  return mix(vec4(p.keep_scale), vec4(0.0), is_dropped(queries_of(i), keys_of(i)));
 }
 
 void store_for_queries(Floats to, vec4 values) {
@@ -184,7 +132,7 @@ void attend() {
     mat4 weights = inner_products(p.q, p.k, KEY_WIDTH);
     vec4 largest;
     [[unroll]] for (uint i = 0; i < 4; i++) {
-      weights[i] = mix(vec4(-INFINITY), scores_of(weights[i]), is_visible(i, MASK_AXES));
+      weights[i] = mix(vec4(-INFINITY), scores_of(weights[i]), is_visible(i));
       largest[i] = max(max(weights[i].x, weights[i].y), max(weights[i].z, weights[i].w));
     }
     largest = max(peak, gathered(largest, true));
@@ -226,14 +174,12 @@ vec4 own_overlaps() {
 }
 
 void differentiate() {
-  const bool OWNS_KEYS = FORM == TO_KEYS;
   vec4 overlap, log_total;
   if (!OWNS_KEYS) {
     overlap = own_overlaps();
     log_total = load_for_queries(p.log_totals, first_own + 4 * down + LANES);
   }
-  for (first_other = CAUSAL && OWNS_KEYS ? first_own : 0; first_other < others_end();
-       first_other += TILE) {
+  for (first_other = others_begin(); first_other < others_end(); first_other += TILE) {
     if (OWNS_KEYS) {
       overlap = load_for_queries(p.overlaps, queries_of(0));
       log_total = load_for_queries(p.log_totals, queries_of(0));
@@ -241,7 +187,7 @@ void differentiate() {
     mat4 weights = inner_products(OWNS_KEYS ? p.k : p.q, OWNS_KEYS ? p.q : p.k, KEY_WIDTH);
     mat4 slopes = inner_products(OWNS_KEYS ? p.v : p.g, OWNS_KEYS ? p.g : p.v, VALUE_WIDTH);
     [[unroll]] for (uint i = 0; i < 4; i++) {
-      bvec4 visible = is_visible(i, MASK_AXES);
+      bvec4 visible = is_visible(i);
       vec4 kept = dropout_factors(i);
       vec4 weight = v_exp(scores_of(weights[i]) - (OWNS_KEYS ? log_total : vec4(log_total[i])));
       vec4 slope = weight * (slopes[i] * kept - (OWNS_KEYS ? overlap : vec4(overlap[i])));
@@ -267,14 +213,7 @@ void differentiate() {
 }
 
 void main() {
-  own_count = FORM == TO_KEYS ? p.keys : p.queries;
-  other_count = FORM == TO_KEYS ? p.queries : p.keys;
-  uint group = p.first_group + group_index();
-  uint tiles = (own_count + TILE - 1) / TILE, tile = group / p.head_count;
-  if (tile >= tiles) return;
-  // Under a causal mask the last queries and the first keys have most to do, so they go first.
-  first_own = (FORM == TO_KEYS ? tile : tiles - 1 - tile) * TILE;
-  head = group % p.head_count;
+  if (!locate_own()) return;
   across = gl_LocalInvocationID.x % QUADS;
   down = gl_LocalInvocationID.x / QUADS;
   [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) key_sums[chunk] = mat4(0.0);
