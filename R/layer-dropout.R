@@ -35,3 +35,8 @@ ag_dropout_forward <- function(self, x) {
   .Call(C_release, draw)
   out
 }
+
+ops$dropout <- formula_op(
+  if_positive(draw - rate, x * scale),
+  x = if_positive(draw - rate, g * scale)
+)

@@ -73,6 +73,13 @@ ag_cross_entropy_loss <- function(pred, target, reduction = c("mean", "sum", "no
   reduce_loss(ag_sum(surprises, along = 1L), reduction)
 }
 
+# The clamp only guards the logarithm: a hopeless prediction still gets a gradient.
+ops$surprise <- formula_op(
+  wide(-target * log(minimum(maximum(pred, 1e-7), 0.9999999))),
+  pred = -g * target / minimum(maximum(pred, 1e-7), 0.9999999),
+  target = -g * log(minimum(maximum(pred, 1e-7), 0.9999999))
+)
+
 class_weights <- function(weights, classes) {
   if (prod(dim_of(weights, "weights")) != classes) {
     abort(

@@ -29,13 +29,27 @@ ag_div <- function(A, B) apply_op(operators[["/"]], list(A = A, B = B))
 #' @export
 ag_maximum <- function(A, B) apply_op(ops$maximum, list(A = A, B = B))
 
+ops$maximum <- formula_op(
+  maximum(A, B),
+  A = where(A == B, 0.5 * g, where(A > B, g, 0)),
+  B = where(A == B, 0.5 * g, where(A < B, g, 0))
+)
+
 #' @rdname ag_add
 #' @export
 ag_minimum <- function(A, B) apply_op(ops$minimum, list(A = A, B = B))
 
+ops$minimum <- formula_op(
+  minimum(A, B),
+  A = where(A == B, 0.5 * g, where(A < B, g, 0)),
+  B = where(A == B, 0.5 * g, where(A > B, g, 0))
+)
+
 #' @rdname ag_add
 #' @export
 ag_where <- function(cond, A, B) apply_op(ops$where, list(cond = cond, A = A, B = B))
+
+ops$where <- formula_op(where(cond, A, B), A = where(cond, g, 0), B = where(cond, 0, g))
 
 #' Elementwise functions
 #'
@@ -53,21 +67,31 @@ ag_where <- function(cond, A, B) apply_op(ops$where, list(cond = cond, A = A, B 
 #' @export
 ag_exp <- function(x) apply_op(ops$exp, list(x = x))
 
+ops$exp <- formula_op(exp(x), x = g * y)
+
 #' @rdname ag_exp
 #' @export
 ag_log <- function(x) apply_op(ops$log, list(x = x))
+
+ops$log <- formula_op(log(x), x = g / x)
 
 #' @rdname ag_exp
 #' @export
 ag_sqrt <- function(x) apply_op(ops$sqrt, list(x = x))
 
+ops$sqrt <- formula_op(sqrt(x), x = g / (y + y))
+
 #' @rdname ag_exp
 #' @export
 ag_abs <- function(x) apply_op(ops$abs, list(x = x))
 
+ops$abs <- formula_op(abs(x), x = g * sign(x))
+
 #' @rdname ag_exp
 #' @export
 ag_scale <- function(x, scalar) apply_op(ops$scale, list(x = x, scalar = scalar))
+
+ops$scale <- formula_op(x * scalar, x = g * scalar, scalar = g * x)
 
 #' @rdname ag_exp
 #' @export
@@ -80,6 +104,8 @@ ag_pow <- function(x, p) {
   apply_op(operators[["^"]], list(A = x, B = p))
 }
 
+ops$square <- formula_op(x * x, x = g * (x + x))
+
 #' @rdname ag_exp
 #' @export
 ag_clamp <- function(x, lo = -Inf, hi = Inf) {
@@ -88,3 +114,10 @@ ag_clamp <- function(x, lo = -Inf, hi = Inf) {
   }
   apply_op(ops$clamp, list(x = x, lo = lo, hi = hi))
 }
+
+ops$clamp <- formula_op(
+  minimum(maximum(x, lo), hi),
+  x = where((x >= lo) * (x <= hi), g, 0),
+  lo = where((x < lo) * (lo <= hi), g, 0),
+  hi = where(maximum(x, lo) > hi, g, 0)
+)

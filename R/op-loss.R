@@ -20,6 +20,12 @@ ag_mse_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
   )
 }
 
+ops$squared_error <- formula_op(
+  wide((pred - target) * (pred - target)),
+  pred = 2 * g * (pred - target),
+  target = 2 * g * (target - pred)
+)
+
 #' @rdname ag_mse_loss
 #' @export
 ag_l1_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
@@ -28,6 +34,12 @@ ag_l1_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
     reduction
   )
 }
+
+ops$absolute_error <- formula_op(
+  wide(abs(pred - target)),
+  pred = g * sign(pred - target),
+  target = g * sign(target - pred)
+)
 
 #' @rdname ag_mse_loss
 #' @export
@@ -40,12 +52,27 @@ ag_huber_loss <- function(pred, target, delta = 1, reduction = c("mean", "sum", 
   reduce_loss(apply_op(ops$huber, operands), reduction)
 }
 
+ops$huber <- formula_op(
+  wide(
+    minimum(abs(pred - target), delta) *
+      (abs(pred - target) - 0.5 * minimum(abs(pred - target), delta))
+  ),
+  pred = g * minimum(maximum(pred - target, -delta), delta),
+  target = g * minimum(maximum(target - pred, -delta), delta)
+)
+
 #' @rdname ag_mse_loss
 #' @export
 ag_bce_with_logits_loss <- function(logits, target, reduction = c("mean", "sum", "none")) {
   operands <- list(logits = logits, target = matching(target, logits, "logits"))
   reduce_loss(apply_op(ops$binary_entropy, operands), reduction)
 }
+
+ops$binary_entropy <- formula_op(
+  wide(relu(logits) - logits * target + log1p(exp(-abs(logits)))),
+  logits = g * (sigmoid(logits) - target),
+  target = -g * logits
+)
 
 loss_reductions <- c("mean", "sum", "none")
 

@@ -42,6 +42,8 @@ Ops.ag_tensor <- function(e1, e2) {
   )
 }
 
+ops$negate <- formula_op(-x, x = -g)
+
 #' @export
 Math.ag_tensor <- function(x, ...) {
   generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
@@ -53,6 +55,13 @@ Math.ag_tensor <- function(x, ...) {
     apply_op(ops[[generic]] %||% unsupported(generic), list(x = x))
   )
 }
+
+ops$sign <- formula_op(sign(x), x = 0 * g)
+ops$expm1 <- formula_op(expm1(x), x = g * exp(x))
+ops$log1p <- formula_op(log1p(x), x = g / (1 + x))
+ops$sin <- formula_op(sin(x), x = g * cos(x))
+ops$cos <- formula_op(cos(x), x = -g * sin(x))
+ops$lgamma <- formula_op(lgamma(x), x = g * digamma(x))
 
 #' @export
 Summary.ag_tensor <- function(..., na.rm = FALSE) {
@@ -82,6 +91,8 @@ mean.ag_tensor <- function(x, trim = 0, na.rm = FALSE, ...) {
 
 #' @export
 is.na.ag_tensor <- function(x) apply_op(ops$is_nan, list(x = x))
+
+ops$is_nan <- formula_op(is_nan(x))
 
 #' @rawNamespace if (getRversion() >= "4.3.0") S3method("%*%", ag_tensor)
 `%*%.ag_tensor` <- function(x, y) ag_matmul(x, y)

@@ -8,63 +8,7 @@ good_arguments <- function(folder) {
   saved <- function(write, ...) write(..., tempfile(tmpdir = folder))
   each <- function(names, make) structure(rep(list(make), length(names)), names = names)
   ops <- function(...) paste0("ag_", c(...))
-  c(
-    each(
-      c(
-        ops(
-          "abs",
-          "argmax",
-          "clamp",
-          "detach",
-          "exp",
-          "free",
-          "gelu",
-          "leaky_relu",
-          "log",
-          "log_softmax",
-          "logsumexp",
-          "max",
-          "mean",
-          "min",
-          "param",
-          "relu",
-          "sample",
-          "sigmoid",
-          "silu",
-          "softmax",
-          "softplus",
-          "sqrt",
-          "sum",
-          "tanh",
-          "tensor",
-          "transpose",
-          "dataloader",
-          "no_grad",
-          "profile"
-        ),
-        "is_ag_tensor",
-        "with_grad_tape"
-      ),
-      function() list(x())
-    ),
-    each(
-      ops(
-        "add",
-        "sub",
-        "mul",
-        "div",
-        "maximum",
-        "minimum",
-        "mse_loss",
-        "l1_loss",
-        "huber_loss",
-        "bce_with_logits_loss",
-        "cross_entropy_loss",
-        "softmax_cross_entropy_loss"
-      ),
-      function() list(x(), x())
-    ),
-    each(ops("where", "attention"), function() list(x(), x(), x())),
+  listed <- c(
     each(ops("matmul", "bmm"), function() list(x(), t(x()))),
     each(ops("pow", "scale"), function() list(x(), 2)),
     each(ops("max_pool2d", "avg_pool2d", "upsample2d"), function() list(image(), 2)),
@@ -93,22 +37,6 @@ good_arguments <- function(folder) {
     each(paste0("lr_scheduler_", c("step", "cosine", "one_cycle")), function() {
       list(optimizer(), 5)
     }),
-    each(
-      ops(
-        "default_device",
-        "default_dtype",
-        "device_info",
-        "devices",
-        "empty_cache",
-        "flatten",
-        "gpu_available",
-        "memory_stats",
-        "perf_stats",
-        "pool",
-        "synchronize"
-      ),
-      list
-    ),
     lapply(
       FUN = function(call) as.function(list(call), environment(x)),
       alist(
@@ -150,8 +78,13 @@ good_arguments <- function(folder) {
       )
     )
   )
+  # Any other export gets a tensor for each argument that has no default.
+  others <- lapply(setNames(nm = setdiff(getNamespaceExports("vulkgrad"), names(listed))), get)
+  c(listed, lapply(others, function(fn) {
+    required <- vapply(formals(fn), function(default) is.name(default) && default == "", NA)
+    function() replicate(sum(required), x(), simplify = FALSE)
+  }))
 }
-
 
 bad_values <- function() {
   freed <- ag_ones(1)
