@@ -1,9 +1,9 @@
 #' Load PyTorch's weights
 #'
-#' Fills a model from a PyTorch `state_dict` that was saved as safetensors, converting the layouts.
-#' It takes [ag_linear()], [ag_conv()], [ag_batch_norm()], [ag_layer_norm()] and [ag_embedding()]
-#' layers, and one-layer [ag_lstm()] and [ag_gru()] ones. If anything does not fit, the error names
-#' the first such tensor and nothing is changed.
+#' Fills a model from a `state_dict` of PyTorch or R torch that was saved as safetensors, converting
+#' the layouts. It takes [ag_linear()], [ag_conv()], [ag_batch_norm()], [ag_layer_norm()] and
+#' [ag_embedding()] layers, and one-layer [ag_lstm()] and [ag_gru()] ones. If anything does not fit,
+#' the error names the first such tensor and nothing is changed.
 #'
 #' A safetensors file does not keep the order of its modules. So a layer takes the module with its
 #' own name in [ag_module()] (nested names joined by dots) if there is one. Otherwise it takes the
@@ -111,6 +111,9 @@ pytorch_modules <- function(arrays) {
   labels <- as.character(names(arrays))
   fields <- sub("^.*\\.", "", labels)
   owners <- sub("\\.?[^.]*$", "", labels)
+  # R torch numbers a recurrent module's layers from 1.
+  from_one <- !owners %in% owners[fields == "weight_ih_l0"]
+  fields[from_one] <- sub("_(ih|hh)_l1$", "_\\1_l0", fields[from_one])
   entries <- structure(
     Map(function(name, value) list(name = name, value = value), labels, arrays),
     names = fields

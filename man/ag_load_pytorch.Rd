@@ -17,10 +17,10 @@ ag_load_pytorch(model, path, modules = NULL)
 The model, invisibly.
 }
 \description{
-Fills a model from a PyTorch \code{state_dict} that was saved as safetensors, converting the layouts.
-It takes \code{\link[=ag_linear]{ag_linear()}}, \code{\link[=ag_conv]{ag_conv()}}, \code{\link[=ag_batch_norm]{ag_batch_norm()}}, \code{\link[=ag_layer_norm]{ag_layer_norm()}} and \code{\link[=ag_embedding]{ag_embedding()}}
-layers, and one-layer \code{\link[=ag_lstm]{ag_lstm()}} and \code{\link[=ag_gru]{ag_gru()}} ones. If anything does not fit, the error names
-the first such tensor and nothing is changed.
+Fills a model from a \code{state_dict} of PyTorch or R torch that was saved as safetensors, converting
+the layouts. It takes \code{\link[=ag_linear]{ag_linear()}}, \code{\link[=ag_conv]{ag_conv()}}, \code{\link[=ag_batch_norm]{ag_batch_norm()}}, \code{\link[=ag_layer_norm]{ag_layer_norm()}} and
+\code{\link[=ag_embedding]{ag_embedding()}} layers, and one-layer \code{\link[=ag_lstm]{ag_lstm()}} and \code{\link[=ag_gru]{ag_gru()}} ones. If anything does not fit,
+the error names the first such tensor and nothing is changed.
 }
 \details{
 A safetensors file does not keep the order of its modules. So a layer takes the module with its

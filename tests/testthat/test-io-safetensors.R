@@ -176,3 +176,15 @@ test_that("a PyTorch file that does not fit changes nothing, and its first misfi
   expect_refusal(ag_load_pytorch(ag_multihead_attention(4, 2), path), "type", "W_q")
   expect_refusal(ag_load_pytorch(model, path, "0"), "value", "`modules`")
 })
+
+test_that("a recurrent module loads with R torch's numbering, but not one of two layers", {
+  path <- withr::local_tempfile()
+  source <- ag_state(ag_gru(2, 3))
+  numbered <- function(n) setNames(source, paste0("rnn.", sub("l0", n, pytorch_fields$ag_gru)))
+  ag_write_safetensors(numbered("l1"), path)
+  expect_identical(ag_state(ag_load_pytorch(ag_gru(2, 3), path)), source)
+  for (both in list(c("l0", "l1"), c("l1", "l2"))) {
+    ag_write_safetensors(c(numbered(both[[1]]), numbered(both[[2]])), path)
+    expect_refusal(ag_load_pytorch(ag_gru(2, 3), path), "shape", paste0(both[[2]], ".*no such"))
+  }
+})
