@@ -30,9 +30,9 @@ user_call <- function(frame) {
     !is.null(home) && identical(topenv(home), package)
   }
   caller_of <- function(i) {
-    # A call from C has no parent frame; the function that made the .Call is just below it.
+    # A call from C has no parent frame. Below it may lie base functions that forced the .Call.
     if (identical(sys.function(i), abort_from_c)) {
-      return(i - 1L)
+      return(Find(is_ours, seq_len(i - 1L), right = TRUE) %||% 0L)
     }
     caller <- parents[[i]]
     while (caller > 0L && caller < i && is_iterator(sys.function(caller))) {
@@ -46,6 +46,8 @@ user_call <- function(frame) {
   call <- sys.call(frame)
   generic <- get0(".Generic", sys.frame(frame), inherits = FALSE)
   if (is.character(generic)) {
+    # Some group generics are given values, and a tensor would show as <environment>.
+    call <- as.call(lapply(call, function(part) if (is.environment(part)) quote(tensor) else part))
     call[[1]] <- as.name(generic)
   }
   attr(call, "srcref") <- NULL
@@ -53,30 +55,3 @@ user_call <- function(frame) {
 }
 
 is_iterator <- function(fn) identical(fn, lapply) || identical(fn, vapply)
-
-format_dim <- function(dim) paste(format(dim, scientific = FALSE, trim = TRUE), collapse = " x ")
-
-# What was given, for the end of a message.
-describe <- function(x) {
-  if (is.null(x)) {
-    return("NULL")
-  }
-  if (is_ag_tensor(x)) {
-    return(sprintf("a %s %s tensor", format_dim(dim(x)), x$dtype))
-  }
-  if (is.function(x)) {
-    return("a function")
-  }
-  if (is.object(x) || !is.atomic(x)) {
-    return(sprintf("an object of class <%s>", class(x)[[1]]))
-  }
-  if (is.array(x)) {
-    return(sprintf("a %s %s array", format_dim(dim(x)), typeof(x)))
-  }
-  if (length(x) %in% 1:6) {
-    return(strtrim(deparse1(unname(x), control = NULL), 60))
-  }
-  sprintf("a vector of type %s and length %.0f", typeof(x), length(x))
-}
-
-describe_first <- function(boxed) describe(boxed[[1]])

@@ -70,14 +70,17 @@ paired_samples <- function(x, y, col_major) {
   }
   data$y <- samples_last(y, col_major, "y")
   if (sample_count(data$x) != sample_count(data$y)) {
+    given_shape <- function(part) if (is.null(dim(part))) "a vector" else format_dim(dim(part))
+    is_turned <- length(dim(x)) == 2L && dim_of(data$x)[[1L]] == sample_count(data$y)
     abort(
       "shape",
-      "`x` has %d samples (it is %s) but `y` has %d (it is %s), counting along the %s dimension.",
+      "`x` has %d samples (it is %s) but `y` has %d (it is %s), counting along the %s dimension.%s",
       sample_count(data$x),
-      format_dim(dim_of(data$x)),
+      given_shape(x),
       sample_count(data$y),
-      format_dim(dim_of(data$y)),
-      if (col_major) "last" else "first"
+      given_shape(y),
+      if (col_major) "last" else "first",
+      if (is_turned) " Should `x` be `t(x)`?" else ""
     )
   }
   data
@@ -207,10 +210,10 @@ loader_epoch <- function(self) {
 #' @export
 print.ag_dataloader <- function(x, ...) {
   cat(sprintf(
-    "<ag_dataloader: n=%d, batch_size=%d, %d batches, shuffle=%s, data on the %s>\n",
+    "<ag_dataloader: n=%d, batch_size=%d, %s, shuffle=%s, data on the %s>\n",
     x$n,
     x$batch_size,
-    x$n_batches(),
+    counted(x$n_batches(), "batch", "batches"),
     x$shuffle,
     toupper(device_of(x$.data$x))
   ))

@@ -37,7 +37,22 @@ ag_device_info <- function() {
     reason = reasons,
     row.names = NULL
   )
-  c(facts[[1]], list(limits = facts[[2]], fast_paths = fast_paths))
+  structure(
+    c(facts[[1]], list(limits = facts[[2]], fast_paths = fast_paths)),
+    class = c("ag_device_info", "list")
+  )
+}
+
+#' @export
+print.ag_device_info <- function(x, ...) {
+  section <- function(title, labels, values) {
+    writeLines(c(title, sprintf("  %s  %s", format(labels), values)))
+  }
+  paths <- x$fast_paths
+  cat(sprintf("<ag_device_info: %s, %s backend>\n", x$name, x$backend))
+  section("Limits", names(x$limits), with_commas(unlist(x$limits)))
+  section("Fast paths", paths$name, ifelse(paths$on, "on", paste("off:", paths$reason)))
+  invisible(x)
 }
 
 #' Memory, counters and threads
@@ -64,6 +79,7 @@ ag_device_info <- function() {
 #' @examples
 #' invisible(ag_perf_stats(reset = TRUE))
 #' x <- ag_exp(ag_zeros(c(100, 100)))
+#' ag_synchronize()
 #' ag_perf_stats()$kernel_launches
 #' ag_memory_stats()$used
 #' ag_empty_cache()

@@ -28,6 +28,7 @@
 #'   `ag_gpu_available()` tells whether `ag_device("gpu")` would succeed, and never warns.
 #' @examples
 #' ag_default_device()
+#' ag_default_dtype()
 #' previous <- ag_dtype("f64")
 #' ag_tensor(pi)$dtype
 #' ag_dtype(previous)

@@ -25,12 +25,10 @@ new_history <- function(fit, ending) {
 }
 
 #' @export
-as.data.frame.ag_history <- function(x, ...) {
-  structure(x, class = "data.frame", ending = NULL, restored_epoch = NULL)
-}
+as.data.frame.ag_history <- function(x, ...) plain_frame(x)
 
 #' @export
-`[.ag_history` <- function(x, ...) as.data.frame(x)[...]
+`[.ag_history` <- function(x, ...) plain_frame(x)[...]
 
 measured_columns <- function(history) {
   Filter(function(column) !all(is.na(column)), as.data.frame(history))
@@ -47,9 +45,8 @@ print.ag_history <- function(x, digits = 4, ...) {
   )
   restored <- attr(x, "restored_epoch")
   cat(sprintf(
-    "<ag_history of %d %s%s%s>\n",
-    nrow(x),
-    if (nrow(x) == 1L) "epoch" else "epochs",
+    "<ag_history of %s%s%s>\n",
+    counted(nrow(x), "epoch"),
     endings[[attr(x, "ending")]],
     if (is.null(restored)) "" else sprintf("; the model is that of epoch %d", restored)
   ))
@@ -67,7 +64,8 @@ plot.ag_history <- function(x, ...) {
   }
   frame <- measured_columns(x)
   panels <- setdiff(names(frame), c("epoch", paste0("val_", names(frame))))
-  previous <- graphics::par(mfrow = rev(grDevices::n2mfrow(length(panels))), mar = c(4, 4, 1, 1))
+  restored <- attr(x, "restored_epoch")
+  previous <- graphics::par(mfrow = rev(grDevices::n2mfrow(length(panels))), mar = c(4, 4, 1.5, 1))
   on.exit(graphics::par(previous))
   colours <- c("grey35", "#D55E00")
   for (name in panels) {
@@ -77,12 +75,16 @@ plot.ag_history <- function(x, ...) {
       lty = 1,
       lwd = 2,
       pch = 16,
+      las = 1,
       col = colours,
       xlab = "epoch",
       ylab = name
     )
     do.call(graphics::matplot, c(list(frame$epoch, curves), utils::modifyList(settings, list(...))))
-    graphics::abline(v = attr(x, "restored_epoch"), lty = 3)
+    if (!is.null(restored)) {
+      graphics::abline(v = restored, lty = 3)
+      graphics::mtext("best", at = restored, cex = 0.8)
+    }
     if (ncol(curves) == 2L) {
       falls <- isTRUE(curves[[1L]][[nrow(x)]] <= curves[[1L]][[1L]])
       graphics::legend(
@@ -90,6 +92,8 @@ plot.ag_history <- function(x, ...) {
         c("training", "validation"),
         col = colours,
         lwd = 2,
+        cex = 0.85,
+        inset = 0.05,
         bty = "n"
       )
     }

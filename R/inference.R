@@ -18,7 +18,7 @@
 #' @param object,engine An engine.
 #' @param x An array or a tensor with the samples along the last dimension, or a list of samples.
 #'   Those may differ in shape; ones that are alike run together.
-#' @param ... Not used.
+#' @param ... For `predict()`, `x` may be given as `newdata` or `new_data`.
 #' @return `ag_inference()` returns an engine. `predict()` returns an array, or for a list a list
 #'   with each sample's result, in the order given. `summary()` is as for [summary.ag_layer()].
 #'
@@ -128,6 +128,9 @@ run_served <- function(runner, batch) {
 predict.ag_inference <- function(object, x, ...) {
   began <- .Call(C_seconds)
   runner <- .subset2(object, ".runner")
+  if (missing(x)) {
+    x <- new_data_in(...)
+  }
   if (!is.null(state$tape)) {
     return(ag_no_grad(predict.ag_inference(object, x)))
   }
@@ -177,7 +180,7 @@ check_sample_shape <- function(engine, extents, what) {
   ) {
     abort(
       "shape",
-      "%s is %s, but `input_shape` is %s.",
+      "%s has the shape %s, but `input_shape` is %s.",
       what,
       format_dim(extents),
       format_dim(wanted)
@@ -241,7 +244,7 @@ serve_alike <- function(engine, samples, shape, position) {
     vulkgrad_shape_error = function(error) {
       abort(
         "shape",
-        "Sample %d is %s, which does not fit the model. In its batch: %s",
+        "Sample %d has the shape %s, which does not fit the model. In its batch: %s",
         position,
         format_dim(shape),
         conditionMessage(error)
@@ -292,11 +295,7 @@ ag_inference_stats <- function(engine) {
 
 #' @export
 print.ag_inference_stats <- function(x, ...) {
-  values <- vapply(
-    x,
-    function(value) format(round(value, 1), big.mark = ",", scientific = FALSE),
-    ""
-  )
+  values <- vapply(x, function(value) with_commas(round(value, 1)), "")
   cat(paste(format(names(x)), format(values, justify = "right")), sep = "\n")
   invisible(x)
 }

@@ -64,9 +64,9 @@ ag_load_model <- function(path, model_fn = NULL, device = NULL) {
 print.ag_state <- function(x, ...) {
   arrays <- c(x$parameters, x$buffers)
   cat(sprintf(
-    "<ag_state, version %s: %d arrays, %s model_fn>\n",
+    "<ag_state, version %s: %s, %s model_fn>\n",
     x$version,
-    length(arrays),
+    counted(length(arrays), "array"),
     if (is.null(x$model_fn)) "no" else "with a"
   ))
   cat(

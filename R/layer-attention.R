@@ -22,6 +22,9 @@
 #' block <- ag_transformer_block(16, 4, causal = TRUE)
 #' dim(block$forward(ag_randn(c(16, 10, 2))))
 #' names(block$parameters())
+#'
+#' attention <- ag_multihead_attention(16, 4)
+#' dim(attention$forward(q = ag_randn(c(16, 3)), k = ag_randn(c(16, 10))))
 #' @export
 ag_multihead_attention <- function(d_model, n_heads, dropout = 0, bias = TRUE) {
   d_model <- check_whole(d_model, "d_model")

@@ -18,6 +18,9 @@ ag_sequential <- function(...) {
     if (!is_layer(layers[[i]]) && !is.function(layers[[i]])) {
       abort("type", "Layer %d must be a layer or a function, not %s.", i, describe(layers[[i]]))
     }
+    if (typeof(layers[[i]]) == "closure" && is.null(formals(layers[[i]]))) {
+      abort("value", "Layer %d is a function of no arguments. Call it, as in ag_flatten().", i)
+    }
   }
   new_layer("ag_sequential", layers = layers)
 }
@@ -37,8 +40,7 @@ layer_members.ag_sequential <- function(self) {
 
 #' @export
 format.ag_sequential <- function(x, ...) {
-  count <- length(x$layers)
-  sprintf("ag_sequential(%d %s)", count, if (count == 1L) "layer" else "layers")
+  sprintf("ag_sequential(%s)", counted(length(x$layers), "layer"))
 }
 
 #' A layer of your own

@@ -7,8 +7,8 @@
 #' uniform within `sqrt(6 / (in + out))` of zero, and `$b`, `[out, 1]` and at first zero.
 #'
 #' @param in_features,out_features The first extent of the input and of the output.
-#' @param activation `NULL`, `"linear"` or `"none"`, or one of `"relu"`, `"sigmoid"`, `"tanh"`,
-#'   `"leaky_relu"`, `"gelu"`, `"silu"`, `"softplus"`, `"softmax"` and `"log_softmax"`.
+#' @param activation `NULL`, or one of `r toString(dQuote(names(activations), FALSE))`. The first
+#'   two do nothing.
 #' @return A layer.
 #' @examples
 #' layer <- ag_linear(3, 2, "relu")

@@ -13,6 +13,7 @@
 #' @examples
 #' states <- ag_lstm(3, 8)$forward(ag_randn(c(3, 20, 4)))
 #' dim(states[, 20, ])
+#' ag_gru(3, 8)
 #' @export
 ag_lstm <- function(input_size, hidden_size) new_recurrent("ag_lstm", input_size, hidden_size, 4)
 

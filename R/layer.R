@@ -121,39 +121,3 @@ count_parameters <- function(model) {
   parameters <- parameters_of(model)
   sum(vapply(parameters[!duplicated(gradient_key(parameters))], length, 0))
 }
-
-#' @export
-format.ag_layer <- function(x, ...) {
-  settings <- mget(.subset2(x, ".shown") %||% character(), x)
-  settings <- vapply(
-    Filter(Negate(is.null), settings),
-    function(setting) paste(format(setting), collapse = " x "),
-    ""
-  )
-  sprintf("%s(%s)", class(x)[[1]], paste(names(settings), settings, sep = " = ", collapse = ", "))
-}
-
-#' @export
-print.ag_layer <- function(x, ...) {
-  cat(sprintf(
-    "<%s: %s parameters, %s mode>\n",
-    format(x),
-    format(count_parameters(x), big.mark = ",", scientific = FALSE),
-    if (isTRUE(x$training)) "training" else "evaluation"
-  ))
-  members <- layer_members(x)
-  for (name in names(members)) {
-    cat(sprintf("  %s: %s\n", name, member_summary(members[[name]])))
-  }
-  invisible(x)
-}
-
-member_summary <- function(x) {
-  if (inherits(x, "ag_layer")) {
-    format(x)
-  } else if (is_layer(x)) {
-    "a user's layer"
-  } else {
-    describe(x)
-  }
-}

@@ -271,7 +271,7 @@ predict.ag_mlp <- function(object, new_data, type = NULL, ...) {
   decoder <- object$decoder
   types <- if (is.null(decoder$levels)) "numeric" else c("class", "prob")
   type <- check_choice(type %||% types[[1L]], "type", types)
-  table <- as_table(if (missing(new_data)) list(...)$newdata else new_data, "new_data")
+  table <- as_table(if (missing(new_data)) new_data_in(...) else new_data, "new_data")
   require_columns(table, object$columns, "new_data")
   frame <- if (is.null(object$terms)) {
     table[object$columns]
@@ -311,21 +311,21 @@ print.ag_mlp <- function(x, ...) {
   decoder <- x$decoder
   dense <- Filter(function(layer) inherits(layer, "ag_linear"), x$model$layers)
   cat(sprintf(
-    "<ag_mlp for %s, from %d predictors and %d rows>\nLayers: %s, with %s parameters\n",
+    "<ag_mlp for %s, from %s and %s>\nLayers: %s, with %s parameters\n",
     if (is.null(decoder$levels)) {
       paste("regression of", toString(decoder$names, width = 40))
     } else {
       sprintf("classification into %d classes", length(decoder$levels))
     },
-    length(x$encoders),
-    x$rows,
+    counted(length(x$encoders), "predictor"),
+    counted(x$rows, "row"),
     paste(c(dense[[1L]]$in_features, vapply(dense, `[[`, 0L, "out_features")), collapse = "-"),
-    format(count_parameters(x$model), big.mark = ",", scientific = FALSE)
+    with_commas(count_parameters(x$model))
   ))
   restored <- attr(x$history, "restored_epoch")
   cat(sprintf(
-    "Trained for %d epochs%s\n",
-    nrow(x$history),
+    "Trained for %s%s\n",
+    counted(nrow(x$history), "epoch"),
     if (is.null(restored)) "" else sprintf("; the best was epoch %d", restored)
   ))
   invisible(x)

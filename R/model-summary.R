@@ -24,7 +24,7 @@ summary.ag_layer <- function(object, input_shape = NULL, ...) {
   }
   rows <- data.frame(
     name = names(members),
-    layer = vapply(members, member_summary, ""),
+    layer = vapply(members, member_summary, "", brief = TRUE),
     output = output_shapes(object, members, shape),
     parameters = vapply(
       members,
@@ -60,21 +60,21 @@ summary.ag_layer <- function(object, input_shape = NULL, ...) {
 
 #' @export
 print.ag_summary <- function(x, ...) {
-  with_commas <- function(n) format(n, big.mark = ",", scientific = FALSE)
   shape <- attr(x, "input_shape")
   cat(attr(x, "title"), if (!is.null(shape)) paste(", input", format_dim(shape)), "\n", sep = "")
-  # Without the arguments' names, a row fits on a line.
   columns <- list(
     format(c("name", x$name)),
-    format(c("layer", gsub("[a-z_]+ = ", "", x$layer))),
+    format(c("layer", x$layer)),
     format(c("output", replace(x$output, is.na(x$output), ""))),
     format(c("parameters", with_commas(x$parameters)), justify = "right")
   )
   cat(do.call(paste, c(columns, sep = "  ")), sep = "\n")
-  cat(with_commas(attr(x, "total")), "parameters,", with_commas(attr(x, "bytes")), "bytes\n")
+  writeLines(toString(c(counted(attr(x, "total"), "parameter"), counted(attr(x, "bytes"), "byte"))))
   invisible(x)
 }
 
+#' @export
+`[.ag_summary` <- function(x, ...) plain_frame(x)[...]
 
 # Layers, functions and parameters, with lists of them opened up.
 listed_members <- function(members) {

@@ -9,6 +9,8 @@
 #' @examples
 #' x <- ag_tensor(matrix(1:6, 2))
 #' ag_add(x, c(10, 20))
+#' ag_div(ag_sub(x, 1), ag_mul(x, x))
+#' ag_minimum(ag_maximum(x, 2), 5)
 #' ag_where(x > 3, x, 0)
 #' @export
 ag_add <- function(A, B) apply_op(operators[["+"]], list(A = A, B = B))
@@ -64,6 +66,8 @@ ops$where <- formula_op(where(cond, A, B), A = where(cond, g, 0), B = where(cond
 #' x <- ag_tensor(c(-2, 0.5, 3))
 #' ag_pow(x, 3)
 #' ag_log(ag_clamp(x, lo = 0.1))
+#' ag_exp(ag_scale(x, -1))
+#' ag_sqrt(ag_abs(x))
 #' @export
 ag_exp <- function(x) apply_op(ops$exp, list(x = x))
 

@@ -13,7 +13,7 @@
 #' @return A function that takes the arguments of `forward`.
 #' @seealso `vignette("extending")`
 #' @examples
-#' # Rounds, but lets the gradient pass as if it had not.
+#' # A step whose gradient passes near zero, as if it were a ramp.
 #' step <- ag_function(
 #'   forward = function(x) x > 0,
 #'   backward = function(grad, output, x) list(grad * (abs(x) < 1))

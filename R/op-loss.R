@@ -10,6 +10,7 @@
 #' @examples
 #' pred <- ag_tensor(t(c(0.5, 2, -1)))
 #' ag_mse_loss(pred, c(1, 2, 3))
+#' ag_l1_loss(pred, c(1, 2, 3), reduction = "sum")
 #' ag_huber_loss(pred, c(1, 2, 3), reduction = "none")
 #' ag_bce_with_logits_loss(pred, c(1, 1, 0))
 #' @export
@@ -76,13 +77,7 @@ ops$binary_entropy <- formula_op(
 
 loss_reductions <- c("mean", "sum", "none")
 
-check_reduction <- function(reduction) {
-  if (identical(reduction, loss_reductions)) {
-    "mean"
-  } else {
-    check_choice(reduction, "reduction", loss_reductions)
-  }
-}
+check_reduction <- function(reduction) check_choice(reduction, "reduction", loss_reductions)
 
 reduce_loss <- function(losses, reduction) {
   switch(

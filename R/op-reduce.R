@@ -17,6 +17,7 @@
 #' ag_sum(x, dim = 1)
 #' ag_mean(x, along = 1)
 #' ag_logsumexp(x)
+#' ag_max(x, dim = 2) - ag_min(x, dim = 2)
 #' ag_argmax(x)
 #' @export
 ag_sum <- function(x, dim = NULL, keepdim = FALSE, along = NULL) {

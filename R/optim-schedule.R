@@ -18,9 +18,11 @@
 #' @param warmup The share of those that the rise takes.
 #' @return A scheduler.
 #' @examples
-#' optimizer <- optimizer_sgd(list(ag_param(1)), lr = 0.1)
-#' scheduler <- lr_scheduler_cosine(optimizer, T_max = 4)
-#' replicate(5, scheduler$step())
+#' optimizer <- function() optimizer_sgd(list(ag_param(1)), lr = 0.1)
+#' rates <- function(scheduler) replicate(6, scheduler$step())
+#' rates(lr_scheduler_step(optimizer(), step_size = 2, gamma = 0.5))
+#' rates(lr_scheduler_cosine(optimizer(), T_max = 4))
+#' rates(lr_scheduler_one_cycle(optimizer(), steps = 7, warmup = 0.5))
 #' @export
 lr_scheduler_step <- function(optimizer, step_size, gamma = 0.1) {
   new_scheduler(
@@ -111,6 +113,7 @@ half_cosine <- function(phase) (1 + cos(pi * phase)) / 2
 
 #' @export
 print.lr_scheduler <- function(x, ...) {
-  cat(sprintf("<%s: lr = %s after %d calls>\n", class(x)[[1]], format(x$get_lr()), x$calls))
+  calls <- counted(x$calls, "call")
+  cat(sprintf("<%s: lr = %s after %s>\n", class(x)[[1]], format(x$get_lr()), calls))
   invisible(x)
 }

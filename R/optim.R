@@ -25,6 +25,8 @@
 #'   optimizer$zero_grad()
 #' }
 #' w
+#' optimizer_sgd(list(w), lr = 0.1, momentum = 0.9)
+#' optimizer_adamw(list(w))
 #' @export
 optimizer_adam <- function(
   params,
@@ -206,9 +208,9 @@ print.ag_optimizer <- function(x, ...) {
   )[[class(x)[[1]]]]
   settings <- setting_names(x)
   cat(sprintf(
-    "<%s optimizer of %d tensors: %s>\n",
+    "<%s optimizer of %s: %s>\n",
     name,
-    length(optimizer_slots(x)$parameters),
+    counted(length(optimizer_slots(x)$parameters), "tensor"),
     paste(settings, vapply(mget(settings, x), format, ""), sep = " = ", collapse = ", ")
   ))
   invisible(x)

@@ -3,17 +3,20 @@
 #' Runs a model in evaluation mode, with no tape, a batch at a time. Afterwards the model has the
 #' mode that it had. For many calls, [ag_inference()] is quicker.
 #'
-#' @param object A layer.
+#' @param object A layer. Wrap a list or environment of your own in [ag_sequential()].
 #' @param x An array or a tensor, with the samples along the last dimension. A plain vector is one
 #'   sample, and so is a matrix that is given to a model for sequences of features.
 #' @param batch_size How many samples to run at once.
-#' @param ... Not used.
+#' @param ... `x` may be given as `newdata` or `new_data`.
 #' @return An array, or a list of arrays if the model gives a list.
 #' @examples
 #' model <- ag_sequential(ag_linear(3, 8, "relu"), ag_dropout(0.5), ag_linear(8, 1))
 #' predict(model, matrix(rnorm(15), 3))
 #' @export
 predict.ag_layer <- function(object, x, batch_size = 256, ...) {
+  if (missing(x)) {
+    x <- new_data_in(...)
+  }
   batch_size <- check_whole(batch_size, "batch_size")
   placement <- model_placement(object)
   intake <- intake_of(object, placement)
@@ -23,6 +26,11 @@ predict.ag_layer <- function(object, x, batch_size = 256, ...) {
       ag_no_grad(run_in_batches(.subset2(object, "forward"), x, batch_size, intake))
     })
   )
+}
+
+# The names that other methods of predict() use.
+new_data_in <- function(..., newdata = NULL, new_data = NULL) {
+  newdata %||% new_data %||% abort("value", "Give predict() the data, after the model.")
 }
 
 # How a model takes its input: as tensors placed like `like`, which have a batch from `least_rank`

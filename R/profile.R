@@ -76,9 +76,8 @@ new_profile <- function(rows, wall_seconds, transfer_seconds) {
   )
 }
 
-# A part of a profile is a plain data frame, since the totals are not its own.
 #' @export
-`[.ag_profile` <- function(x, ...) list2DF(lapply(x, identity))[...]
+`[.ag_profile` <- function(x, ...) plain_frame(x)[...]
 
 format_seconds <- function(seconds) {
   unit <- findInterval(seconds, c(1e-3, 1)) + 1L
@@ -96,8 +95,8 @@ kernel_labels <- function(x, width) {
 print.ag_profile <- function(x, n = 15, ...) {
   transfers <- attr(x, "transfer_seconds")
   cat(sprintf(
-    "<ag_profile: %.0f kernels in %s, the device busy for %.0f%% of it%s>\n",
-    sum(x$calls),
+    "<ag_profile: %s in %s, the device busy for %.0f%% of it%s>\n",
+    counted(sum(x$calls), "kernel"),
     format_seconds(attr(x, "wall_seconds")),
     100 * attr(x, "busy"),
     if (isTRUE(transfers > 0)) paste("; transfers", format_seconds(transfers)) else ""
@@ -138,10 +137,12 @@ plot.ag_profile <- function(x, n = 15, ...) {
   margins <- graphics::par("mai")
   on.exit(graphics::par(mai = margins))
   room <- max(graphics::strwidth(names(seconds), "inches")) + 0.3
-  graphics::par(mai = replace(margins, 2L, min(room, graphics::par("fin")[[1L]] / 2)))
+  left <- min(room, graphics::par("fin")[[1L]] / 2)
+  graphics::par(mai = replace(margins, 2:3, c(left, min(margins[[3L]], 0.4))))
   defaults <- list(
     height = rev(1e3 * seconds),
     horiz = TRUE,
+    xlim = range(pretty(c(0, 1e3 * seconds))),
     las = 1L,
     border = NA,
     col = c("grey70", rep("steelblue", length(seconds) - 1L)),

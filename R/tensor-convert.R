@@ -6,7 +6,7 @@
 #' @param tensor A tensor, or a model, which is moved in place.
 #' @param x A tensor or an array.
 #' @inheritParams ag_tensor
-#' @param dtype `"f32"`, `"f64"` or `"i32"`. A cast to `"i32"` drops fractions, as
+#' @param dtype A dtype of [ag_dtype()], or `"i32"`. A cast to `"i32"` drops fractions, as
 #'   [as.integer()] does, and refuses `NaN` and what is too large.
 #' @return A tensor: the same one if it is already on that device or of that dtype. For a model,
 #'   the model, invisibly. `ag_detach()` gives the same value without a gradient.

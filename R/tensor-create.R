@@ -1,11 +1,11 @@
 #' Make constant and random tensors on the device
 #'
 #' A random tensor takes its key from R's generator, so [set.seed()] decides it. The uniform
-#' numbers are the same on both devices and in both float dtypes; they have 23 random bits.
+#' numbers are the same on both devices, in f32 and in f64; they have 23 random bits.
 #'
 #' @param dim The extents. One number makes a column.
 #' @inheritParams ag_tensor
-#' @param dtype `"f32"`, `"f64"` or, for zeros and ones, `"i32"`.
+#' @param dtype A dtype of [ag_dtype()] or, for zeros and ones, `"i32"`.
 #' @return A tensor of zeros, of ones, of numbers uniform between 0 and 1, or of standard normal
 #'   numbers.
 #' @examples
@@ -40,7 +40,7 @@ ag_rand <- function(dim, device = ag_default_device(), dtype = ag_default_dtype(
 checked_uniform <- function(dim, device, dtype) {
   uniform(
     check_extents(dim, "dim"),
-    usable_device(device),
+    device_after_dim(device),
     check_choice(dtype, "dtype", float_dtypes)
   )
 }
@@ -59,10 +59,17 @@ filled <- function(dim, device, dtype, value) {
   .Call(
     C_fill,
     check_extents(dim, "dim"),
-    usable_device(device),
+    device_after_dim(device),
     check_choice(dtype, "dtype", all_dtypes),
     value
   )
+}
+
+device_after_dim <- function(device) {
+  if (is.numeric(device)) {
+    abort("type", "`device` is %s. Give the extents in one vector, like c(2, 3).", describe(device))
+  }
+  usable_device(device)
 }
 
 uniform <- function(dim, device, dtype) {

@@ -10,7 +10,10 @@
 #' * `sum()`, `mean()`, `max()` and `min()`, which give a 1 x 1 tensor and accept `na.rm`.
 #' * `t()`, `aperm()`, `rbind()` and `cbind()`, and [indexing][tensor-indexing].
 #' * `dim()`, `dimnames()`, `length()`, `levels()`, `as.array()`, `as.matrix()`, `as.numeric()`,
-#'   `as.integer()`, `as.logical()`, `as.vector()`, `all.equal()`, `str()` and `print()`.
+#'   `as.integer()`, `as.logical()`, `as.vector()`, `all.equal()`, `summary()`, `str()` and
+#'   `print()`.
+#'
+#' `if` needs an R value: write `if (as.numeric(loss) < 1)`.
 #'
 #' @name tensor-generics
 #' @examples
@@ -137,6 +140,11 @@ dim.ag_tensor <- function(x) .Call(C_dim, x, "x")
 #' @export
 dimnames.ag_tensor <- function(x) .subset2(x, "dimnames")
 
+#' @export
+`dimnames<-.ag_tensor` <- function(x, value) {
+  abort("type", "A tensor has the names of its data. Assign to `dimnames(x$data)`.")
+}
+
 # Setting the attribute on the tensor's environment would corrupt it for all who hold it.
 #' @export
 `dim<-.ag_tensor` <- function(x, value) ag_reshape(x, value %||% length(x))
@@ -165,6 +173,7 @@ as.logical.ag_tensor <- function(x, ...) as.logical(read_data(x))
 #' @export
 as.vector.ag_tensor <- function(x, mode = "any") as.vector(read_data(x), mode)
 
+#' @method all.equal ag_tensor
 #' @export
 all.equal.ag_tensor <- function(target, current, tolerance = NULL, ...) {
   precision_of <- function(x) if (is_ag_tensor(x)) precisions[[dtype_of(x)]] else 0

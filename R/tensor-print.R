@@ -35,9 +35,12 @@ print.ag_tensor <- function(x, digits = 4, ...) {
     return(invisible(x))
   }
   corner <- read_corner(x, c(6L, 6L))
+  if (length(dim_of(x)) > 2L) {
+    cat("[, ", strrep(", 1", length(dim_of(x)) - 2L), "]\n", sep = "")
+  }
   print(corner, digits = digits, ...)
   if (length(corner) < length(x)) {
-    cat("... and", length(x) - length(corner), "more values\n")
+    writeLines(paste("... and", counted(length(x) - length(corner), "more value")))
   }
   if (!is.null(levels(x))) {
     cat("Levels:", toString(levels(x), width = 70), "\n")
@@ -53,3 +56,6 @@ str.ag_tensor <- function(object, ...) {
   cat("\n")
   invisible(NULL)
 }
+
+#' @export
+summary.ag_tensor <- function(object, ...) summary(c(read_data(object)), ...)

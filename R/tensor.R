@@ -26,6 +26,7 @@
 #' w
 #' w$data <- 2 * w$data
 #' is_ag_tensor(w)
+#' ag_tensor(factor(c("a", "b", "a")))
 #' ag_free(w)
 #' @export
 ag_tensor <- function(data, device = ag_default_device(), dtype = ag_default_dtype()) {
@@ -74,9 +75,7 @@ tensor_bytes <- function(x) length(x) * switch(dtype_of(x), f64 = 8, f16 = , bf1
 
 is_half <- function(x) is_ag_tensor(x) && dtype_of(x) %in% half_dtypes
 
-as_tensor <- function(x, name = "x") {
-  if (is_ag_tensor(x)) x else .Call(C_convert, x, NULL, NULL, name)
-}
+as_tensor <- function(x) if (is_ag_tensor(x)) x else .Call(C_convert, x, NULL, NULL, "x")
 
 # A new tensor with the value of `x`, and the device and dtype of `model`.
 placed_like <- function(x, model, name) {

@@ -1,21 +1,9 @@
 #' vulkgrad: tensors, gradients and small neural nets on any GPU
 #'
-#' @section Topics:
-#' * Devices and precision: [ag_device()], [ag_dtype()], [ag_devices()], [ag_memory_stats()].
-#' * Tensors: [ag_tensor()], [ag_zeros()], [ag_cast()], [tensor-generics], [tensor-indexing].
-#' * Gradients: [with_grad_tape()], [backward()], [ag_gradcheck()].
-#' * Operations: [ag_add()], [ag_exp()], [ag_relu()], [ag_softmax()], [ag_matmul()], [ag_sum()],
-#'   [ag_reshape()], [ag_conv2d()], [ag_max_pool2d()], [ag_attention()], [ag_sample()].
-#' * Losses: [ag_mse_loss()], [ag_softmax_cross_entropy_loss()].
-#' * Layers: [ag_linear()], [ag_sequential()], [ag_module()], [ag_dropout()], [ag_batch_norm()],
-#'   [ag_layer_norm()], [ag_embedding()], [ag_activation()], [ag_conv()], [ag_lstm()],
-#'   [ag_multihead_attention()], [ag_sc_dense()], [ag_train()].
-#' * Training: [optimizer_adam()], [lr_scheduler_step()], [clip_grad_norm()], [ag_dataloader()].
-#' * Fitting: [ag_fit()], [ag_mlp()], [dp_train()], [summary.ag_layer()].
-#' * Serving: [predict.ag_layer()], [ag_inference()], [ag_feedforward()].
-#' * Files: [ag_save_model()], [ag_state()], [ag_read_safetensors()], [ag_load_pytorch()].
-#' * Speed: [ag_compile()], [ag_profile()].
-#' * Your own ops and likelihoods: [ag_function()], [ag_kernel()], [ag_objective()].
+#' Tensors, automatic differentiation and neural nets, on Vulkan GPUs and on the CPU. The manual
+#' starts at `vignette("vulkgrad")`.
+#'
+#' @eval source("man/roxygen/topics.R", local = TRUE)$value
 #'
 #' @section Conventions:
 #' **Layout** is R's: column-major, with samples along the last dimension. A plain vector becomes

@@ -39,5 +39,7 @@ operand gets half of the gradient. \code{NaN} in any operand that is used gives 
 \examples{
 x <- ag_tensor(matrix(1:6, 2))
 ag_add(x, c(10, 20))
+ag_div(ag_sub(x, 1), ag_mul(x, x))
+ag_minimum(ag_maximum(x, 2), 5)
 ag_where(x > 3, x, 0)
 }

@@ -56,6 +56,7 @@ are not finite changes no parameter and lowers the scale; Adam's \verb{$t} still
 
 \examples{
 ag_default_device()
+ag_default_dtype()
 previous <- ag_dtype("f64")
 ag_tensor(pi)$dtype
 ag_dtype(previous)

@@ -42,4 +42,6 @@ negative number is \code{NaN}.
 x <- ag_tensor(c(-2, 0.5, 3))
 ag_pow(x, 3)
 ag_log(ag_clamp(x, lo = 0.1))
+ag_exp(ag_scale(x, -1))
+ag_sqrt(ag_abs(x))
 }

@@ -24,7 +24,7 @@ Joins a computation and its gradient into one op, which the tape, \code{\link[=a
 ordinary ops with a cheaper or a more stable one.
 }
 \examples{
-# Rounds, but lets the gradient pass as if it had not.
+# A step whose gradient passes near zero, as if it were a ramp.
 step <- ag_function(
   forward = function(x) x > 0,
   backward = function(grad, output, x) list(grad * (abs(x) < 1))

@@ -40,7 +40,7 @@ vary.}
 \item{x}{An array or a tensor with the samples along the last dimension, or a list of samples.
 Those may differ in shape; ones that are alike run together.}
 
-\item{...}{Not used.}
+\item{...}{For \code{predict()}, \code{x} may be given as \code{newdata} or \code{new_data}.}
 }
 \value{
 \code{ag_inference()} returns an engine. \code{predict()} returns an array, or for a list a list

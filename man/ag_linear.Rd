@@ -9,8 +9,8 @@ ag_linear(in_features, out_features, activation = NULL)
 \arguments{
 \item{in_features, out_features}{The first extent of the input and of the output.}
 
-\item{activation}{\code{NULL}, \code{"linear"} or \code{"none"}, or one of \code{"relu"}, \code{"sigmoid"}, \code{"tanh"},
-\code{"leaky_relu"}, \code{"gelu"}, \code{"silu"}, \code{"softplus"}, \code{"softmax"} and \code{"log_softmax"}.}
+\item{activation}{\code{NULL}, or one of "linear", "none", "relu", "sigmoid", "tanh", "leaky_relu", "gelu", "silu", "softplus", "softmax", "log_softmax". The first
+two do nothing.}
 }
 \value{
 A layer.

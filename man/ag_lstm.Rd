@@ -28,4 +28,5 @@ carried in f32.
 \examples{
 states <- ag_lstm(3, 8)$forward(ag_randn(c(3, 20, 4)))
 dim(states[, 20, ])
+ag_gru(3, 8)
 }

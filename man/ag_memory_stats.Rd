@@ -45,6 +45,7 @@ memory, so vulkgrad starts a collection itself when much has piled up: no script
 \examples{
 invisible(ag_perf_stats(reset = TRUE))
 x <- ag_exp(ag_zeros(c(100, 100)))
+ag_synchronize()
 ag_perf_stats()$kernel_launches
 ag_memory_stats()$used
 ag_empty_cache()

@@ -33,6 +33,7 @@ The shapes must agree: nothing is broadcast. A plain vector fits a \code{pred} o
 \examples{
 pred <- ag_tensor(t(c(0.5, 2, -1)))
 ag_mse_loss(pred, c(1, 2, 3))
+ag_l1_loss(pred, c(1, 2, 3), reduction = "sum")
 ag_huber_loss(pred, c(1, 2, 3), reduction = "none")
 ag_bce_with_logits_loss(pred, c(1, 1, 0))
 }

@@ -48,4 +48,7 @@ and then \code{contract(gelu(expand(norm2(x))))}; each of those names is a field
 block <- ag_transformer_block(16, 4, causal = TRUE)
 dim(block$forward(ag_randn(c(16, 10, 2))))
 names(block$parameters())
+
+attention <- ag_multihead_attention(16, 4)
+dim(attention$forward(q = ag_randn(c(16, 3)), k = ag_randn(c(16, 10))))
 }

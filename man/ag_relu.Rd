@@ -40,5 +40,6 @@ Activation functions
 \examples{
 x <- ag_tensor(t(-2:2))
 ag_relu(x)
-ag_gelu(x)
+rbind(ag_leaky_relu(x, 0.1), ag_gelu(x), ag_silu(x), ag_softplus(x))
+rbind(ag_sigmoid(x), ag_tanh(x))
 }

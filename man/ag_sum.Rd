@@ -47,5 +47,6 @@ x <- ag_tensor(matrix(c(1, 5, 4, 2, 3, 6), 2))
 ag_sum(x, dim = 1)
 ag_mean(x, along = 1)
 ag_logsumexp(x)
+ag_max(x, dim = 2) - ag_min(x, dim = 2)
 ag_argmax(x)
 }

@@ -53,5 +53,6 @@ w <- ag_param(matrix(1:6, 2))
 w
 w$data <- 2 * w$data
 is_ag_tensor(w)
+ag_tensor(factor(c("a", "b", "a")))
 ag_free(w)
 }

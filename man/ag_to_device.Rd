@@ -19,7 +19,7 @@ ag_detach(x)
 
 \item{x}{A tensor or an array.}
 
-\item{dtype}{\code{"f32"}, \code{"f64"} or \code{"i32"}. A cast to \code{"i32"} drops fractions, as
+\item{dtype}{A dtype of \code{\link[=ag_dtype]{ag_dtype()}}, or \code{"i32"}. A cast to \code{"i32"} drops fractions, as
 \code{\link[=as.integer]{as.integer()}} does, and refuses \code{NaN} and what is too large.}
 }
 \value{

@@ -20,7 +20,7 @@ ag_randn(dim, device = ag_default_device(), dtype = ag_default_dtype())
 
 \item{device}{\code{"cpu"} or \code{"gpu"}.}
 
-\item{dtype}{\code{"f32"}, \code{"f64"} or, for zeros and ones, \code{"i32"}.}
+\item{dtype}{A dtype of \code{\link[=ag_dtype]{ag_dtype()}} or, for zeros and ones, \code{"i32"}.}
 }
 \value{
 A tensor of zeros, of ones, of numbers uniform between 0 and 1, or of standard normal
@@ -28,7 +28,7 @@ numbers.
 }
 \description{
 A random tensor takes its key from R's generator, so \code{\link[=set.seed]{set.seed()}} decides it. The uniform
-numbers are the same on both devices and in both float dtypes; they have 23 random bits.
+numbers are the same on both devices, in f32 and in f64; they have 23 random bits.
 }
 \examples{
 ag_zeros(c(2, 3))

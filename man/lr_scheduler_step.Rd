@@ -44,7 +44,9 @@ towards zero. It sets the first rate at once, so call \verb{$step()} after each 
 }
 }
 \examples{
-optimizer <- optimizer_sgd(list(ag_param(1)), lr = 0.1)
-scheduler <- lr_scheduler_cosine(optimizer, T_max = 4)
-replicate(5, scheduler$step())
+optimizer <- function() optimizer_sgd(list(ag_param(1)), lr = 0.1)
+rates <- function(scheduler) replicate(6, scheduler$step())
+rates(lr_scheduler_step(optimizer(), step_size = 2, gamma = 0.5))
+rates(lr_scheduler_cosine(optimizer(), T_max = 4))
+rates(lr_scheduler_one_cycle(optimizer(), steps = 7, warmup = 0.5))
 }

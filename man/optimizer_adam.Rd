@@ -64,4 +64,6 @@ for (i in 1:100) {
   optimizer$zero_grad()
 }
 w
+optimizer_sgd(list(w), lr = 0.1, momentum = 0.9)
+optimizer_adamw(list(w))
 }

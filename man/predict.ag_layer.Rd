@@ -7,14 +7,14 @@
 \method{predict}{ag_layer}(object, x, batch_size = 256, ...)
 }
 \arguments{
-\item{object}{A layer.}
+\item{object}{A layer. Wrap a list or environment of your own in \code{\link[=ag_sequential]{ag_sequential()}}.}
 
 \item{x}{An array or a tensor, with the samples along the last dimension. A plain vector is one
 sample, and so is a matrix that is given to a model for sequences of features.}
 
 \item{batch_size}{How many samples to run at once.}
 
-\item{...}{Not used.}
+\item{...}{\code{x} may be given as \code{newdata} or \code{new_data}.}
 }
 \value{
 An array, or a list of arrays if the model gives a list.

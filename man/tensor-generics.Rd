@@ -16,8 +16,11 @@ with \code{NaN} gives \code{NaN}.
 \item \code{sum()}, \code{mean()}, \code{max()} and \code{min()}, which give a 1 x 1 tensor and accept \code{na.rm}.
 \item \code{t()}, \code{aperm()}, \code{rbind()} and \code{cbind()}, and \link[=tensor-indexing]{indexing}.
 \item \code{dim()}, \code{dimnames()}, \code{length()}, \code{levels()}, \code{as.array()}, \code{as.matrix()}, \code{as.numeric()},
-\code{as.integer()}, \code{as.logical()}, \code{as.vector()}, \code{all.equal()}, \code{str()} and \code{print()}.
+\code{as.integer()}, \code{as.logical()}, \code{as.vector()}, \code{all.equal()}, \code{summary()}, \code{str()} and
+\code{print()}.
 }
+
+\code{if} needs an R value: write \verb{if (as.numeric(loss) < 1)}.
 }
 \examples{
 x <- ag_tensor(matrix(1:6, 2))

@@ -18,6 +18,9 @@ size <- if (on_gpu) {
 steps <- if (length(arguments) > 1) as.integer(arguments[[2]]) else size$steps
 context <- size$context
 
+if (!file.exists(path)) {
+  stop(path, " is missing. Name a text file.", call. = FALSE)
+}
 lines <- iconv(readLines(path, warn = FALSE), "UTF-8", "UTF-8", sub = "?")
 points <- utf8ToInt(paste(lines, collapse = "\n"))
 if (length(points) <= context) {
@@ -57,7 +60,7 @@ began <- Sys.time()
 for (step in seq_len(steps)) {
   places <- outer(seq_len(context) - 1, sample(length(text) - context, size$batch, TRUE), "+")
   loss <- train_step(matrix(text[places], context), matrix(text[places + 1], context))
-  if (step %% 200 == 0) {
+  if (step %% 200 == 0 || step == steps) {
     cat(sprintf(
       "Step %d: loss %.3f, %.0f s\n",
       step,

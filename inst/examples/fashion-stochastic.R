@@ -1,6 +1,6 @@
 # Trains a net whose first layer computes with random bits on Fashion-MNIST (Zalando Research), and
-# plots its accuracy against the length of the bit streams.
-# usage: Rscript fashion-stochastic.R [FOLDER]   Run as a script, it draws in Rplots.pdf.
+# plots its accuracy against the length of the bit streams in fashion-stochastic.pdf.
+# usage: Rscript fashion-stochastic.R [FOLDER]
 library(vulkgrad)
 source(system.file("examples", "fashion-data.R", package = "vulkgrad"))
 folder <- commandArgs(trailingOnly = TRUE)[1]
@@ -8,6 +8,7 @@ folder <- commandArgs(trailingOnly = TRUE)[1]
 if (ag_gpu_available()) {
   ag_device("gpu")
 }
+cat("Device:", ag_device_info()$name, "\n")
 train <- read_fashion("train", folder = folder)
 test <- read_fashion("t10k", folder = folder)
 
@@ -40,6 +41,7 @@ accuracy <- vapply(lengths, FUN.VALUE = 0, function(length) {
   100 * mean(max.col(t(predict(model, test$x))) - 1 == test$y)
 })
 print(data.frame(length = lengths, accuracy), row.names = FALSE)
+pdf("fashion-stochastic.pdf", 8, 5)
 plot(
   lengths,
   accuracy,
@@ -53,3 +55,5 @@ plot(
 axis(1, lengths)
 abline(v = 256, lty = 3)
 mtext("trained here", at = 256)
+invisible(dev.off())
+cat("fashion-stochastic.pdf plots these.\n")

@@ -124,9 +124,9 @@ test_devices("a sample of the wrong size is named by its position", {
   expect_refusal(
     predict(ag_inference(small_net(), 3), samples),
     "shape",
-    "Sample 3 is 4, but `input_shape` is 3"
+    "Sample 3 has the shape 4, but `input_shape` is 3"
   )
-  expect_refusal(predict(ag_inference(small_net()), samples), "shape", "Sample 3 is 4")
+  expect_refusal(predict(ag_inference(small_net()), samples), "shape", "Sample 3 has the shape 4")
   expect_refusal(predict(ag_inference(small_net()), list(1:3, "a")), "type", "Sample 2")
   expect_refusal(predict(ag_inference(small_net(), 3), normal(4, 2)), "shape", "Each sample")
   expect_refusal(ag_inference(small_net(), 0), "value", "`input_shape`")

@@ -93,7 +93,7 @@ test_that("a profile prints and plots, even an empty one", {
   expect_identical(
     capture.output(print(profile, n = 1)),
     c(
-      "<ag_profile: 100002 kernels in 2 s, the device busy for 25% of it; transfers 10 ms>",
+      "<ag_profile: 100,002 kernels in 2 s, the device busy for 25% of it; transfers 10 ms>",
       " kernel  calls   time GB/s GFLOP/s share",
       " matmul 100000 500 ms    2    2000 25.0%",
       " and 1 more"

@@ -1,0 +1,38 @@
+# The map in ?vulkgrad. A topic names help pages, and lists every export that they document.
+topics <- list(
+  "Devices and precision" = c("ag_device", "ag_devices", "ag_memory_stats"),
+  "Tensors" = c("ag_tensor", "ag_zeros", "ag_to_device", "tensor-generics", "tensor-indexing"),
+  "Gradients" = c("with_grad_tape", "backward", "ag_gradcheck"),
+  "Arithmetic" = c("ag_add", "ag_exp", "ag_matmul"),
+  "Activations" = c("ag_relu", "ag_softmax"),
+  "Reductions and shapes" = c("ag_sum", "ag_sample", "ag_reshape"),
+  "Images and attention" = c("ag_conv2d", "ag_max_pool2d", "ag_attention"),
+  "Losses" = c("ag_mse_loss", "ag_softmax_cross_entropy_loss"),
+  "Layers" = c(
+    "ag_linear", "ag_activation", "ag_dropout", "ag_batch_norm", "ag_layer_norm", "ag_embedding",
+    "ag_conv", "ag_lstm", "ag_multihead_attention", "ag_sc_dense"
+  ),
+  "Models" = c("ag_sequential", "ag_module", "ag_train", "summary.ag_layer"),
+  "Training" = c("optimizer_adam", "lr_scheduler_step", "clip_grad_norm", "ag_dataloader"),
+  "Fitting" = c("ag_fit", "ag_mlp", "dp_train"),
+  "Serving" = c("predict.ag_layer", "ag_inference", "ag_feedforward"),
+  "Files" = c("ag_save_model", "ag_state", "ag_read_safetensors", "ag_load_pytorch"),
+  "Speed" = c("ag_compile", "ag_profile"),
+  "Your own ops and likelihoods" = c("ag_function", "ag_kernel", "ag_objective")
+)
+
+blocks <- do.call(c, lapply(dir("R", full.names = TRUE), roxygen2::parse_file, env = NULL))
+blocks <- Filter(function(block) roxygen2::block_has_tags(block, "rdname"), blocks)
+functions <- vapply(blocks, function(block) as.character(block$call[[2]]), "")
+pages <- vapply(blocks, roxygen2::block_get_tag_value, "", "rdname")
+is_method <- grepl(".", functions, fixed = TRUE)
+
+links <- function(page) {
+  names <- c(page, functions[pages == page & !is_method])
+  sprintf(ifelse(grepl("-", names), "[%s]", "[%s()]"), names)
+}
+
+c(
+  "@section Topics:",
+  sprintf("* **%s**: %s.", names(topics), sapply(topics, \(x) toString(unlist(lapply(x, links)))))
+)
