@@ -75,7 +75,6 @@ plot.ag_history <- function(x, ...) {
       lty = 1,
       lwd = 2,
       pch = 16,
-      las = 1,
       col = colours,
       xlab = "epoch",
       ylab = name
