@@ -10,7 +10,10 @@
 #' * `sum()`, `mean()`, `max()` and `min()`, which give a 1 x 1 tensor and accept `na.rm`.
 #' * `t()`, `aperm()`, `rbind()` and `cbind()`, and [indexing][tensor-indexing].
 #' * `dim()`, `dimnames()`, `length()`, `levels()`, `as.array()`, `as.matrix()`, `as.numeric()`,
-#'   `as.integer()`, `as.logical()`, `as.vector()`, `all.equal()`, `str()` and `print()`.
+#'   `as.integer()`, `as.logical()`, `as.vector()`, `all.equal()`, `summary()`, `str()` and
+#'   `print()`.
+#'
+#' `if` needs an R value: write `if (as.numeric(loss) < 1)`.
 #'
 #' @name tensor-generics
 #' @examples
@@ -42,6 +45,8 @@ Ops.ag_tensor <- function(e1, e2) {
   )
 }
 
+ops$negate <- formula_op(-x, x = -g)
+
 #' @export
 Math.ag_tensor <- function(x, ...) {
   generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
@@ -53,6 +58,13 @@ Math.ag_tensor <- function(x, ...) {
     apply_op(ops[[generic]] %||% unsupported(generic), list(x = x))
   )
 }
+
+ops$sign <- formula_op(sign(x), x = 0 * g)
+ops$expm1 <- formula_op(expm1(x), x = g * exp(x))
+ops$log1p <- formula_op(log1p(x), x = g / (1 + x))
+ops$sin <- formula_op(sin(x), x = g * cos(x))
+ops$cos <- formula_op(cos(x), x = -g * sin(x))
+ops$lgamma <- formula_op(lgamma(x), x = g * digamma(x))
 
 #' @export
 Summary.ag_tensor <- function(..., na.rm = FALSE) {
@@ -82,6 +94,8 @@ mean.ag_tensor <- function(x, trim = 0, na.rm = FALSE, ...) {
 
 #' @export
 is.na.ag_tensor <- function(x) apply_op(ops$is_nan, list(x = x))
+
+ops$is_nan <- formula_op(is_nan(x))
 
 #' @rawNamespace if (getRversion() >= "4.3.0") S3method("%*%", ag_tensor)
 `%*%.ag_tensor` <- function(x, y) ag_matmul(x, y)
@@ -126,6 +140,11 @@ dim.ag_tensor <- function(x) .Call(C_dim, x, "x")
 #' @export
 dimnames.ag_tensor <- function(x) .subset2(x, "dimnames")
 
+#' @export
+`dimnames<-.ag_tensor` <- function(x, value) {
+  abort("type", "A tensor has the names of its data. Assign to `dimnames(x$data)`.")
+}
+
 # Setting the attribute on the tensor's environment would corrupt it for all who hold it.
 #' @export
 `dim<-.ag_tensor` <- function(x, value) ag_reshape(x, value %||% length(x))
@@ -154,6 +173,7 @@ as.logical.ag_tensor <- function(x, ...) as.logical(read_data(x))
 #' @export
 as.vector.ag_tensor <- function(x, mode = "any") as.vector(read_data(x), mode)
 
+#' @method all.equal ag_tensor
 #' @export
 all.equal.ag_tensor <- function(target, current, tolerance = NULL, ...) {
   precision_of <- function(x) if (is_ag_tensor(x)) precisions[[dtype_of(x)]] else 0
