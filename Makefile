@@ -29,7 +29,7 @@ test-minimal: $(INSTALLED)
 # The check installs the release tarball, and these tests use that copy.
 test-current: check
 	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 VULKGRAD_TEST_PLACEMENTS='gpu f16' \
-	  Rscript tools/run-tests.R '^(half|op-image)$$'
+	  Rscript tools/run-tests.R '$(or $(value FILTER),^(half|op-(attention|image))$$)'
 	$(CURRENT) VULKGRAD_TEST_PLACEMENTS= Rscript tools/run-tests.R '^(parallel|tidymodels)$$'
 
 test-installs: $(TARBALL)
@@ -52,7 +52,7 @@ fuzz: $(INSTALLED)
 # PYTHON names an interpreter that has PyTorch; DEVICE is cpu or gpu.
 bench: $(INSTALLED)
 	tools/install-missing demo test
-	for script in run fit memory stochastic scaling; do $(RSCRIPT) bench/$$script.R $(DEVICE) || exit; done
+	for script in run fit memory start stochastic scaling sizes sweep; do $(RSCRIPT) bench/$$script.R $(DEVICE) || exit; done
 	$(RSCRIPT) bench/tables.R
 
 lint: $(INSTALLED)

@@ -48,6 +48,7 @@
 #' for (i in 1:200) loss <- train_step(x, x[1, ] * x[2, ])
 #' loss
 #' train_step
+#' ag_plans(train_step)
 #' @export
 ag_compile <- function(fn) {
   if (inherits(fn, "ag_compiled")) {
@@ -79,21 +80,18 @@ ag_plans <- function(fn) {
 #' @export
 print.ag_compiled <- function(x, ...) {
   plans <- ag_plans(x)
-  cat(sprintf(
-    "<ag_compiled function with %d %s>\n",
-    nrow(plans),
-    if (nrow(plans) == 1L) "plan" else "plans"
-  ))
+  cat(sprintf("<ag_compiled function with %s>\n", counted(nrow(plans), "plan")))
+  each <- function(counts, noun) vapply(counts, counted, "", noun)
   cat(
     sep = "",
     sprintf(
-      "  (%s): %d kernels in %d stages, from %d recorded; %.0f bytes; %.0f replays\n",
+      "  (%s): %s in %s, from %d recorded; %s; %s\n",
       plans$signature,
-      plans$kernels,
-      plans$stages,
+      each(plans$kernels, "kernel"),
+      each(plans$stages, "stage"),
       plans$recorded,
-      plans$bytes,
-      plans$replays
+      each(plans$bytes, "byte"),
+      each(plans$replays, "replay")
     )
   )
   invisible(x)

@@ -1,9 +1,11 @@
 """Times PyTorch on the benchmark's workloads. Prints rows of workload,mode,microseconds.
+For peak-NET, the number is the bytes that a step on the GPU needs.
 
 usage: python pytorch.py cpu|gpu THREADS WORKLOAD...
 """
 
 import contextlib
+import gc
 import statistics
 import sys
 import time
@@ -32,6 +34,9 @@ def seconds_per_call(job: Job, calls: int) -> float:
 def microseconds(job: Job) -> float:
     """The same method as time_job() in workloads.R."""
     seconds_per_call(job, 3)
+    warm = time.perf_counter() + 0.2
+    while time.perf_counter() < warm:
+        seconds_per_call(job, 3)
     calls = max(1, round(0.2 / seconds_per_call(job, 3)))
     return 1e6 * statistics.median(seconds_per_call(job, calls) for _ in range(7))
 
@@ -83,6 +88,9 @@ def make_net(name: str) -> tuple[list[nn.Module], Tensor, Tensor]:
     """The layers, the inputs and the targets."""
     if name == "tabular":
         return dense_layers(32, 64, 64, 1), torch.randn(64, 32), torch.randn(64, 1)
+    if name.startswith("square-"):
+        width = int(name.removeprefix("square-"))
+        return dense_layers(width, width, width, 1), torch.randn(128, width), torch.randn(128, 1)
     if name == "gpt":
         ids = torch.randint(96, (2, 32 if ON_GPU else 4, 256))
         return list(transformer_layers()), ids[0], ids[1].flatten()
@@ -96,7 +104,7 @@ def make_net(name: str) -> tuple[list[nn.Module], Tensor, Tensor]:
 def training_step(name: str, **adam_options: bool) -> Job:
     layers, inputs, targets = make_net(name)
     net, inputs, targets = nn.Sequential(*layers).to(DEVICE), inputs.to(DEVICE), targets.to(DEVICE)
-    criterion = nn.functional.mse_loss if name == "tabular" else nn.functional.cross_entropy
+    criterion = nn.functional.mse_loss if targets.ndim == 2 else nn.functional.cross_entropy
     adam = torch.optim.Adam(net.parameters(), **adam_options)
     in_bf16 = ON_GPU and name in ("cnn", "gpt")
 
@@ -118,6 +126,15 @@ def captured(step: Job) -> Job:
         step()
     # The graph holds addresses only, so the closure must keep the net alive.
     return lambda: (graph.replay(), step)
+
+
+def peak_bytes(name: str) -> int:
+    step = training_step(name, fused=True)
+    step()
+    gc.collect()
+    torch.cuda.reset_peak_memory_stats()
+    seconds_per_call(step, 3)
+    return torch.cuda.max_memory_allocated()
 
 
 def serving(name: str, count: int) -> Job:
@@ -167,5 +184,8 @@ torch.backends.cudnn.benchmark = True
 torch.backends.cudnn.allow_tf32 = False
 torch.set_float32_matmul_precision("highest")
 for workload in sys.argv[3:]:
+    if workload.startswith("peak-"):
+        print(f"{workload},peak,{peak_bytes(workload.removeprefix('peak-'))}")
+        continue
     for mode, job in jobs(workload):
         print(f"{workload},{mode},{microseconds(job):.1f}", flush=True)

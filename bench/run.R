@@ -4,23 +4,14 @@ library(vulkgrad)
 source("bench/workloads.R")
 
 arguments <- commandArgs(trailingOnly = TRUE)
-device <- choose_device(arguments)
+choose_device(arguments)
 workloads <- if (length(arguments) > 1) arguments[-1] else all_workloads()
-
-time_pytorch <- function() {
-  command <- shQuote(c("bench/pytorch.py", device, ag_threads(), workloads))
-  rows <- system2(Sys.getenv("PYTHON", "python3"), command, stdout = TRUE)
-  if (!is.null(attr(rows, "status"))) {
-    stop("PyTorch did not run. Set PYTHON to an interpreter that has it.", call. = FALSE)
-  }
-  read.csv(text = rows, header = FALSE, col.names = c("workload", "mode", "us"))
-}
 
 # A step is compared with the quickest of PyTorch's ways to do the like.
 rival <- function(theirs, workload, mode) {
   modes <- switch(mode, eager = c("eager", "eager-fused"), compiled = theirs$mode, mode)
   candidates <- theirs[theirs$workload == workload & theirs$mode %in% modes, ]
-  candidates[which.min(candidates$us), ]
+  candidates[which.min(candidates$value), ]
 }
 
 jobs <- lapply(setNames(nm = workloads), jobs_of)
@@ -36,14 +27,14 @@ if (!isTRUE(all(errors < c(f32 = 1e-4, f16 = 1e-3, bf16 = 1e-2)[results$dtype]))
 theirs <- NULL
 ours <- Inf
 for (turn in seq_len(as.integer(Sys.getenv("ROUNDS", "3")))) {
-  theirs <- rbind(theirs, time_pytorch())
+  theirs <- rbind(theirs, ask_pytorch(workloads))
   ours <- pmin(vapply(jobs, function(job) time_job(job$run), 0), ours)
 }
 
 rivals <- do.call(rbind, Map(rival, list(theirs), results$workload, results$mode))
 eager_us <- vapply(
   results$workload,
-  function(workload) c(rival(theirs, workload, "eager")$us, NA)[[1]],
+  function(workload) c(rival(theirs, workload, "eager")$value, NA)[[1]],
   0
 )
 options(width = 120)
@@ -54,8 +45,8 @@ print(
     results,
     vulkgrad_us = round(unname(ours), 1),
     pytorch_mode = rivals$mode,
-    pytorch_us = rivals$us,
-    ratio = round(unname(ours) / rivals$us, 3),
+    pytorch_us = rivals$value,
+    ratio = round(unname(ours) / rivals$value, 3),
     # How a compiled step fares against PyTorch without graphs.
     over_eager = round(unname(ours) / eager_us, 3),
     error = signif(unname(errors), 2),

@@ -8,7 +8,7 @@ choose_device(arguments)
 dtypes <- if (length(arguments) > 1) arguments[-1] else c("f32", if (on_gpu()) "bf16")
 
 models <- new.env()
-microseconds <- function(width, batch, dtype) {
+prepared_step <- function(width, batch, dtype) {
   ag_dtype(dtype)
   name <- paste(dtype, width)
   if (is.null(models[[name]])) {
@@ -16,18 +16,19 @@ microseconds <- function(width, batch, dtype) {
   }
   step <- square_step(width, batch, models[[name]])
   step()
-  time_job(step, seconds = 0.004, runs = 3)
+  step()
+  step
 }
 
 compare_neighbours <- function(width, batch, dtype) {
   sizes <- data.frame(width = width + c(-1, 1, 0, 1, width / 2), batch = batch + c(0, 0, 1, 1, 0))
   work <- sizes$width^2 * sizes$batch / (width^2 * batch)
-  round_us <- microseconds(width, batch, dtype)
-  us <- mapply(microseconds, sizes$width, sizes$batch, dtype)
-  # A busy spell can spoil so short a timing, so the suspects get a second one.
-  for (i in which(us > 1.5 * work * round_us)) {
-    us[[i]] <- min(us[[i]], microseconds(sizes$width[[i]], sizes$batch[[i]], dtype))
-  }
+  steps <- Map(prepared_step, sizes$width, sizes$batch, dtype)
+  round_us <- time_job(prepared_step(width, batch, dtype), 0.004, 3, warm_up = 0.2)
+  us <- vapply(steps, time_job, 0, 0.004, 3)
+  # A busy spell can spoil so short a timing, so the suspects get a longer one.
+  suspects <- us > 1.5 * work * round_us
+  us[suspects] <- vapply(steps[suspects], time_job, 0, 0.02, 5)
   cbind(dtype, sizes, us, round_us, ratio = us / (work * round_us))
 }
 

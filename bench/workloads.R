@@ -1,7 +1,8 @@
 # The benchmark's workloads. Each gives named jobs, with their error against f64.
 
 # The median of runs of about so many seconds, each ended by a wait. Garbage collection counts.
-time_job <- function(job, seconds = 0.2, runs = 7) {
+# A GPU that has been idle takes about 0.2 s of work to raise its clock.
+time_job <- function(job, seconds = 0.2, runs = 7, warm_up = seconds) {
   seconds_per_call <- function(calls) {
     began <- Sys.time()
     for (i in seq_len(calls)) {
@@ -11,6 +12,10 @@ time_job <- function(job, seconds = 0.2, runs = 7) {
     as.numeric(Sys.time() - began, units = "secs") / calls
   }
   seconds_per_call(3)
+  warm <- Sys.time() + warm_up
+  while (Sys.time() < warm) {
+    seconds_per_call(3)
+  }
   calls <- max(1, round(seconds / seconds_per_call(3)))
   1e6 * median(replicate(runs, seconds_per_call(calls)))
 }
@@ -27,6 +32,16 @@ choose_device <- function(arguments) {
 }
 
 on_gpu <- function() vulkgrad::ag_default_device() == "gpu"
+
+# Rows of workload, mode and value. PYTHON names an interpreter that has torch.
+ask_pytorch <- function(workloads) {
+  command <- c("bench/pytorch.py", vulkgrad::ag_default_device(), vulkgrad::ag_threads(), workloads)
+  rows <- system2(Sys.getenv("PYTHON", "python3"), shQuote(command), stdout = TRUE)
+  if (!is.null(attr(rows, "status"))) {
+    stop("PyTorch did not run. Set PYTHON to an interpreter that has it.", call. = FALSE)
+  }
+  utils::read.csv(text = rows, header = FALSE, col.names = c("workload", "mode", "value"))
+}
 
 labels <- function(classes, ...) {
   vulkgrad::ag_tensor(array(sample(classes, prod(...), TRUE) - 1, c(...)), dtype = "i32")

@@ -119,7 +119,7 @@ void store_lines(uvec2 base, uint width, uint span, float factor) {
     if (ALIGNED) {
       store_quad(base, TYPE, at / 4, value);
     } else {
-      store_strided(base, TYPE, at, 1, width - dimension, value);
+      store_run(base, TYPE, at, width - dimension, value);
     }
   }
 }

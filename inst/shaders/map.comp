@@ -41,6 +41,8 @@ void store(vec4 value) {
   uint first = offset(0), type = TYPES & 7;
   if (has(ALIGNED, 0) && lanes == 4) {
     store_quad(address(0), type, first / 4, value);
+  } else if (is_half(type) && operand_word(0, 2) == 1) {
+    store_run(address(0), type, first, lanes, value);
   } else {
     store_strided(address(0), type, first, operand_word(0, 2), lanes, value);
   }

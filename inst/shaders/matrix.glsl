@@ -32,6 +32,8 @@ const uint SUM_SIZE = SUM_PITCH * SUM_COLUMNS;
 shared uvec4 tiles[BUFFER_SIZE > SUM_SIZE ? BUFFER_SIZE : SUM_SIZE];
 
 uvec4 next_a[A_LOADS], next_b[B_LOADS];
+A_FRAGMENT a[BLOCKS_M];
+B_FRAGMENT b[BLOCKS_N];
 SUM_FRAGMENT sums[BLOCKS_M * BLOCKS_N];
 
 uint share(uint i) { return gl_LocalInvocationID.x % GROUP_SIZE + i * GROUP_SIZE; }
@@ -86,11 +88,9 @@ void stage_tiles(uint start, bool inside) {
     tiles[B_START + staged_at(place, B_ALONG_K, B_PITCH)] =
         inside ? next_b[i] : trimmed_octet(next_b[i], B_ALONG_K, start + place.y);
   }
-  barrier();
 }
 
-void multiply_step(uvec2 subgroup, uint k) {
-  A_FRAGMENT a[BLOCKS_M];
+void load_fragments(uvec2 subgroup, uint k) {
   [[unroll]] for (uint i = 0; i < BLOCKS_M; i++) {
     uint at = staged_at(uvec2(subgroup.x * PATCH_M + i * FRAGMENT_M, k), A_ALONG_K, A_PITCH);
     if (A_ALONG_K) {
@@ -100,23 +100,57 @@ void multiply_step(uvec2 subgroup, uint k) {
     }
   }
   [[unroll]] for (uint j = 0; j < BLOCKS_N; j++) {
-    B_FRAGMENT b;
     uint at =
         B_START + staged_at(uvec2(subgroup.y * PATCH_N + j * FRAGMENT_N, k), B_ALONG_K, B_PITCH);
     if (B_ALONG_K) {
-      coopMatLoad(b, tiles, at, B_PITCH, BY_COLUMNS);
+      coopMatLoad(b[j], tiles, at, B_PITCH, BY_COLUMNS);
     } else {
-      coopMatLoad(b, tiles, at, B_PITCH, BY_ROWS);
-    }
-    [[unroll]] for (uint i = 0; i < BLOCKS_M; i++) {
-      sums[j * BLOCKS_M + i] = coopMatMulAdd(a[i], b, sums[j * BLOCKS_M + i]);
+      coopMatLoad(b[j], tiles, at, B_PITCH, BY_ROWS);
     }
   }
 }
 
-void multiply_tiles(uvec2 subgroup) {
-  [[unroll]] for (uint k = 0; k < TILE_K; k += FRAGMENT_K) multiply_step(subgroup, k);
+void multiply_columns(uint first, uint end) {
+  [[unroll]] for (uint j = first; j < end; j++) {
+    [[unroll]] for (uint i = 0; i < BLOCKS_M; i++) {
+      sums[j * BLOCKS_M + i] = coopMatMulAdd(a[i], b[j], sums[j * BLOCKS_M + i]);
+    }
+  }
+}
+
+// Of a tile's two steps, leaves the second one's fragments loaded.
+void begin_tile(uvec2 subgroup) {
+  load_fragments(subgroup, 0);
+  multiply_columns(0, BLOCKS_N);
+  load_fragments(subgroup, FRAGMENT_K);
+}
+
+// Where other groups share the multiprocessor, they work while this one stages.
+void multiply_in_turns(uvec2 subgroup, uint last) {
   barrier();
+  for (uint k = k_begin; k < last; k += TILE_K) {
+    fetch_tiles(k, true);
+    begin_tile(subgroup);
+    multiply_columns(0, BLOCKS_N);
+    barrier();
+    stage_tiles(k, true);
+    barrier();
+  }
+}
+
+// A large group is alone there, so it keeps some multiplying for then.
+void multiply_while_staging(uvec2 subgroup, uint last) {
+  if (k_begin < last) fetch_tiles(k_begin, true);
+  barrier();
+  for (uint k = k_begin; k < last; k += TILE_K) {
+    begin_tile(subgroup);
+    barrier();
+    stage_tiles(k, true);
+    fetch_tiles(min(k + TILE_K, last - TILE_K), true);
+    multiply_columns(0, BLOCKS_N / 2);
+    barrier();
+    multiply_columns(BLOCKS_N / 2, BLOCKS_N);
+  }
 }
 
 // The row and the column of one of the quads that leave together.
@@ -165,11 +199,13 @@ void main() {
   uint last = last_tile_start();
   fetch_tiles(last, false);
   stage_tiles(last, false);
-  for (uint k = k_begin; k < last; k += TILE_K) {
-    fetch_tiles(k, true);
-    multiply_tiles(subgroup);
-    stage_tiles(k, true);
+  if (SUBGROUPS_M > 2) {
+    multiply_while_staging(subgroup, last);
+  } else {
+    multiply_in_turns(subgroup, last);
   }
-  multiply_tiles(subgroup);
+  begin_tile(subgroup);
+  multiply_columns(0, BLOCKS_N);
+  barrier();
   [[dont_unroll]] for (uint block = 0; block < BLOCKS_N; block++) finish_column(subgroup, block);
 }

@@ -48,11 +48,11 @@ vec4 trimmed(vec4 value, bool along_k, uint k) {
 uint run_place(uint lead, bool along_k, uint run, uint extent, uint x, uint start, uint k,
                bool inside) {
   if (!inside) {
-    k = min(start + k, k_end - (along_k ? run : 1));
+    k = min(start + k, k_end - 1);
     start = 0;
   }
   if (along_k) return min(x, extent - 1) * (lead / run) + k / run + start / run;
-  return k * (lead / run) + min(x, extent - run) / run + start * (lead / run);
+  return k * (lead / run) + min(x, extent - 1) / run + start * (lead / run);
 }
 
 vec4 fetch_plain(uvec2 base, uint lead, bool along_k, uint run, uint extent, uint x, uint start,

@@ -89,8 +89,8 @@ void main() {
   }
   float peak = column_peak(max(max(largest.x, largest.y), max(largest.z, largest.w)));
 
-  precise vec3 total =
-      vec3(0.0); // of exponentials, of weights, and of weights times distance to the peak
+  // Of exponentials, of weights, and of weights times distance to the peak.
+  precise vec3 total = vec3(0.0);
   FOR_ROUNDS {
     if (!ONE_ROUND) hold(start);
     FOR_HELD {
@@ -98,6 +98,7 @@ void main() {
       total.x += sum_of(v_exp(shifted));
       if (KIND < ENTROPY_OF_IDS) continue;
       vec4 weights = target_weights(row);
+      // By bits, so that a NaN weight counts. A zero one must not meet an infinite distance.
       bvec4 counts = notEqual(floatBitsToUint(weights) << 1, uvec4(0));
       total.yz += vec2(sum_of(weights), sum_of(mix(vec4(0.0), -weights * shifted, counts)));
     }
@@ -117,7 +118,7 @@ void main() {
       if (ALIGNED) {
         store_quad(p.result, OUT_TYPE, (first + row) / 4, value);
       } else {
-        store_strided(p.result, OUT_TYPE, first + row, 1, extent - row, value);
+        store_run(p.result, OUT_TYPE, first + row, extent - row, value);
       }
     }
   }

@@ -1,6 +1,11 @@
 // Loads and stores for every dtype; values are f32 in between. Halves are reached through whole
-// words, so a device needs no 16-bit type.
+// words, so a device needs no 16-bit type; only the shaders for tensor cores, with HALF, have one.
 #include "common.glsl"
+
+#ifdef HALF
+#extension GL_EXT_shader_16bit_storage : require
+layout(buffer_reference, std430, buffer_reference_align = 2) buffer Halves { uint16_t at[]; };
+#endif
 
 const uint F32 = 0, F16 = 2, BF16 = 3, I32 = 4; // as in vg_dtype
 
@@ -58,16 +63,29 @@ vec4 load_lanes(uvec2 base, uint type, uvec4 at) {
               load_one(base, type, at.w));
 }
 
-void store_one(uvec2 base, uint type, uint at, float value) {
-  if (!is_half(type)) {
-    Floats(base).at[at] = type == I32 ? intBitsToFloat(int(value)) : value;
+// Stores the lower of two halves, or both if `count` is more than 1. Both must go to one word.
+void store_halves(uvec2 base, uint at, uint count, uint halves) {
+#ifdef HALF
+  Halves(base).at[at] = uint16_t(halves);
+  if (count > 1) Halves(base).at[at + 1] = uint16_t(halves >> 16);
+#else
+  at = half_index(base, at);
+  if (count > 1) {
+    word_base(base).at[at / 2] = halves;
     return;
   }
   // The word's other half may belong to another thread.
-  at = half_index(base, at);
   atomicAnd(word_base(base).at[at / 2], 0xffff0000u >> at % 2 * 16);
-  atomicOr(word_base(base).at[at / 2], (packed_halves(vec4(value), type).x & 0xffffu)
-                                           << at % 2 * 16);
+  atomicOr(word_base(base).at[at / 2], (halves & 0xffffu) << at % 2 * 16);
+#endif
+}
+
+void store_one(uvec2 base, uint type, uint at, float value) {
+  if (is_half(type)) {
+    store_halves(base, at, 1, packed_halves(vec4(value), type).x);
+  } else {
+    Floats(base).at[at] = type == I32 ? intBitsToFloat(int(value)) : value;
+  }
 }
 
 // A quad is four neighbours that start on a multiple of their size.
@@ -118,7 +136,16 @@ void store_strided(uvec2 base, uint type, uint at, uint stride, uint count, vec4
 void store_run(uvec2 base, uint type, uint at, uint count, vec4 value) {
   if (count >= 4 && starts_quad(base, type, at)) {
     store_quad(base, type, at / 4, value);
-  } else {
+  } else if (!is_half(type)) {
     store_strided(base, type, at, 1, count, value);
+  } else {
+    uvec2 words = packed_halves(value, type);
+    uint odd = half_index(base, at) % 2, left = min(count, 4) - odd;
+    if (odd != 0) {
+      store_halves(base, at, 1, words.x);
+      words = uvec2(words.x >> 16 | words.y << 16, words.y >> 16);
+    }
+    if (left > 0) store_halves(base, at + odd, left, words.x);
+    if (left > 2) store_halves(base, at + odd + 2, left - 2, words.y);
   }
 }

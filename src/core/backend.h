@@ -24,8 +24,8 @@ typedef struct {
   void (*release)(vg_storage *storage);
   // Returns unused memory to the system.
   void (*trim)(void);
-  // Bytes of dead tensors that are worth keeping to spare a collection.
-  double (*garbage_allowance)(void);
+  // Bytes of dead tensors that are worth keeping to spare a collection, where each has so many.
+  double (*garbage_allowance)(double bytes_each);
   // NaN for what the device cannot tell.
   void (*capacity)(double *total, double *available);
 
@@ -37,6 +37,8 @@ typedef struct {
   char *(*stage)(const vg_tensor *to, int64_t first, int64_t *count);
   void (*run)(const vg_node *node);
   void (*synchronize)(void);
+  // Sets the queued work going, as the host is about to pause.
+  void (*start)(void);
   // Runs the node alone, and adds its time to `*seconds`. The GPU does so only when it settles its
   // times; those that are not `wanted` it forgets without a wait.
   void (*run_timed)(const vg_node *node, double *seconds);

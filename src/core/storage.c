@@ -49,14 +49,15 @@ static void drop_cached(vg_device device) {
 // one first, and a full one before it concedes that the live data has grown.
 static void relieve_pressure(vg_device device, double wanted) {
   pool *p = &pools[device];
-  double allowance = vg_backends[device]->garbage_allowance();
+  const vg_backend *backend = vg_backends[device];
+  double allowance = backend->garbage_allowance(0);
   if (p->collect_above < allowance) p->collect_above = allowance;
   if (p->stats.used + wanted <= p->collect_above) return;
+  backend->start();
   vg_host.collect_garbage(false);
   if (p->stats.used + wanted <= 0.75 * p->collect_above) return;
   vg_host.collect_garbage(true);
-  double room = allowance + (double)vg_min((int64_t)(6 * wanted), (int64_t)(4 * allowance));
-  double roomy = 1.5 * (p->stats.used + wanted) + room;
+  double roomy = 1.5 * (p->stats.used + wanted) + backend->garbage_allowance(wanted);
   if (p->collect_above < roomy) p->collect_above = roomy;
 }
 

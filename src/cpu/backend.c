@@ -43,7 +43,10 @@ static bool allocate(vg_storage *storage) {
 static void release(vg_storage *storage) { free(storage->block); }
 
 // About a last-level cache: memory that is reused any later has gone cold.
-static double garbage_allowance(void) { return 32.0 * 1024 * 1024; }
+static double garbage_allowance(double bytes_each) {
+  const double mebibyte = 1048576;
+  return 32 * mebibyte + fmin(6 * bytes_each, 128 * mebibyte);
+}
 
 static void upload(const vg_tensor *to, const void *from) {
   memcpy(vg_host_data(to), from, vg_bytes(to));
@@ -114,6 +117,7 @@ const vg_backend vg_cpu_backend = {
     .download = download,
     .run = run,
     .synchronize = do_nothing,
+    .start = do_nothing,
     .run_timed = run_timed,
     .perf_stats = perf_stats,
     .describe = describe,

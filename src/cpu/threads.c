@@ -1,8 +1,6 @@
 #include "cpu/threads.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 #ifdef _WIN32
@@ -10,6 +8,8 @@
 #else
 #include <unistd.h>
 #endif
+
+#include "core/thread.h"
 
 // Long enough to bridge the R code between two ops of a training step.
 #define SPIN_SECONDS 300e-6
@@ -71,27 +71,13 @@ static void *work(void *argument) {
   return NULL;
 }
 
-// Workers block every signal, so that the host's handlers run on the host's thread. A part whose
-// worker could not start is run by the caller.
+// A part whose worker could not start is run by the caller.
 static void start_workers(int count) {
-#ifndef _WIN32
-  sigset_t all, previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-#endif
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  pthread_attr_setstacksize(&attributes, (size_t)2 << 20);
   for (; started < count; started++) {
     pthread_t thread;
     pthread_cond_init(&workers[started].wake, NULL);
-    pthread_create(&thread, &attributes, work, &workers[started]);
+    if (vg_start_thread(&thread, (size_t)2 << 20, work, &workers[started])) pthread_detach(thread);
   }
-  pthread_attr_destroy(&attributes);
-#ifndef _WIN32
-  pthread_sigmask(SIG_SETMASK, &previous, NULL);
-#endif
 }
 
 int vg_thread_count(void) { return vg_in_forked_child() ? 1 : wanted; }

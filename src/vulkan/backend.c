@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "vulkan/backlog.h"
 #include "vulkan/guards.h"
 #include "vulkan/hazards.h"
 #include "vulkan/memory.h"
@@ -26,9 +27,10 @@ static void trim(void) {
   vk_free_empty_blocks();
 }
 
-static double garbage_allowance(void) {
+// A collection can take as long as writing a dozen large tensors.
+static double garbage_allowance(double bytes_each) {
   double heap = (double)gpu.adapter->memory.memoryHeaps[gpu.adapter->heap].size;
-  return fmin(512 * MEBIBYTE, fmax(32 * MEBIBYTE, heap / 32));
+  return fmin(512 * MEBIBYTE, fmax(32 * MEBIBYTE, heap / 32)) + fmin(32 * bytes_each, heap / 10);
 }
 
 static bool must_wait(const vg_node *node, const vk_work *work) {
@@ -47,12 +49,29 @@ static void note_accesses(const vg_node *node, const vk_work *work) {
   for (int i = 0; i < work->scratch_count; i++) vk_note_access(&work->scratch[i], true);
 }
 
+static void add_to_backlog(const vg_node *node, const vk_work *work) {
+  for (int i = 0; i < work->launch_count; i++) {
+    const bool waits = i > 0 || must_wait(node, work);
+    if (waits) vk_forget_accesses();
+    note_accesses(node, work);
+    vk_backlog_add(&work->launch[i], waits);
+  }
+}
+
 // Untimed if `seconds` is null. The user may interrupt wherever a batch is opened.
 static void run_timed(const vg_node *node, double *seconds) {
   vk_require_device();
   if (seconds) vk_timer_reserve();
   vk_work work;
-  vk_lower(&work, node);
+  vk_lower(&work, node, NULL);
+  if (!seconds && !gpu.guard_bytes && vk_backlog_takes(&work)) {
+    add_to_backlog(node, &work);
+    return;
+  }
+  // A failure must come before the first launch.
+  for (int i = 0; i < work.launch_count; i++) {
+    if (work.launch[i].pipeline) vk_handle_of(work.launch[i].pipeline);
+  }
   if (gpu.guard_bytes) vk_place_guards(node, &work);
   for (const vk_launch *launch = work.launch; launch < work.launch + work.launch_count; launch++) {
     VkCommandBuffer commands = vk_stream_commands();
@@ -91,6 +110,7 @@ const vg_backend vg_vulkan_backend = {
     .stage = vk_stage,
     .run = run,
     .synchronize = vk_stream_finish,
+    .start = vk_stream_start,
     .run_timed = run_timed,
     .settle_times = vk_timer_settle,
     .load_kernel = vk_load_kernel,

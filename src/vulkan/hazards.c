@@ -43,7 +43,7 @@ void vk_record_kernel_barrier(VkCommandBuffer commands) {
                         VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, NULL, 0, NULL);
 }
 
-static void record_full_barrier(VkCommandBuffer commands) {
+void vk_record_full_barrier(VkCommandBuffer commands) {
   VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, ALL_WRITES,
                              ALL_READS | ALL_WRITES};
   vk.CmdPipelineBarrier(commands, ALL_STAGES, ALL_STAGES, 0, 1, &barrier, 0, NULL, 0, NULL);
@@ -56,9 +56,11 @@ void vk_record_host_barrier(VkCommandBuffer commands) {
                         &barrier, 0, NULL, 0, NULL);
 }
 
+void vk_forget_accesses(void) { pending_count = 0; }
+
 void vk_order_all(VkCommandBuffer commands) {
-  record_full_barrier(commands);
-  pending_count = 0;
+  vk_record_full_barrier(commands);
+  vk_forget_accesses();
 }
 
 void vk_order_copy(VkCommandBuffer commands, uint64_t address, size_t bytes, bool writes) {

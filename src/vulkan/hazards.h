@@ -9,7 +9,9 @@ bool vk_conflicts(const vg_tensor *x, bool writes);
 void vk_note_access(const vg_tensor *x, bool writes);
 // Makes the next command wait, whatever it touches.
 void vk_note_unknown_accesses(void);
-// Records a barrier and forgets the accesses before it.
+// A barrier has two halves, which vk_order_all() joins.
+void vk_record_full_barrier(VkCommandBuffer commands);
+void vk_forget_accesses(void);
 void vk_order_all(VkCommandBuffer commands);
 // Prepares for a copy to or from these bytes.
 void vk_order_copy(VkCommandBuffer commands, uint64_t address, size_t bytes, bool writes);

@@ -117,7 +117,7 @@ void vk_lower_attention(vk_work *work, const vg_node *node) {
     launch(work, attention_variant(node, &a, FORWARD), &p);
     return;
   }
-  vg_tensor overlaps = vk_scratch(work, a.log_totals->shape);
+  vg_tensor overlaps = vk_scratch(work, VG_F32, a.log_totals->shape);
   p.overlaps = vg_address(&overlaps);
   p.slope = vg_address(&node->operand[0]);
   launch(work, attention_variant(node, &a, TO_QUERIES), &p);

@@ -13,24 +13,54 @@ typedef struct {
 #define ARGUMENT_BYTES (offsetof(gemm_arguments, constants) + VG_MAX_GEMM_CONSTANTS * sizeof(float))
 VK_LEAVES_ROOM_FOR_FIRST_GROUP(ARGUMENT_BYTES);
 
-// Fills in how the shader walks an operand; `summed` is its axis along k.
+// The axis along which an operand's elements are neighbours; `summed` is its axis along k.
+static int unit_axis(const vg_tensor *x, int summed) {
+  return vg_runs_along(x, summed) ? summed : 1 - summed;
+}
+
+static uint32_t stride_of(const vg_tensor *x, int axis) {
+  return x->shape.dim[axis] > 1 ? (uint32_t)x->stride[axis] : 0;
+}
+
+// A line's last run may reach past its end, but not past the aligned bytes that hold that end.
+static uint32_t run_of(const vg_tensor *x, int summed) {
+  return vk_run_length(x,
+                       stride_of(x, 1 - unit_axis(x, summed)) | stride_of(x, 2) | stride_of(x, 3));
+}
+
+// The matrix units wait three times as long for halves that come one by one, so it pays to copy
+// them first to lines that start on an octet.
+static vg_tensor in_octets(vk_work *work, const vg_tensor *x, int summed) {
+  if (run_of(x, summed) == 8) return *x;
+  const int unit = unit_axis(x, summed);
+  vg_tensor operand[2] = {[1] = vg_swapped(x, 0, unit)};
+  for (int axis = 2; axis < 4; axis++) {
+    if (x->stride[axis] == 0) operand[1].shape.dim[axis] = 1;
+  }
+  vg_shape padded = operand[1].shape;
+  padded.dim[0] = vg_round_up(padded.dim[0], 8);
+  if ((size_t)vg_shape_count(&padded) >= gpu.buffer_limit / 2) return *x;
+  operand[0] = vk_scratch(work, x->dtype, padded);
+  operand[0].shape = operand[1].shape;
+  vk_lower_map(work, &(vg_node){.primitive = VG_MAP, 1, 2, operand});
+  const vg_tensor copy = vg_swapped(&operand[0], 0, unit);
+  return vg_expanded(&copy, &x->shape);
+}
+
+// Fills in how the shader walks an operand.
 static void describe_operand(const vg_tensor *x, int summed, uint32_t *along_k, uint32_t *run,
                              uint32_t *lead, uint32_t *batch_strides) {
   *along_k = vg_runs_along(x, summed);
-  int unit = *along_k ? summed : 1 - summed;
-  for (int axis = 0; axis < 2; axis++)
-    batch_strides[axis] = x->shape.dim[2 + axis] > 1 ? (uint32_t)x->stride[2 + axis] : 0;
-  *lead = x->shape.dim[1 - unit] > 1 ? (uint32_t)x->stride[1 - unit] : 0;
-  *run = vk_run_length(x, x->shape.dim[unit] | *lead | batch_strides[0] | batch_strides[1]);
+  *run = run_of(x, summed);
+  *lead = stride_of(x, 1 - unit_axis(x, summed));
+  for (int axis = 0; axis < 2; axis++) batch_strides[axis] = stride_of(x, 2 + axis);
 }
 
 void vk_lower_gemm(vk_work *work, const vg_node *node) {
   vg_tensor operand[3] = {node->operand[0], node->operand[1], node->operand[2]};
   vg_collapse(operand, 3, 2);
   const int64_t *extent = operand[0].shape.dim;
-  gemm_arguments p = {.a = vg_address(&operand[1]),
-                      .b = vg_address(&operand[2]),
-                      .m = (uint32_t)extent[0],
+  gemm_arguments p = {.m = (uint32_t)extent[0],
                       .n = (uint32_t)extent[1],
                       .k = (uint32_t)operand[1].shape.dim[1],
                       .inner_batch = (uint32_t)extent[2],
@@ -38,6 +68,12 @@ void vk_lower_gemm(vk_work *work, const vg_node *node) {
   vk_product product = {p.m, p.n, p.k, p.batch, operand[1].dtype, .may_cut = true};
   vk_product_launch launch = vk_prepare_product(work, node, &product, p.constants);
   uint32_t *c = launch.variant.constant;
+  if (launch.variant.full_subgroups) {
+    operand[1] = in_octets(work, &operand[1], 1);
+    operand[2] = in_octets(work, &operand[2], 0);
+  }
+  p.a = vg_address(&operand[1]);
+  p.b = vg_address(&operand[2]);
   describe_operand(&operand[1], 1, &c[A_ALONG_K], &c[A_RUN], &p.a_lead, p.a_batch_strides);
   describe_operand(&operand[2], 0, &c[B_ALONG_K], &c[B_RUN], &p.b_lead, p.b_batch_strides);
   for (uint32_t i = 0; i < c[EXTRA_COUNT]; i++) {

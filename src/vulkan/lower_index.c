@@ -26,7 +26,7 @@ void vk_lower_gather(vk_work *work, const vg_node *node) {
 static uint64_t sort_ids(vk_work *work, const vg_tensor *ids, int32_t base) {
   int64_t count = vg_count(ids);
   // The passes write to its two halves in turn.
-  vg_tensor pairs = vk_scratch(work, vg_matrix_shape(2 * count, 2));
+  vg_tensor pairs = vk_scratch(work, VG_F32, vg_matrix_shape(2 * count, 2));
   vk_variant variant = vk_variant_of(VK_SHADER_sort_ids);
   variant.constant[1] = MERGE_WAYS;
   uint64_t sorted = vg_address(ids);

@@ -65,7 +65,7 @@ void vk_lower_norm(vk_work *work, const vg_node *node) {
   // The count of finished groups starts at zero, after the last row.
   *l.next++ = 0;
   l.arguments.group_count = (uint32_t)vg_max(l.arguments.group_count, 1);
-  vg_tensor shares = vk_scratch(work, vg_matrix_shape(l.arguments.group_count, 1));
+  vg_tensor shares = vk_scratch(work, VG_F32, vg_matrix_shape(l.arguments.group_count, 1));
   for (int i = 0; i < 2; i++) l.arguments.extra[i] = vg_address(&node->operand[i]);
   l.arguments.extra[2] = vg_address(&shares);
   l.arguments.limit = (float)node->max_norm;

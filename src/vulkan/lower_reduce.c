@@ -69,7 +69,7 @@ void vk_lower_reduce(vk_work *work, const vg_node *node) {
   if (parts > 1 && node->reduce.kind != VG_ARGMAX) {
     int64_t part_length = vg_round_up(vg_ceil_div(split.length, parts), 4 * lanes);
     parts = vg_ceil_div(split.length, part_length);
-    vg_tensor partial = vk_scratch(work, vg_matrix_shape(vg_count(node->operand), parts));
+    vg_tensor partial = vk_scratch(work, VG_F32, vg_matrix_shape(vg_count(node->operand), parts));
     add_pass(work, node, &partial, &x, split, part_length, 1);
     x = partial;
     split.length = parts;

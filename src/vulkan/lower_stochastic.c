@@ -49,7 +49,7 @@ void vk_lower_count_matches(vk_work *work, const vg_node *node) {
   const int64_t part_words =
       vg_round_up(vg_ceil_div(words, vg_ceil_div(ENOUGH_GROUPS, tiles)), VG_STREAM_PADDING);
   const int64_t parts = vg_ceil_div(words, part_words);
-  vg_tensor counts = vk_scratch(work, vg_matrix_shape(rows * columns, parts));
+  vg_tensor counts = vk_scratch(work, VG_F32, vg_matrix_shape(rows * columns, parts));
   struct {
     uint64_t counts, a, b;
     uint32_t rows, columns, column_quads, part_quads, row_tiles, tiles, parts;

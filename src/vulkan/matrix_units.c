@@ -71,7 +71,10 @@ static const char *obstacle(const vk_adapter *adapter,
   if (vk_adapter_has_extension(adapter, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
     query(adapter, &control);
   query(adapter, &matrices);
-  if (!matrices.cooperativeMatrix || !v12->vulkanMemoryModel ||
+  VkPhysicalDeviceVulkan11Features v11 = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
+  query(adapter, &v11);
+  if (!matrices.cooperativeMatrix || !v11.storageBuffer16BitAccess || !v12->vulkanMemoryModel ||
       !v12->vulkanMemoryModelDeviceScope || !v12->shaderFloat16) {
     return "the driver does not offer the features that they need";
   }

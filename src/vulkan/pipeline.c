@@ -1,8 +1,10 @@
 #include "vulkan/pipeline.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/thread.h"
 #include "vulkan/cache_file.h"
 #include "vulkan/spirv.h"
 
@@ -15,15 +17,23 @@ typedef struct {
 #include "vulkan/generated/code.h"
 
 #define BUCKETS 1024
+#define MAX_COMPILERS 8
+#define COMPILER_STACK_BYTES ((size_t)16 << 20)
 
-typedef struct entry {
+struct vk_pipeline {
   vk_variant variant;
-  VkPipeline pipeline;
-  struct entry *next;
-} entry;
+  VkShaderModule module; // kept until it has been compiled
+  VkPipeline handle;
+  pthread_t compiler;
+  bool has_compiler; // a thread that has not been joined
+  vk_pipeline *next;
+};
 
 VkPipelineLayout vk_layout;
-static entry *buckets[BUCKETS];
+static vk_pipeline *buckets[BUCKETS];
+static vk_pipeline *latest[MAX_COMPILERS]; // in a ring; no others have threads
+static unsigned turn;
+static atomic_int busy_compilers;
 static VkPipelineCache cache;
 static char cache_path[4096];
 static uint64_t loaded_checksum;
@@ -63,14 +73,25 @@ static void save_cache(void) {
   free(data);
 }
 
+static void join_compiler(vk_pipeline *p) {
+  if (!p || !p->has_compiler) return;
+  pthread_join(p->compiler, NULL);
+  p->has_compiler = false;
+}
+
 void vk_pipelines_close(void) {
+  for (int i = 0; i < MAX_COMPILERS; i++) {
+    join_compiler(latest[i]);
+    latest[i] = NULL;
+  }
   save_cache();
   for (int i = 0; i < BUCKETS; i++) {
     while (buckets[i]) {
-      entry *e = buckets[i];
-      buckets[i] = e->next;
-      vk.DestroyPipeline(gpu.handle, e->pipeline, NULL);
-      free(e);
+      vk_pipeline *p = buckets[i];
+      buckets[i] = p->next;
+      vk.DestroyShaderModule(gpu.handle, p->module, NULL);
+      vk.DestroyPipeline(gpu.handle, p->handle, NULL);
+      free(p);
     }
   }
   vk.DestroyPipelineCache(gpu.handle, cache, NULL);
@@ -96,44 +117,74 @@ static VkShaderModule create_module(const vk_variant *variant) {
   return module;
 }
 
-static VkResult compile(entry *e, VkShaderModule module) {
+static VkResult compile(vk_pipeline *p) {
   VkSpecializationMapEntry places[VK_CONSTANT_COUNT];
   for (uint32_t i = 0; i < VK_CONSTANT_COUNT; i++)
     places[i] = (VkSpecializationMapEntry){i, 4 * i, 4};
-  VkSpecializationInfo constants = {VK_CONSTANT_COUNT, places, sizeof e->variant.constant,
-                                    e->variant.constant};
+  VkSpecializationInfo constants = {VK_CONSTANT_COUNT, places, sizeof p->variant.constant,
+                                    p->variant.constant};
   VkComputePipelineCreateInfo info = {VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
                                       .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-                                                NULL, 0, VK_SHADER_STAGE_COMPUTE_BIT, module,
+                                                NULL, 0, VK_SHADER_STAGE_COMPUTE_BIT, p->module,
                                                 "main", &constants},
                                       .layout = vk_layout};
-  if (e->variant.full_subgroups)
+  if (p->variant.full_subgroups)
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
-  return VK_CREATING(vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, &e->pipeline));
+  VkPipeline handle;
+  VkResult result = vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, &handle);
+  if (result < VK_SUCCESS) return result;
+  vk.DestroyShaderModule(gpu.handle, p->module, NULL);
+  p->module = VK_NULL_HANDLE;
+  p->handle = handle;
+  return VK_SUCCESS;
 }
 
-VkPipeline vk_pipeline_for(const vk_variant *variant) {
-  entry **bucket = &buckets[vk_checksum(variant, sizeof *variant) % BUCKETS];
-  for (entry *e = *bucket; e; e = e->next) {
-    if (memcmp(&e->variant, variant, sizeof *variant) == 0) return e->pipeline;
+static void *compile_in_thread(void *pipeline) {
+  compile(pipeline);
+  atomic_fetch_sub(&busy_compilers, 1);
+  return NULL;
+}
+
+// If no thread starts, or its attempt fails, vk_await_pipeline() compiles.
+static void start_compiler(vk_pipeline *p) {
+  vk_pipeline **place = &latest[turn++ % MAX_COMPILERS];
+  join_compiler(*place);
+  *place = p;
+  atomic_fetch_add(&busy_compilers, 1);
+  p->has_compiler = vg_start_thread(&p->compiler, COMPILER_STACK_BYTES, compile_in_thread, p);
+  if (!p->has_compiler) atomic_fetch_sub(&busy_compilers, 1);
+}
+
+vk_pipeline *vk_pipeline_for(const vk_variant *variant) {
+  vk_pipeline **bucket = &buckets[vk_checksum(variant, sizeof *variant) % BUCKETS];
+  for (vk_pipeline *p = *bucket; p; p = p->next) {
+    if (memcmp(&p->variant, variant, sizeof *variant) == 0) return p;
   }
   if (variant->constant[0] > gpu.adapter->core.limits.maxComputeWorkGroupInvocations)
     vg_fail(VG_DEVICE_ERROR, "A kernel needs %u threads in a group, which this GPU lacks.",
             variant->constant[0]);
   VkShaderModule module = create_module(variant);
-  entry *e = calloc(1, sizeof *e);
-  VkResult result = VK_ERROR_OUT_OF_HOST_MEMORY;
-  if (e) {
-    *e = (entry){*variant, VK_NULL_HANDLE, *bucket};
-    result = compile(e, module);
+  vk_pipeline *p = malloc(sizeof *p);
+  if (!p) {
+    vk.DestroyShaderModule(gpu.handle, module, NULL);
+    vk_fail(VK_ERROR_OUT_OF_HOST_MEMORY, "compiling a kernel");
   }
-  vk.DestroyShaderModule(gpu.handle, module, NULL);
-  if (result < VK_SUCCESS) {
-    free(e);
-    vk_fail(result, "compiling a kernel");
-  }
-  *bucket = e;
-  return e->pipeline;
+  *p = (vk_pipeline){*variant, module, .next = *bucket};
+  *bucket = p;
+  start_compiler(p);
+  return p;
+}
+
+bool vk_is_compiling(void) { return atomic_load(&busy_compilers) > 0; }
+
+VkResult vk_await_pipeline(vk_pipeline *pipeline) {
+  join_compiler(pipeline);
+  return pipeline->handle ? VK_SUCCESS : compile(pipeline);
+}
+
+VkPipeline vk_handle_of(vk_pipeline *pipeline) {
+  vk_check(vk_await_pipeline(pipeline), "compiling a kernel");
+  return pipeline->handle;
 }
 
 VkResult vk_compile_as_given(const uint32_t *code, size_t bytes, const char *entry_point,

@@ -1,4 +1,4 @@
-// Pipelines: a shader and its specialization constants, compiled on first use.
+// Pipelines: a shader and its specialization constants, compiled on first use by a thread.
 #ifndef VG_VULKAN_PIPELINE_H
 #define VG_VULKAN_PIPELINE_H
 
@@ -19,13 +19,21 @@ typedef struct {
   uint32_t full_subgroups;
 } vk_variant;
 
+typedef struct vk_pipeline vk_pipeline;
+
 extern VkPipelineLayout vk_layout;
 
 VkResult vk_pipelines_open(const char *cache_folder);
 void vk_pipelines_close(void);
 // False for one that the SDK could not compile.
 bool vk_has_shader(uint32_t shader);
-VkPipeline vk_pipeline_for(const vk_variant *variant);
+// Starts to compile a new one, and does not wait.
+vk_pipeline *vk_pipeline_for(const vk_variant *variant);
+bool vk_is_compiling(void);
+// After a failure, the next call tries again.
+VkResult vk_await_pipeline(vk_pipeline *pipeline);
+// Waits for it, and fails if it cannot be compiled.
+VkPipeline vk_handle_of(vk_pipeline *pipeline);
 // For a user's module. The caller owns the pipeline.
 VkResult vk_compile_as_given(const uint32_t *code, size_t bytes, const char *entry_point,
                              VkPipelineLayout layout, VkPipeline *pipeline);

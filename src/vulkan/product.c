@@ -38,7 +38,6 @@ static vk_variant tiled(const vk_product *p, uint32_t side, uint32_t blocks_m, u
   c[TILE_K] = blocks_m == 4 ? 8 : 16;
   c[BLOCKS_M] = blocks_m;
   c[BLOCKS_N] = blocks_n;
-
   return variant;
 }
 
@@ -61,7 +60,17 @@ static vk_variant sliced(const vk_product *p) {
   return variant;
 }
 
-// Two by two subgroups, each with a few fragments of sums.
+// A tile of twice the rows moves a quarter less through shared memory. But its group has a
+// multiprocessor to itself, which idles at the sum's start and end, and in a ragged last round.
+static bool suits_tall_tiles(const vk_product *p, int64_t tile_m, int64_t tile_n) {
+  const int64_t tiles = tile_count(p, tile_m, tile_n), slots = vg_round_up(tiles, GROUPS_TO_FILL);
+  const bool fits = 8 * gpu.adapter->v11.subgroupSize <= gpu.group_size &&
+                    (tile_m + 4) * tile_n <= gpu.shared_bytes;
+  return fits && !p->is_convolution && p->k >= 1024 &&
+         8 * slots * tile_m * tile_n <= 9 * p->m * p->n * p->batch;
+}
+
+// Two by two subgroups, or four by two, each with a few fragments of sums.
 static vk_variant on_matrix_units(const vk_product *p, const vk_matrix_units *units) {
   static const uint32_t shaders[2][2] = {
       {VK_SHADER_gemm_matrix_f16, VK_SHADER_gemm_matrix_bf16},
@@ -82,7 +91,10 @@ static vk_variant on_matrix_units(const vk_product *p, const vk_matrix_units *un
   c[TILE_M] = 2 * c[BLOCKS_M] * units->m;
   c[TILE_N] = 2 * c[BLOCKS_N] * units->n;
   c[TILE_K] = 2 * units->k;
-
+  if (c[BLOCKS_N] == 4 && suits_tall_tiles(p, 2 * large_m, large_n)) {
+    c[0] *= 2;
+    c[TILE_M] *= 2;
+  }
   return variant;
 }
 
@@ -112,7 +124,8 @@ vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const v
   l.k_part = (uint32_t)vg_round_up(vg_ceil_div(p->k, l.parts), 32);
   l.parts = vg_ceil_div(p->k, l.k_part);
   l.group_count = (uint32_t)(tiles * l.parts);
-  if (l.parts > 1) l.target = vk_scratch(work, vg_matrix_shape(vg_count(node->operand), l.parts));
+  if (l.parts > 1)
+    l.target = vk_scratch(work, VG_F32, vg_matrix_shape(vg_count(node->operand), l.parts));
   c[TYPES] = l.target.dtype | (l.variant.full_subgroups ? VG_BF16 : p->dtype) << 3;
   if (l.parts > 1) return l;
   vk_set_program(&l.variant, &node->program);
@@ -126,7 +139,7 @@ vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const v
 // Adds up the parts of a cut sum, then runs the program on the total.
 static void join_parts(vk_work *work, const vg_node *node, const vg_tensor *parts) {
   bool plain = vg_program_copies(&node->program);
-  vg_tensor total = plain ? node->operand[0] : vk_scratch(work, node->operand->shape);
+  vg_tensor total = plain ? node->operand[0] : vk_scratch(work, VG_F32, node->operand->shape);
   vg_tensor operand[2 + VG_MAX_GEMM_EXTRAS] = {total, *parts};
   vk_lower_reduce(work, &(vg_node){VG_REDUCE, 1, 2, operand, .split = vg_split_at(&parts->shape, 1),
                                    .reduce = {VG_SUM, 1, 0}});

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct recording {
   segment *segments;
   vg_storage **scratch;
+  vk_spares spares;
   vk_bindings **bindings;
   int segment_count, segment_capacity, scratch_count, scratch_capacity, binding_count,
       binding_capacity;
@@ -49,7 +50,7 @@ static segment *segment_with_room(recording *r) {
 }
 
 static void lower_and_keep(recording *r, vk_work *work, const vg_node *node) {
-  vk_lower(work, node);
+  vk_lower(work, node, &r->spares);
   r->scratch = vg_grow(r->scratch, &r->scratch_capacity, r->scratch_count + work->scratch_count,
                        sizeof(vg_storage *));
   for (int i = 0; i < work->scratch_count; i++) {
@@ -96,6 +97,7 @@ static void free_discarded(void) {
     free(r->bindings);
     free(r->segments);
     free(r->scratch);
+    free(r->spares.items);
     free(r);
   }
 }
@@ -111,6 +113,7 @@ void vk_record(void **result, const vg_node *nodes, int count) {
     if (!room || room->bytes < bytes) room = vg_storage_new(VG_CPU, 2 * bytes);
     vk_work *works = (vk_work *)room->host;
     int lowered = 0;
+    r->spares.taken = 0;
     for (int n = first; n < end; n++) {
       if (vg_is_kernel(&nodes[n])) lower_and_keep(r, &works[lowered++], &nodes[n]);
     }
@@ -136,6 +139,7 @@ void vk_replay(void *data) {
 void vk_discard(void *data) {
   recording *r = data;
   for (int i = 0; i < r->scratch_count; i++) vg_storage_release(r->scratch[i]);
+  for (int i = 0; i < r->spares.count; i++) vg_storage_release(r->spares.items[i]);
   r->next_discarded = discarded;
   discarded = r;
 }

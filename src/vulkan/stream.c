@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "vulkan/backlog.h"
 #include "vulkan/hazards.h"
 #include "vulkan/memory.h"
 
@@ -58,6 +59,7 @@ VkResult vk_stream_open(void) {
 }
 
 void vk_stream_close(void) {
+  vk_backlog_clear();
   for (batch *b = batches; b < batches + BATCHES; b++) {
     vk.DestroyFence(gpu.handle, b->fence, NULL);
     vk.DestroyQueryPool(gpu.handle, b->timer, NULL);
@@ -130,7 +132,7 @@ static batch *batch_to_wait_for(void) {
   return before_last->state == SUBMITTED && is_long ? before_last : NULL;
 }
 
-static batch *open_batch(void) {
+static batch *batch_with_room(void) {
   while (batch_to_wait_for()) retire(batch_to_wait_for());
   batch *b = &batches[current];
   if (b->state == OPEN) return b;
@@ -144,7 +146,18 @@ static batch *open_batch(void) {
   return b;
 }
 
-static void submit(void) {
+// A pipeline that the backlog waits for has failed twice if it fails here.
+static batch *open_batch(void) {
+  for (;;) {
+    batch *b = batch_with_room();
+    if (!vk_has_backlog()) return b;
+    double cost;
+    check_or_lose(vk_backlog_record_one(b->commands, &cost), "compiling a kernel");
+    vk_stream_account(1, cost);
+  }
+}
+
+void vk_stream_start(void) {
   batch *b = &batches[current];
   if (b->state != OPEN) return;
   stamp(b);
@@ -176,7 +189,7 @@ void vk_stream_account(int launches, double cost) {
   b->launches += launches;
   b->cost += cost;
   if (b->launches >= LAUNCHES_PER_BATCH || b->cost >= vk_cost_per_batch()) {
-    submit();
+    vk_stream_start();
   } else if (b->launches / LAUNCHES_PER_LOOK != (b->launches - launches) / LAUNCHES_PER_LOOK) {
     vk_stream_start_if_idle();
   }
@@ -195,12 +208,13 @@ bool vk_stream_has_finished(int64_t number) {
 void vk_stream_start_if_idle(void) {
   const batch *previous = &batches[(current + BATCHES - 1) % BATCHES];
   if (previous->state != SUBMITTED || vk.GetFenceStatus(gpu.handle, previous->fence) == VK_SUCCESS)
-    submit();
+    vk_stream_start();
 }
 
 void vk_stream_finish(void) {
   vk_require_device();
-  submit();
+  if (vk_has_backlog()) open_batch();
+  vk_stream_start();
   for (int i = 0; i < BATCHES; i++) retire(&batches[(current + i) % BATCHES]);
 }
 
@@ -209,7 +223,7 @@ void vk_stream_finish(void) {
 static char *copy_staged(const vg_tensor *x, size_t offset, size_t bytes, bool upload) {
   batch *b = open_batch();
   if (b->staged + bytes > STAGING_BYTES || b->timestamps + 3 > TIMESTAMPS) {
-    submit();
+    vk_stream_start();
     b = open_batch();
   }
   size_t place = (size_t)(b - batches) * STAGING_BYTES + b->staged;

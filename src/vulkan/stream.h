@@ -21,6 +21,7 @@ void vk_stream_account(int launches, double cost);
 // Batches are numbered from 1.
 int64_t vk_stream_open_batch(void);
 bool vk_stream_has_finished(int64_t number);
+void vk_stream_start(void);
 void vk_stream_start_if_idle(void);
 // Submits, and waits for everything.
 void vk_stream_finish(void);

@@ -73,7 +73,7 @@ const vg_kernel *vk_load_kernel(const vg_kernel_source *source, const uint32_t *
 void vk_lower_launch(vk_work *work, const vg_node *node) {
   const vg_launch *wished = &node->launch;
   vk_launch *launch = &work->launch[work->launch_count++];
-  *launch = (vk_launch){((const loaded_kernel *)wished->kernel)->pipeline,
+  *launch = (vk_launch){NULL, ((const loaded_kernel *)wished->kernel)->pipeline,
                         vk_bind_buffers(vg_inputs(node), vg_input_count(node)), .pieces = 1};
   memcpy(launch->groups, wished->groups, sizeof launch->groups);
   memcpy(launch->words, wished->arguments, sizeof launch->words);

@@ -10,7 +10,7 @@
 // A GPU drains between pieces, so they are longer than batches.
 #define BATCHES_PER_PIECE 8
 
-void vk_lower(vk_work *work, const vg_node *node) {
+void vk_lower(vk_work *work, const vg_node *node, vk_spares *spares) {
   static void (*const lowerings[VG_PRIMITIVE_COUNT])(vk_work *, const vg_node *) = {
       [VG_MAP] = vk_lower_map,
       [VG_GEMM] = vk_lower_gemm,
@@ -37,6 +37,7 @@ void vk_lower(vk_work *work, const vg_node *node) {
       [VG_LAUNCH] = vk_lower_launch,
   };
   work->launch_count = work->scratch_count = 0;
+  work->spares = spares;
   lowerings[node->primitive](work, node);
   for (int i = 0; i < node->operand_count && work->launch_count > 0; i++)
     work->launch->piece_cost +=
@@ -46,7 +47,8 @@ void vk_lower(vk_work *work, const vg_node *node) {
 void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch, uint32_t piece) {
   const vk_bindings *bindings = launch->bindings;
   VkPipelineLayout layout = bindings ? bindings->layout : vk_layout;
-  vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, launch->pipeline);
+  vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                     bindings ? launch->users_pipeline : vk_handle_of(launch->pipeline));
   if (bindings) {
     vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, &bindings->set,
                              0, NULL);
@@ -105,12 +107,37 @@ void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, con
   vk_add_long_launch(work, variant, groups, 0, arguments, bytes);
 }
 
-vg_tensor vk_scratch(vk_work *work, vg_shape shape) {
-  return work->scratch[work->scratch_count++] = vg_tensor_new(VG_GPU, VG_F32, &shape);
+// The smallest free one that will do, or else a new one.
+static vg_storage *take_spare(vk_spares *spares, size_t bytes) {
+  int best = spares->count;
+  for (int i = spares->taken; i < spares->count; i++) {
+    const size_t size = spares->items[i]->requested_bytes;
+    if (size >= bytes && (best == spares->count || size < spares->items[best]->requested_bytes))
+      best = i;
+  }
+  if (best == spares->count) {
+    spares->items = vg_grow(spares->items, &spares->capacity, best + 1, sizeof(vg_storage *));
+    spares->items[best] = vg_storage_new(VG_GPU, bytes);
+    vg_storage_retain(spares->items[spares->count++]);
+  }
+  vg_storage *storage = spares->items[best];
+  spares->items[best] = spares->items[spares->taken];
+  return spares->items[spares->taken++] = storage;
 }
 
+static vg_tensor own_scratch(vk_work *work, vg_dtype dtype, vg_shape shape) {
+  return work->scratch[work->scratch_count++] = vg_tensor_new(VG_GPU, dtype, &shape);
+}
+
+vg_tensor vk_scratch(vk_work *work, vg_dtype dtype, vg_shape shape) {
+  if (!work->spares) return own_scratch(work, dtype, shape);
+  const size_t bytes = vg_shape_count(&shape) * vg_dtype_size(dtype);
+  return vg_tensor_over(take_spare(work->spares, bytes), dtype, &shape);
+}
+
+// It is filled only once, so a plan cannot share it.
 uint64_t vk_table(vk_work *work, const void *words, int64_t count) {
-  vg_tensor table = vk_scratch(work, vg_matrix_shape(count, 1));
+  vg_tensor table = own_scratch(work, VG_F32, vg_matrix_shape(count, 1));
   vk_upload(&table, words);
   return vg_address(&table);
 }

@@ -6,28 +6,38 @@
 #include "vulkan/pipeline.h"
 
 #define VK_MAX_LAUNCHES 8
-#define VK_MAX_SCRATCH 4
+#define VK_MAX_SCRATCH 8
 #define VK_FIRST_GROUP_OFFSET 124 // of common.glsl's FIRST_GROUP
 #define VK_LEAVES_ROOM_FOR_FIRST_GROUP(bytes)                                                      \
   _Static_assert((bytes) <= VK_FIRST_GROUP_OFFSET, "too many arguments")
 
 typedef struct {
-  VkPipeline pipeline;
-  vk_bindings *bindings; // for a user's kernel
+  vk_pipeline *pipeline;
+  // A user's kernel has these instead.
+  VkPipeline users_pipeline;
+  vk_bindings *bindings;
   uint32_t groups[3], words[VG_ARGUMENT_WORDS];
   // A long launch has a piece for each row of its groups, so that a submission can end between two.
   uint32_t pieces;
   double piece_cost; // in multiply-adds
 } vk_launch;
 
+// Scratch buffers that the nodes of a plan share. The first `taken` are in use in this stage.
+typedef struct {
+  vg_storage **items;
+  int count, capacity, taken;
+} vk_spares;
+
 // Each launch depends on the one before it.
 typedef struct {
   int launch_count, scratch_count;
   vk_launch launch[VK_MAX_LAUNCHES];
   vg_tensor scratch[VK_MAX_SCRATCH]; // the current scope owns them
+  vk_spares *spares;
 } vk_work;
 
-void vk_lower(vk_work *work, const vg_node *node);
+// `spares` may be null.
+void vk_lower(vk_work *work, const vg_node *node, vk_spares *spares);
 void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch, uint32_t piece);
 
 // For the lowering of each primitive.
@@ -41,7 +51,7 @@ void vk_add_long_launch(vk_work *work, const vk_variant *variant, int64_t groups
                         const void *arguments, size_t bytes);
 // The longest run that starts aligned at every multiple of `steps` elements from the first of `x`.
 uint32_t vk_run_length(const vg_tensor *x, int64_t steps);
-vg_tensor vk_scratch(vk_work *work, vg_shape shape);
+vg_tensor vk_scratch(vk_work *work, vg_dtype dtype, vg_shape shape);
 // The address of a device copy of these words.
 uint64_t vk_table(vk_work *work, const void *words, int64_t count);
 

@@ -57,7 +57,7 @@ test_devices("a short last batch gets its own plan, and the cache is bounded", {
   }
   expect_identical(nrow(ag_plans(total)), 16L)
   expect_identical(ag_plans(total)$replays[[1]], 19)
-  expect_output(print(total), "16 plans.*30 x 1 f32.*1 kernels.*bytes; 19 replays")
+  expect_output(print(total), "16 plans.*30 x 1 f32.*1 kernel in.*bytes; 19 replays")
 })
 
 test_devices("train and eval mode each get a plan", {

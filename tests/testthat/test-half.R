@@ -1,4 +1,5 @@
 only_halves <- half_placements[half_placements != "f32"]
+gpu_halves <- only_halves[names(only_halves) == "gpu"]
 
 # Every finite value that the dtype holds, from zero up.
 all_halves <- function(dtype) {
@@ -96,6 +97,40 @@ test_devices(
           expect_identical(ag_matmul(left, right)$data, expected)
         }
       }
+    }
+  }
+)
+
+test_devices("a long product of halves in many tiles is right", placements = gpu_halves, {
+  paths <- ag_device_info()$fast_paths
+  skip_if_not(paths$on[paths$name == paste0("tensor_cores_", dtype)], "no tensor cores")
+  size <- if (has_real_gpu) c(2043, 2037, 1061) else c(1021, 1019, 1029)
+  a <- ag_tensor(matrix(sample(-3:3, size[[1]] * size[[3]], TRUE), size[[1]]))
+  b <- ag_tensor(matrix(sample(-3:3, size[[3]] * size[[2]], TRUE), size[[3]]))
+  expected <- ag_tensor(ag_matmul(ag_tensor(a, "cpu", "f32"), ag_tensor(b, "cpu", "f32"))$data)$data
+  expect_identical(ag_matmul(a, b)$data, expected)
+  if (has_real_gpu) {
+    expect_identical(ag_matmul(t(b), t(a))$data, t(expected))
+    expect_identical(ag_matmul(t(ag_tensor(t(a$data))), b)$data, expected)
+    expect_identical(ag_matmul(a, t(ag_tensor(t(b$data))))$data, expected)
+  }
+})
+
+test_devices(
+  "what lies beside an odd operand stays out of a product, in a plan too",
+  placements = only_halves,
+  {
+    framed <- ag_tensor(cbind(rbind(matrix(1, 131, 133), matrix(NaN, 5, 133)), Inf))
+    chain <- function(x) {
+      inner <- x[1:131, 1:133]
+      shifted <- x[2:130, 1:133]
+      square <- ag_matmul(t(inner), inner) + ag_matmul(t(shifted), shifted)
+      ag_matmul(square / 260, ag_ones(c(133, 61, 2)))
+    }
+    compiled <- ag_compile(chain)
+    for (run in list(chain, compiled, compiled)) {
+      ag_free(ag_zeros(c(136, 133)) + NaN)
+      expect_identical(run(framed)$data, array(133, c(133, 61, 2)))
     }
   }
 )

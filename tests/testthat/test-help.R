@@ -38,6 +38,5 @@ test_that("every export is called in the examples of its own help page", {
     code <- text_of(parts_of(page, "\\examples"))
     Filter(function(name) grepl(paste0(name, "("), code, fixed = TRUE), aliases_of(list(page)))
   })
-  # Printing a compiled function calls ag_plans().
-  expect_identical(setdiff(exports, c(unlist(shown), "ag_plans")), character())
+  expect_identical(setdiff(exports, unlist(shown)), character())
 })
