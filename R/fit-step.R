@@ -3,8 +3,8 @@
 # Recording a step takes about as long as this many eager ones.
 eager_steps_per_recording <- 20L
 
-# A list of `run(positions)`, which trains on one batch, `run_short` for an epoch's short last one,
-# and the `total` that they add the batch's summed loss to.
+# A list of `batches(ids, batch_size, visit)`; `run(batch)`, which trains on what that visits;
+# `run_short` for an epoch's short last batch; and the `total` that they add its summed loss to.
 new_step <- function(fit, prepare = ag_compile) {
   model <- fit$model
   loss <- fit$loss
@@ -27,16 +27,18 @@ new_step <- function(fit, prepare = ag_compile) {
     }
     add_to_total(total, value, sample_count(batch$x))
   }
-  runner <- function(prepare) {
-    if (is_resident(fit$train)) {
-      return(prepare(function(positions) learn(pick_samples(data, positions, device))))
-    }
-    streamed <- prepare(learn)
-    function(positions) streamed(pick_samples(data, positions, device))
+  # A batch that the plan picks needs no memory of its own. On a GPU that would delay each step.
+  if (device == "cpu" && is_resident(fit$train)) {
+    batches <- for_each_batch
+    train <- function(positions) learn(pick_samples(data, positions, device))
+  } else {
+    batches <- function(...) for_each_picked_batch(data, ...)
+    # The model and the loss may keep what they get, so they get tensors of their own.
+    train <- function(batch) learn(lapply(batch[names(data)], ag_detach))
   }
-  run <- runner(prepare)
-  run_short <- if (fit$epochs < eager_steps_per_recording) runner(identity) else run
-  list(run = run, run_short = run_short, total = total)
+  run <- prepare(train)
+  run_short <- if (fit$epochs < eager_steps_per_recording) train else run
+  list(batches = batches, run = run, run_short = run_short, total = total)
 }
 
 checked_loss <- function(value) {
@@ -83,7 +85,7 @@ train_batches <- function(fit, bar) {
   full <- min(fit$batch_size, count)
   seen <- 0
   verbose <- fit$verbose
-  for_each_batch(shuffled_positions(fit), full, function(batch, size) {
+  fit$step$batches(shuffled_positions(fit), full, function(batch, size) {
     if (size == full) {
       run(batch)
     } else {

@@ -28,6 +28,10 @@ const uint B_LOADS = (B_OCTETS + GROUP_SIZE - 1) / GROUP_SIZE;
 // The sums leave by the same memory, one column of fragments at a time.
 const uint SUM_PITCH = TILE_M / 4 + 1, SUM_COLUMNS = SUBGROUPS_N * FRAGMENT_N;
 const uint SUM_SIZE = SUM_PITCH * SUM_COLUMNS;
+// A tall group has no other beside it to work while it stages, so it saves some of its columns of
+// fragments for then.
+const uint BEFORE_STAGING = SUBGROUPS_M > 2 ? 0 : BLOCKS_N,
+           BEFORE_STAGED = SUBGROUPS_M > 2 ? BLOCKS_N / 2 : BLOCKS_N;
 
 shared uvec4 tiles[BUFFER_SIZE > SUM_SIZE ? BUFFER_SIZE : SUM_SIZE];
 
@@ -125,34 +129,6 @@ void begin_tile(uvec2 subgroup) {
   load_fragments(subgroup, FRAGMENT_K);
 }
 
-// Where other groups share the multiprocessor, they work while this one stages.
-void multiply_in_turns(uvec2 subgroup, uint last) {
-  barrier();
-  for (uint k = k_begin; k < last; k += TILE_K) {
-    fetch_tiles(k, true);
-    begin_tile(subgroup);
-    multiply_columns(0, BLOCKS_N);
-    barrier();
-    stage_tiles(k, true);
-    barrier();
-  }
-}
-
-// A large group is alone there, so it keeps some multiplying for then.
-void multiply_while_staging(uvec2 subgroup, uint last) {
-  if (k_begin < last) fetch_tiles(k_begin, true);
-  barrier();
-  for (uint k = k_begin; k < last; k += TILE_K) {
-    begin_tile(subgroup);
-    barrier();
-    stage_tiles(k, true);
-    fetch_tiles(min(k + TILE_K, last - TILE_K), true);
-    multiply_columns(0, BLOCKS_N / 2);
-    barrier();
-    multiply_columns(BLOCKS_N / 2, BLOCKS_N);
-  }
-}
-
 // The row and the column of one of the quads that leave together.
 uvec2 output_place(uint block, uint quad) {
   uint y = quad / (TILE_M / 4);
@@ -199,10 +175,16 @@ void main() {
   uint last = last_tile_start();
   fetch_tiles(last, false);
   stage_tiles(last, false);
-  if (SUBGROUPS_M > 2) {
-    multiply_while_staging(subgroup, last);
-  } else {
-    multiply_in_turns(subgroup, last);
+  barrier();
+  for (uint k = k_begin; k < last; k += TILE_K) {
+    fetch_tiles(k, true);
+    begin_tile(subgroup);
+    multiply_columns(0, BEFORE_STAGING);
+    barrier();
+    stage_tiles(k, true);
+    multiply_columns(BEFORE_STAGING, BEFORE_STAGED);
+    barrier();
+    multiply_columns(BEFORE_STAGED, BLOCKS_N);
   }
   begin_tile(subgroup);
   multiply_columns(0, BLOCKS_N);

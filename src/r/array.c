@@ -34,7 +34,20 @@ double r_array_element(SEXP x, R_xlen_t i) {
   return value == NA_INTEGER ? NAN : (double)value;
 }
 
+// Whether `x` has R's integers, all of which lie from `least` up to `end`. NA is below any other.
+static bool has_integers_within(SEXP x, int64_t count, int64_t least, int64_t end) {
+  if (TYPEOF(x) != INTSXP) return false;
+  const int *values = INTEGER_RO(x);
+  int64_t outside = 0;
+  for (int64_t i = 0; i < count; i++) outside += values[i] < least || values[i] >= end;
+  return outside == 0;
+}
+
 static void write_integers(int32_t *to, SEXP x, int64_t count, const char *name) {
+  if (count > 0 && has_integers_within(x, count, -INT32_MAX, INT64_MAX)) {
+    memcpy(to, INTEGER_RO(x), count * sizeof *to);
+    return;
+  }
   for (int64_t i = 0; i < count; i++) {
     double value = r_array_element(x, i);
     if (isnan(value)) {
@@ -124,6 +137,9 @@ void r_upload_floats(const vg_tensor *to, SEXP x, int64_t first) {
 
 void r_upload_into(const vg_tensor *to, SEXP x, const vg_id_rule *rule, const char *name) {
   int64_t count = vg_count(to);
+  if (rule && rule->role != VG_PROBABILITIES &&
+      has_integers_within(x, count, vg_max(rule->base, -INT32_MAX), rule->base + rule->count))
+    rule = NULL;
   for (int64_t i = 0; rule && i < count; i++) vg_check_id(r_array_element(x, i), rule);
   if (to->dtype != VG_I32) {
     r_upload_floats(to, x, 0);

@@ -33,7 +33,8 @@ static double garbage_allowance(double bytes_each) {
   return fmin(512 * MEBIBYTE, fmax(32 * MEBIBYTE, heap / 32)) + fmin(32 * bytes_each, heap / 10);
 }
 
-static bool must_wait(const vg_node *node, const vk_work *work) {
+static bool must_wait(const vg_node *node, const vk_work *work, const vk_launch *launch) {
+  if (launch > work->launch) return launch->turn > launch[-1].turn;
   for (int i = 0; i < node->operand_count; i++) {
     if (vk_conflicts(&node->operand[i], i < node->output_count)) return true;
   }
@@ -51,7 +52,7 @@ static void note_accesses(const vg_node *node, const vk_work *work) {
 
 static void add_to_backlog(const vg_node *node, const vk_work *work) {
   for (int i = 0; i < work->launch_count; i++) {
-    const bool waits = i > 0 || must_wait(node, work);
+    const bool waits = must_wait(node, work, &work->launch[i]);
     if (waits) vk_forget_accesses();
     note_accesses(node, work);
     vk_backlog_add(&work->launch[i], waits);
@@ -75,7 +76,8 @@ static void run_timed(const vg_node *node, double *seconds) {
   if (gpu.guard_bytes) vk_place_guards(node, &work);
   for (const vk_launch *launch = work.launch; launch < work.launch + work.launch_count; launch++) {
     VkCommandBuffer commands = vk_stream_commands();
-    if (launch > work.launch || seconds || must_wait(node, &work)) vk_order_all(commands);
+    if ((seconds && launch == work.launch) || must_wait(node, &work, launch))
+      vk_order_all(commands);
     if (launch == work.launch && seconds) vk_timer_begin(commands, seconds);
     if (launch->bindings) launch->bindings->last_batch = vk_stream_open_batch();
     note_accesses(node, &work);

@@ -43,6 +43,7 @@ static vg_tensor in_octets(vk_work *work, const vg_tensor *x, int summed) {
   operand[0] = vk_scratch(work, x->dtype, padded);
   operand[0].shape = operand[1].shape;
   vk_lower_map(work, &(vg_node){.primitive = VG_MAP, 1, 2, operand});
+  work->launch[work->launch_count - 1].turn = 0;
   const vg_tensor copy = vg_swapped(&operand[0], 0, unit);
   return vg_expanded(&copy, &x->shape);
 }

@@ -11,22 +11,27 @@ static int64_t tile_count(const vk_product *p, int64_t tile_m, int64_t tile_n) {
   return vg_ceil_div(p->m, tile_m) * vg_ceil_div(p->n, tile_n) * p->batch;
 }
 
-// A long sum with few tiles is cut into parts, none shorter than `least`, to make more groups.
-static int64_t part_count(const vk_product *p, int64_t tiles, int64_t least) {
-  if (!p->may_cut || tiles > GROUPS_TO_FILL / 2) return 1;
-  return vg_max(1, vg_min(p->k / least, (p->is_convolution ? 4 : 2) * GROUPS_TO_FILL / tiles));
-}
+typedef enum { SLICED, SMALL_TILES, LARGE_TILES, ON_MATRIX_UNITS } kernel_kind;
 
-static int64_t least_part(const vk_product *p, bool on_matrix_units) {
-  return p->is_convolution ? 256 : on_matrix_units ? 512 : 1024;
+// A long sum with few tiles is cut into parts, none too short, to make more groups.
+static int64_t part_count(const vk_product *p, int64_t tiles, kernel_kind kind) {
+  if (!p->may_cut) return 1;
+  const int64_t most = vg_max(1, p->k / (p->is_convolution ? 256 : kind == SLICED ? 1024 : 512));
+  const int64_t groups = (p->is_convolution ? 4 : 2) * GROUPS_TO_FILL;
+  if (tiles <= GROUPS_TO_FILL / 2) return vg_min(most, groups / tiles);
+  // Only the slow arithmetic of f32 pays for joining many tiles.
+  const int64_t few = kind == SMALL_TILES   ? 3 * GROUPS_TO_FILL / 2
+                      : kind == LARGE_TILES ? GROUPS_TO_FILL
+                                            : 0;
+  return tiles <= few ? vg_min(most, 2) : 1;
 }
 
 // Whether these tiles are mostly full, and make nearly this many groups.
-static bool fills(const vk_product *p, int64_t tile_m, int64_t tile_n, int64_t least,
+static bool fills(const vk_product *p, int64_t tile_m, int64_t tile_n, kernel_kind kind,
                   int64_t groups) {
   int64_t tiles = tile_count(p, tile_m, tile_n);
   return p->m > tile_m / 2 && p->n > tile_n / 2 &&
-         4 * tiles * part_count(p, tiles, least) >= 3 * groups;
+         4 * tiles * part_count(p, tiles, kind) >= 3 * groups;
 }
 
 static vk_variant tiled(const vk_product *p, uint32_t side, uint32_t blocks_m, uint32_t blocks_n) {
@@ -78,12 +83,12 @@ static vk_variant on_matrix_units(const vk_product *p, const vk_matrix_units *un
   vk_variant variant = vk_variant_of(shaders[p->is_convolution][p->dtype == VG_BF16]);
   variant.full_subgroups = true;
   uint32_t *c = variant.constant;
-  const int64_t least = least_part(p, true), large_m = 8L * units->m, large_n = 8L * units->n;
+  const int64_t large_m = 8L * units->m, large_n = 8L * units->n;
   c[0] = 4 * gpu.adapter->v11.subgroupSize;
   c[BLOCKS_M] = p->m > 2L * units->m ? 2 : 1;
   c[BLOCKS_N] = p->n > 2L * units->n ? 2 : 1;
-  if (fills(p, large_m, large_n / 2, least, GROUPS_TO_FILL)) c[BLOCKS_M] = 4;
-  if (vk_has_large_groups() && fills(p, large_m, large_n, least, 2 * GROUPS_TO_FILL))
+  if (fills(p, large_m, large_n / 2, ON_MATRIX_UNITS, GROUPS_TO_FILL)) c[BLOCKS_M] = 4;
+  if (vk_has_large_groups() && fills(p, large_m, large_n, ON_MATRIX_UNITS, 2 * GROUPS_TO_FILL))
     c[BLOCKS_M] = c[BLOCKS_N] = 4;
   c[FRAGMENT_M] = units->m;
   c[FRAGMENT_N] = units->n;
@@ -105,13 +110,19 @@ static vk_variant choose_kernel(const vk_product *p) {
       !p->is_convolution &&
       (vg_min(p->m, p->n) < 8 || (double)p->m * (double)(p->n * p->batch) * (double)p->k < 2e6);
   if (units && !units->why_not && !is_small) return on_matrix_units(p, units);
-  if (vk_has_large_groups() && fills(p, 128, 128, least_part(p, false), 2 * GROUPS_TO_FILL)) {
+  if (vk_has_large_groups() && fills(p, 128, 128, LARGE_TILES, 2 * GROUPS_TO_FILL)) {
     // A driver offers narrow subgroups when it has too few registers for wide ones.
     bool has_many_registers = gpu.adapter->least_subgroup_size >= 32;
     return tiled(p, 128, has_many_registers && !p->is_convolution ? 4 : 2, 2);
   }
-  if (fills(p, 64, 64, least_part(p, false), GROUPS_TO_FILL)) return tiled(p, 64, 2, 1);
+  if (fills(p, 64, 64, SMALL_TILES, GROUPS_TO_FILL)) return tiled(p, 64, 2, 1);
   return p->is_convolution ? tiled(p, 32, 1, 1) : sliced(p);
+}
+
+static kernel_kind kind_of(const vk_variant *variant) {
+  if (variant->full_subgroups) return ON_MATRIX_UNITS;
+  if (variant->shader == VK_SHADER_gemm_sliced) return SLICED;
+  return variant->constant[TILE_M] > 64 ? LARGE_TILES : SMALL_TILES;
 }
 
 vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const vk_product *p,
@@ -120,7 +131,7 @@ vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const v
                          .cost = (double)vg_count(node->operand) * (double)p->k};
   uint32_t *c = l.variant.constant;
   int64_t tiles = tile_count(p, c[TILE_M], c[TILE_N]);
-  l.parts = part_count(p, tiles, least_part(p, l.variant.full_subgroups));
+  l.parts = part_count(p, tiles, kind_of(&l.variant));
   l.k_part = (uint32_t)vg_round_up(vg_ceil_div(p->k, l.parts), 32);
   l.parts = vg_ceil_div(p->k, l.k_part);
   l.group_count = (uint32_t)(tiles * l.parts);

@@ -64,20 +64,25 @@ static void lower_and_keep(recording *r, vk_work *work, const vg_node *node) {
   work->launch->bindings->held = true;
 }
 
-// The first launches of all the stage's nodes go together, then the second ones, and so on.
+static void record_pieces(recording *r, const vk_launch *launch, bool after_barrier) {
+  for (uint32_t piece = 0; piece < launch->pieces; piece++) {
+    segment *s = segment_with_room(r);
+    if (after_barrier && piece == 0) vk_record_kernel_barrier(s->commands);
+    vk_record_launch(s->commands, launch, piece);
+    s->launches++;
+    s->cost += launch->piece_cost;
+  }
+}
+
+// All the stage's nodes take their first turn together, then their second, and so on.
 static void record_stage(recording *r, const vk_work *works, int count) {
-  for (int pass = 0; pass < VK_MAX_LAUNCHES; pass++) {
+  for (int turn = 0; turn < VK_MAX_LAUNCHES; turn++) {
     bool ordered = r->segment_count == 0;
     for (const vk_work *work = works; work < works + count; work++) {
-      if (pass >= work->launch_count) continue;
-      const vk_launch *launch = &work->launch[pass];
-      for (uint32_t piece = 0; piece < launch->pieces; piece++) {
-        segment *s = segment_with_room(r);
-        if (!ordered) vk_record_kernel_barrier(s->commands);
+      for (int i = 0; i < work->launch_count; i++) {
+        if (work->launch[i].turn != turn) continue;
+        record_pieces(r, &work->launch[i], !ordered);
         ordered = true;
-        vk_record_launch(s->commands, launch, piece);
-        s->launches++;
-        s->cost += launch->piece_cost;
       }
     }
   }

@@ -99,6 +99,7 @@ void vk_add_long_launch(vk_work *work, const vk_variant *variant, int64_t groups
   *launch = (vk_launch){vk_pipeline_for(variant), .groups = {(uint32_t)columns, rows, 1},
                         .pieces = pieces > 1 ? rows : 1};
   launch->piece_cost = cost / launch->pieces;
+  if (launch > work->launch) launch->turn = launch[-1].turn + 1;
   memcpy(launch->words, arguments, bytes);
 }
 

@@ -20,6 +20,7 @@ typedef struct {
   // A long launch has a piece for each row of its groups, so that a submission can end between two.
   uint32_t pieces;
   double piece_cost; // in multiply-adds
+  int turn;          // it waits for its node's launches of earlier turns
 } vk_launch;
 
 // Scratch buffers that the nodes of a plan share. The first `taken` are in use in this stage.
@@ -28,7 +29,7 @@ typedef struct {
   int count, capacity, taken;
 } vk_spares;
 
-// Each launch depends on the one before it.
+// A new launch has the turn after the one before it.
 typedef struct {
   int launch_count, scratch_count;
   vk_launch launch[VK_MAX_LAUNCHES];

@@ -48,6 +48,30 @@ test_devices("a fit is the plain loop over every sample, the short last batch in
   expect_true(all(is.finite(predict(model, data$x))))
 })
 
+test_devices("batches picked together are those picked one by one, past a chunk's end too", {
+  data <- paired_samples(ag_rand(c(2^18, 2, 11)), factor(letters[1:11]), TRUE)
+  order <- sample(11)
+  seen <- list()
+  for_each_picked_batch(data, ag_tensor(order, dtype = "i32"), 3, function(batch, size) {
+    expect_identical(levels_of(batch$y), letters[1:11])
+    seen[[length(seen) + 1]] <<- list(size, batch$x[2^18, 2, ]$data, batch$y$data)
+  })
+  expected <- lapply(unname(split(order, 0:10 %/% 3)), function(i) {
+    list(length(i), data$x[2^18, 2, i]$data, data$y[, i, drop = FALSE]$data)
+  })
+  expect_equal(seen, expected, tolerance = 0)
+})
+
+test_devices("a loss may keep the batch that it gets", {
+  kept <- NULL
+  loss <- function(out, y) {
+    kept <<- y
+    ag_mse_loss(out, y)
+  }
+  ag_fit(ag_linear(1, 1), matrix(1:5, 1), rep(7, 5), loss, epochs = 1, batch_size = 3)
+  expect_identical(kept$data, matrix(7, 1, 2))
+})
+
 test_that("a fit on the GPU reads once an epoch, and streams data that does not fit", {
   skip_without_gpu()
   local_defaults("gpu")
