@@ -28,14 +28,11 @@ const uint B_LOADS = (B_OCTETS + GROUP_SIZE - 1) / GROUP_SIZE;
 // The sums leave by the same memory, one column of fragments at a time.
 const uint SUM_PITCH = TILE_M / 4 + 1, SUM_COLUMNS = SUBGROUPS_N * FRAGMENT_N;
 const uint SUM_SIZE = SUM_PITCH * SUM_COLUMNS;
-// A tall group has no other beside it to work while it stages, so it saves some of its columns of
-// fragments for then.
-const uint BEFORE_STAGING = SUBGROUPS_M > 2 ? 0 : BLOCKS_N,
-           BEFORE_STAGED = SUBGROUPS_M > 2 ? BLOCKS_N / 2 : BLOCKS_N;
 
 shared uvec4 tiles[BUFFER_SIZE > SUM_SIZE ? BUFFER_SIZE : SUM_SIZE];
 
-uvec4 next_a[A_LOADS], next_b[B_LOADS];
+// What is on its way, and what has arrived.
+uvec4 next_a[A_LOADS], next_b[B_LOADS], ready_a[A_LOADS], ready_b[B_LOADS];
 A_FRAGMENT a[BLOCKS_M];
 B_FRAGMENT b[BLOCKS_N];
 SUM_FRAGMENT sums[BLOCKS_M * BLOCKS_N];
@@ -73,6 +70,11 @@ void fetch_tiles(uint start, bool inside) {
   }
 }
 
+void receive_tiles() {
+  [[unroll]] for (uint i = 0; i < A_LOADS; i++) ready_a[i] = next_a[i];
+  [[unroll]] for (uint i = 0; i < B_LOADS; i++) ready_b[i] = next_b[i];
+}
+
 uvec4 trimmed_octet(uvec4 octet, bool along_k, uint k) {
   uvec4 even = k + uvec4(0, 2, 4, 6) * uint(along_k), end = uvec4(k_end);
   return octet & (uvec4(lessThan(even, end)) * 0xffffu |
@@ -84,13 +86,13 @@ void stage_tiles(uint start, bool inside) {
     uvec2 place = load_place(share(i), A_ALONG_K, TILE_M);
     if (share(i) >= A_OCTETS) continue;
     tiles[staged_at(place, A_ALONG_K, A_PITCH)] =
-        inside ? next_a[i] : trimmed_octet(next_a[i], A_ALONG_K, start + place.y);
+        inside ? ready_a[i] : trimmed_octet(ready_a[i], A_ALONG_K, start + place.y);
   }
   [[unroll]] for (uint i = 0; i < B_LOADS; i++) {
     uvec2 place = load_place(share(i), B_ALONG_K, TILE_N);
     if (share(i) >= B_OCTETS) continue;
     tiles[B_START + staged_at(place, B_ALONG_K, B_PITCH)] =
-        inside ? next_b[i] : trimmed_octet(next_b[i], B_ALONG_K, start + place.y);
+        inside ? ready_b[i] : trimmed_octet(ready_b[i], B_ALONG_K, start + place.y);
   }
 }
 
@@ -127,6 +129,38 @@ void begin_tile(uvec2 subgroup) {
   load_fragments(subgroup, 0);
   multiply_columns(0, BLOCKS_N);
   load_fragments(subgroup, FRAGMENT_K);
+}
+
+// Other groups on the multiprocessor work while this one stages.
+void multiply_in_turns(uvec2 subgroup, uint last) {
+  barrier();
+  for (uint k = k_begin; k < last; k += TILE_K) {
+    fetch_tiles(k, true);
+    begin_tile(subgroup);
+    multiply_columns(0, BLOCKS_N);
+    barrier();
+    receive_tiles();
+    stage_tiles(k, true);
+    barrier();
+  }
+}
+
+// A tall group is alone there. So it saves some multiplying for then, and fetches two tiles ahead,
+// so that no thread waits for memory between the barriers.
+void multiply_while_staging(uvec2 subgroup, uint last) {
+  if (k_begin < last) fetch_tiles(k_begin, true);
+  receive_tiles();
+  barrier();
+  for (uint k = k_begin; k < last; k += TILE_K) {
+    fetch_tiles(min(k + TILE_K, last - TILE_K), true);
+    begin_tile(subgroup);
+    barrier();
+    stage_tiles(k, true);
+    multiply_columns(0, BLOCKS_N - 1);
+    barrier();
+    multiply_columns(BLOCKS_N - 1, BLOCKS_N);
+    receive_tiles();
+  }
 }
 
 // The row and the column of one of the quads that leave together.
@@ -174,17 +208,12 @@ void main() {
   [[unroll]] for (uint i = 0; i < sums.length(); i++) sums[i] = SUM_FRAGMENT(0.0);
   uint last = last_tile_start();
   fetch_tiles(last, false);
+  receive_tiles();
   stage_tiles(last, false);
-  barrier();
-  for (uint k = k_begin; k < last; k += TILE_K) {
-    fetch_tiles(k, true);
-    begin_tile(subgroup);
-    multiply_columns(0, BEFORE_STAGING);
-    barrier();
-    stage_tiles(k, true);
-    multiply_columns(BEFORE_STAGING, BEFORE_STAGED);
-    barrier();
-    multiply_columns(BEFORE_STAGED, BLOCKS_N);
+  if (SUBGROUPS_M > 2) {
+    multiply_while_staging(subgroup, last);
+  } else {
+    multiply_in_turns(subgroup, last);
   }
   begin_tile(subgroup);
   multiply_columns(0, BLOCKS_N);
