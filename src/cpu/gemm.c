@@ -42,7 +42,7 @@ static void multiply_region(const gemm_job *job, int64_t matrix, int part, void 
   block.add = false;
   vg_map_block *finish = &block.finish;
   *finish = (vg_map_block){
-      &job->node->program, job->node->operand_count - 1, region.rows, region.columns, {{0}}};
+      &job->node->program, job->node->operand_count - 1, region.rows, region.columns, {{0}}, false};
   finish->planes[0] = finish->planes[1] =
       vg_plane_at(batch_plane(job->operand, matrix), row, column);
   for (int i = 2; i < finish->plane_count; i++) {

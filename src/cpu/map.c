@@ -1,15 +1,19 @@
 #include "cpu/cpu.h"
 
+// About a last-level cache.
+#define CACHE_BYTES ((int64_t)32 << 20)
+
 typedef struct {
   const vg_kernels *kernels;
   const vg_program *program;
   int count;
+  bool overflows_cache;
   vg_tensor operand[1 + VG_MAX_INPUTS];
 } map_job;
 
 static void map_columns(const map_job *job, int64_t column, int64_t columns, int64_t row,
                         int64_t rows) {
-  vg_map_block block = {job->program, job->count, rows, columns, {{0}}};
+  vg_map_block block = {job->program, job->count, rows, columns, {{0}}, job->overflows_cache};
   for (int i = 0; i < job->count; i++) {
     vg_tensor x = job->operand[i];
     int64_t rest = column;
@@ -57,10 +61,13 @@ void vg_cpu_map(const vg_node *node) {
   job.program = &node->program;
   job.count = node->operand_count;
   vg_dtype compute = VG_F32;
+  int64_t bytes = 0;
   for (int i = 0; i < job.count; i++) {
     job.operand[i] = node->operand[i];
+    bytes += vg_span(&job.operand[i]) * (int64_t)vg_dtype_size(job.operand[i].dtype);
     if (job.operand[i].dtype == VG_F64) compute = VG_F64;
   }
+  job.overflows_cache = bytes > CACHE_BYTES;
   // Integers are copied as they are, since f32 would round them.
   if (job.count > 1 && vg_program_copies(job.program) && job.operand[0].dtype == VG_I32 &&
       job.operand[1].dtype == VG_I32) {

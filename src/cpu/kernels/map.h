@@ -83,6 +83,7 @@ KERNEL void read_plane(real *to, const vg_plane *plane, int64_t rows, int64_t co
 FUNCTION void narrow(float *to, const real *from, int64_t count) {
   int64_t i = 0;
   for (; i + LANES <= count; i += LANES) {
+    fetch_next_page(from + i);
     singles some = __builtin_convertvector(load(from + i), singles);
     memcpy(to + i, &some, sizeof some);
   }
@@ -108,6 +109,18 @@ KERNEL void write_plane(const vg_plane *plane, const real *from, int64_t rows, i
       FOR_EACH_ROW(int32_t, *cell = (int32_t)from[i])
     }
   }
+}
+
+// An ordinary store first reads the line that it will overwrite. False if this one cannot be used.
+FUNCTION bool write_past_cache(real *to, const real *from, int64_t count) {
+#ifdef STORE_PAST_CACHE
+  if (((uintptr_t)to | count * sizeof(real)) % 64 != 0) return false;
+  for (int64_t i = 0; i < count; i += LANES) STORE_PAST_CACHE(to + i, load(from + i));
+  return true;
+#else
+  (void)to, (void)from, (void)count;
+  return false;
+#endif
 }
 
 typedef struct {
@@ -137,8 +150,9 @@ FUNCTION void map_piece(const vg_map_block *block, map_registers *r, int64_t row
   const vg_program *program = block->program;
   vg_plane out = vg_plane_at(block->planes[0], row, column);
   int last = VG_FIRST_STEP + program->step_count - 1;
-  bool direct =
-      program->step_count > 0 && program->result == last && is_direct(&out, rows, columns);
+  const bool is_run = is_direct(&out, rows, columns);
+  const bool direct =
+      is_run && !block->overflows_cache && program->step_count > 0 && program->result == last;
   for (int target = VG_FIRST_STEP; target <= last; target++) {
     const vg_step *step = &program->step[target - VG_FIRST_STEP];
     real *to = direct && target == last ? (real *)out.data : r->buffer[target];
@@ -146,7 +160,11 @@ FUNCTION void map_piece(const vg_map_block *block, map_registers *r, int64_t row
                        r->value[step->argument[2]], rows * columns);
     r->value[target] = to;
   }
-  if (!direct) write_plane(&out, r->value[program->result], rows, columns);
+  const real *result = r->value[program->result];
+  if (is_run && block->overflows_cache &&
+      write_past_cache((real *)out.data, result, rows * columns))
+    return;
+  if (!direct) write_plane(&out, result, rows, columns);
 }
 
 KERNEL void map_block(const vg_map_block *block) {
@@ -170,6 +188,9 @@ KERNEL void map_block(const vg_map_block *block) {
                 vg_min(piece_columns, block->columns - column));
     }
   }
+#ifdef STORE_PAST_CACHE
+  if (block->overflows_cache) _mm_sfence();
+#endif
 }
 
 #endif

@@ -29,7 +29,10 @@ FUNCTION real reduce_contiguous(vg_reduction kind, const real *x, int64_t length
   while (i + 4 * LANES <= length) {
     vector run[4] = {empty, empty, empty, empty};
     for (int step = 0; step < RUN_STEPS && i + 4 * LANES <= length; step++, i += 4 * LANES) {
-      UNROLLED for (int v = 0; v < 4; v++) run[v] = combine(kind, run[v], load(x + i + v * LANES));
+      UNROLLED for (int v = 0; v < 4; v++) {
+        if (v * sizeof(vector) % 64 == 0) fetch_next_page(x + i + v * LANES);
+        run[v] = combine(kind, run[v], load(x + i + v * LANES));
+      }
     }
     total = combine(kind, total,
                     combine(kind, combine(kind, run[0], run[1]), combine(kind, run[2], run[3])));

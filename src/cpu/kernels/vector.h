@@ -30,12 +30,14 @@ typedef real_bits mask __attribute__((vector_size(VECTOR_BITS / 8)));
 #define VECTOR_REGISTERS 32
 #define FMA BY_TYPE(_mm512_fmadd_ps, _mm512_fmadd_pd)
 #define v_sqrt BY_TYPE(_mm512_sqrt_ps, _mm512_sqrt_pd)
+#define STORE_PAST_CACHE BY_TYPE(_mm512_stream_ps, _mm512_stream_pd)
 #elif VECTOR_BITS == 256
 #include <immintrin.h>
 #define TARGET __attribute__((target("avx2,fma")))
 #define VECTOR_REGISTERS 16
 #define FMA BY_TYPE(_mm256_fmadd_ps, _mm256_fmadd_pd)
 #define v_sqrt BY_TYPE(_mm256_sqrt_ps, _mm256_sqrt_pd)
+#define STORE_PAST_CACHE BY_TYPE(_mm256_stream_ps, _mm256_stream_pd)
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #define TARGET
@@ -72,6 +74,12 @@ FUNCTION vector load(const real *from) {
 }
 
 FUNCTION void store(real *to, vector value) { memcpy(to, &value, sizeof value); }
+
+// For a long read: a processor's own fetching stops at the end of each page. The address may lie
+// outside the array, so it is computed as a number.
+FUNCTION void fetch_next_page(const real *place) {
+  __builtin_prefetch((const void *)((uintptr_t)place + 4096)); // NOLINT(performance-no-int-to-ptr)
+}
 
 FUNCTION mask first_lanes(int64_t count) {
   static const real_bits numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
