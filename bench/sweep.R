@@ -1,6 +1,6 @@
 # Looks for cliffs: sizes at which a compiled step takes much longer for each operation than at the
 # round size next to them. The net has two square layers. Fails if any takes over twice as long.
-# usage: Rscript bench/sweep.R [cpu|gpu [DTYPE...]]   SWEEP_CSV names a file for all the times.
+# usage: Rscript bench/sweep.R [cpu|gpu [DTYPE...]]   SWEEP_CSV names a file for all the ratios.
 library(vulkgrad)
 source("bench/workloads.R")
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -24,12 +24,15 @@ compare_neighbours <- function(width, batch, dtype) {
   sizes <- data.frame(width = width + c(-1, 1, 0, 1, width / 2), batch = batch + c(0, 0, 1, 1, 0))
   work <- sizes$width^2 * sizes$batch / (width^2 * batch)
   steps <- Map(prepared_step, sizes$width, sizes$batch, dtype)
-  round_us <- time_job(prepared_step(width, batch, dtype), 0.004, 3, warm_up = 0.2)
-  us <- vapply(steps, time_job, 0, 0.004, 3)
-  # A busy spell can spoil so short a timing, so the suspects get a longer one.
-  suspects <- us > 1.5 * work * round_us
-  us[suspects] <- vapply(steps[suspects], time_job, 0, 0.02, 5)
-  cbind(dtype, sizes, us, round_us, ratio = us / (work * round_us))
+  round_step <- prepared_step(width, batch, dtype)
+  quick <- function(step, ...) time_job(step, 0.004, 3, ...)
+  round_us <- quick(round_step, warm_up = 0.2)
+  ratio <- vapply(steps, quick, 0) / (work * round_us)
+  # A busy spell can spoil so short a timing, so the suspects take turns with the round size.
+  for (i in which(ratio > 1.5)) {
+    ratio[[i]] <- median(replicate(5, quick(steps[[i]]) / (work[[i]] * quick(round_step))))
+  }
+  cbind(dtype, sizes, round_us, ratio)
 }
 
 rounds <- expand.grid(

@@ -1,7 +1,11 @@
+#include <math.h>
 #include <stdlib.h>
 
 #include "cpu/cpu.h"
 #include "cpu/grid.h"
+
+#define PRODUCTS_PER_MOVED_ELEMENT 8
+#define CACHED_ELEMENTS 262144
 
 typedef struct {
   const vg_kernels *kernels;
@@ -62,15 +66,22 @@ static void gemm_part(const void *data, int part, int parts) {
   }
 }
 
+// In multiply-adds. Operands that lie in one core's cache must first travel to the others, which
+// is most of a thin product's time.
+static double shareable_work(const vg_tensor *operand, int64_t batch) {
+  const double rows = (double)vg_round_up(operand->shape.dim[0], 16),
+               columns = (double)operand->shape.dim[1] + 4, depth = (double)operand[1].shape.dim[1];
+  const int64_t elements = vg_count(operand) + vg_span(operand + 1) + vg_span(operand + 2);
+  const double travel = PRODUCTS_PER_MOVED_ELEMENT * (double)vg_min(elements, CACHED_ELEMENTS);
+  return fmax(0, rows * columns * depth * (double)batch - travel);
+}
+
 void vg_cpu_gemm(const vg_node *node) {
   const vg_tensor *operand = node->operand;
   gemm_job job = {vg_kernels_for(operand->dtype), node, {operand[0], operand[1], operand[2]}, {0}};
   vg_collapse(job.operand, 3, 2);
   int64_t batch = vg_split_at(&operand->shape, 1).outer;
-  double products = (double)vg_round_up(operand->shape.dim[0], 16) *
-                    (double)(operand->shape.dim[1] + 4) * (double)operand[1].shape.dim[1] *
-                    (double)batch;
-  int parts = vg_parts_for(products, VG_PRODUCTS_PER_PART);
+  int parts = vg_parts_for(shareable_work(operand, batch), VG_PRODUCTS_PER_PART);
   bool whole_matrices = batch % parts == 0 || batch >= 4 * (int64_t)parts;
   job.grid = vg_choose_grid(operand->shape.dim[0], operand->shape.dim[1], job.kernels->tile_rows,
                             whole_matrices ? 1 : parts);

@@ -111,7 +111,14 @@ FUNCTION void store_some(real *to, vector value, int64_t count) {
 #if VECTOR_BITS == 512
   BY_TYPE(_mm512_mask_storeu_ps, _mm512_mask_storeu_pd)(to, (1U << count) - 1, value);
 #else
-  for (int64_t i = 0; i < count; i++) to[i] = value[i];
+  // A plain loop would become a call of memcpy(), and a masked store is slow on AMD's processors.
+  const real *from = (const real *)&value;
+  UNROLLED for (int64_t step = LANES / 2; step > 0; step /= 2) {
+    if (!(count & step)) continue;
+    memcpy(to, from, step * sizeof(real));
+    to += step;
+    from += step;
+  }
 #endif
 }
 
