@@ -32,6 +32,7 @@ compare_neighbours <- function(width, batch, dtype) {
   for (i in which(ratio > 1.5)) {
     ratio[[i]] <- median(replicate(5, quick(steps[[i]]) / (work[[i]] * quick(round_step))))
   }
+  cat(sprintf("%s %d x %d: %.0f us, at worst %.2f\n", dtype, width, batch, round_us, max(ratio)))
   cbind(dtype, sizes, round_us, ratio)
 }
 

@@ -16,7 +16,8 @@ layout(constant_id = 7) const bool CAUSAL = false;
 layout(constant_id = 8) const bool MASKED = false;
 layout(constant_id = 9) const uint MASK_AXES = 0; // a bit for each along which it varies
 layout(constant_id = 10) const bool DROPS = false;
-layout(constant_id = 11) const bool ALIGNED = false; // every position of every input is whole vectors
+layout(constant_id = 11) const
+    bool ALIGNED = false; // every position of every input is whole vectors
 
 layout(push_constant) uniform Arguments {
   uvec2 q, k, v, y, g, mask;

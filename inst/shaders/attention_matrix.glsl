@@ -66,9 +66,9 @@ void fetch_others(uint first) {
   [[unroll]] for (uint i = 0; i < LOADS; i++) {
     uvec2 place = place_of_load(i);
     uvec2 base = i < KEY_LOADS ? (OWNS_KEYS ? p.q : p.k) : (OWNS_KEYS ? p.g : p.v);
-    fetched[i] = load_octet(base, i < KEY_LOADS ? KEY_WIDTH : VALUE_WIDTH,
-                            place.x < OTHERS ? first + place.x : other_count, other_count,
-                            8 * place.y);
+    fetched[i] =
+        load_octet(base, i < KEY_LOADS ? KEY_WIDTH : VALUE_WIDTH,
+                   place.x < OTHERS ? first + place.x : other_count, other_count, 8 * place.y);
   }
   if (!OWNS_KEYS) return;
   uint query = head * p.queries + min(first + gl_LocalInvocationID.x % OTHERS, p.queries - 1);

@@ -6,6 +6,8 @@
 
 // About the number of workgroups that fill a large GPU; Vulkan has no query for it.
 #define GROUPS_TO_FILL 128L
+// At the least, over f32 arithmetic.
+#define MATRIX_UNITS_SPEEDUP 4
 
 static int64_t tile_count(const vk_product *p, int64_t tile_m, int64_t tile_n) {
   return vg_ceil_div(p->m, tile_m) * vg_ceil_div(p->n, tile_n) * p->batch;
@@ -40,7 +42,7 @@ static vk_variant tiled(const vk_product *p, uint32_t side, uint32_t blocks_m, u
   uint32_t *c = variant.constant;
   c[0] = side * side / (16 * blocks_m * blocks_n);
   c[TILE_M] = c[TILE_N] = side;
-  c[TILE_K] = blocks_m == 4 ? 8 : 16;
+  c[TILE_K] = side == 128 && !p->is_convolution ? 8 : 16;
   c[BLOCKS_M] = blocks_m;
   c[BLOCKS_N] = blocks_n;
   return variant;
@@ -110,11 +112,8 @@ static vk_variant choose_kernel(const vk_product *p) {
       !p->is_convolution &&
       (vg_min(p->m, p->n) < 8 || (double)p->m * (double)(p->n * p->batch) * (double)p->k < 2e6);
   if (units && !units->why_not && !is_small) return on_matrix_units(p, units);
-  if (vk_has_large_groups() && fills(p, 128, 128, LARGE_TILES, 2 * GROUPS_TO_FILL)) {
-    // A driver offers narrow subgroups when it has too few registers for wide ones.
-    bool has_many_registers = gpu.adapter->least_subgroup_size >= 32;
-    return tiled(p, 128, has_many_registers && !p->is_convolution ? 4 : 2, 2);
-  }
+  if (vk_has_large_groups() && fills(p, 128, 128, LARGE_TILES, 2 * GROUPS_TO_FILL))
+    return tiled(p, 128, 2, 2);
   if (fills(p, 64, 64, SMALL_TILES, GROUPS_TO_FILL)) return tiled(p, 64, 2, 1);
   return p->is_convolution ? tiled(p, 32, 1, 1) : sliced(p);
 }
@@ -130,6 +129,9 @@ vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const v
   vk_product_launch l = {choose_kernel(p), .target = node->operand[0],
                          .cost = (double)vg_count(node->operand) * (double)p->k};
   uint32_t *c = l.variant.constant;
+  if (l.variant.full_subgroups &&
+      gpu.adapter->core.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)
+    l.cost /= MATRIX_UNITS_SPEEDUP;
   int64_t tiles = tile_count(p, c[TILE_M], c[TILE_N]);
   l.parts = part_count(p, tiles, kind_of(&l.variant));
   l.k_part = (uint32_t)vg_round_up(vg_ceil_div(p->k, l.parts), 32);

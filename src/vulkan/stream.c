@@ -12,7 +12,7 @@
 #define INLINE_BYTES 4096               // uploads up to this size travel in the command buffer
 #define TIMESTAMPS 32                   // for each batch: its own pair, and a pair for each copy
 // A device pauses between batches, so they are long unless it would otherwise sit idle.
-#define LAUNCHES_PER_BATCH 256
+#define LAUNCHES_PER_BATCH 512
 #define LAUNCHES_PER_LOOK 64
 // Polling answers in half the time of sleeping, which counts for short waits.
 #define POLL_SECONDS 2e-3

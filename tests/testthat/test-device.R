@@ -122,3 +122,23 @@ test_that("a process that quits with queued work exits cleanly and keeps its pip
   expect_close(run(), exp(2))
   expect_false(identical(readBin(file, "raw", file.size(file)), damaged))
 })
+
+test_that("work that waits for its pipelines keeps its order, and does not hold up quitting", {
+  skip_without_gpu()
+  skip_on_cran()
+  result <- in_new_process(quote({
+    library(vulkgrad)
+    ag_device("gpu")
+    x <- ag_tensor(matrix(1:6, 2))
+    spent <- exp(x)
+    logs <- log(spent)
+    ag_free(spent)
+    # This one takes the freed memory.
+    total <- ag_sum(ag_matmul(t(logs), sqrt(x * x)), 1)
+    ag_empty_cache()
+    result <- total$data
+    never_read <- tanh(sin(total))
+    result
+  }))
+  expect_close(c(result), rowSums(crossprod(matrix(1:6, 2))), 1e-5)
+})

@@ -138,3 +138,16 @@ test_that("an op with one operand on the GPU runs there, and gradients go home",
   expect_identical(gradient_cell(home)$device, "cpu")
   expect_refusal(away + ag_tensor(1, dtype = "f64"), "type", "no f64")
 })
+
+test_that("a result too large for the cache is right, wherever its columns start", {
+  skip_on_cran()
+  withr::local_seed(1)
+  for (rows in c(2048, 2047)) {
+    a <- matrix(sample(1000, rows * 1100, TRUE), rows)
+    for (dtype in c("f32", "f64")) {
+      x <- ag_tensor(cbind(a, a), dtype = dtype)
+      expect_identical((x + x)$data, cbind(a, a) * 2)
+      expect_identical((x - x[, 1])$data, cbind(a, a) - as.double(a[, 1]))
+    }
+  }
+})
