@@ -27,6 +27,11 @@ Gives each query the mean of the values, weighted by the softmax of its scaled i
 with the keys. Scores are computed a tile at a time and never stored, so memory is linear in the
 lengths, forward and backward.
 }
+\details{
+In f16 and bf16, heads up to 128 wide use the tensor cores of a GPU whose driver has
+\code{VK_NV_cooperative_matrix2}, as NVIDIA's do. The weights and their gradients are then rounded to
+that dtype before they multiply.
+}
 \examples{
 x <- ag_randn(c(8, 5, 2, 3))
 ag_attention(x, x, x, causal = TRUE)

@@ -67,6 +67,7 @@ x <- ag_randn(c(4, 32))
 for (i in 1:200) loss <- train_step(x, x[1, ] * x[2, ])
 loss
 train_step
+ag_plans(train_step)
 }
 \seealso{
 \code{vignette("compiling")}

@@ -41,9 +41,9 @@ the device stays \code{"cpu"}; \code{device = "gpu"} in any other function does 
 \section{Half precision}{
 
 \code{"f16"} and \code{"bf16"} take two bytes an element, on every device. Arithmetic and sums are done in
-f32 and rounded once. Products and convolutions use a GPU's tensor cores where it has them; see
-\code{\link[=ag_device_info]{ag_device_info()}}. On the CPU halves save memory, not time. f16 has about three digits and
-reaches 65504; bf16 has about two and the range of f32. Mixing the two gives f32.
+f32 and rounded once. Products, convolutions and attention use a GPU's tensor cores where they
+can; see \code{\link[=ag_device_info]{ag_device_info()}}. On the CPU halves save memory, not time. f16 has about three digits
+and reaches 65504; bf16 has about two and the range of f32. Mixing the two gives f32.
 
 A parameter computes in halves but keeps an f32 master copy, which optimizers update and \verb{$data}
 shows. Its gradient, the optimizer's state, running statistics and all losses are f32. Keep ids
