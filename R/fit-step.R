@@ -28,13 +28,13 @@ new_step <- function(fit, prepare = ag_compile) {
     add_to_total(total, value, sample_count(batch$x))
   }
   # A batch that the plan picks needs no memory of its own. On a GPU that would delay each step.
-  if (device == "cpu" && is_resident(fit$train)) {
-    batches <- for_each_batch
-    train <- function(positions) learn(pick_samples(data, positions, device))
+  picks_in_plan <- device == "cpu" && is_resident(fit$train)
+  batches <- if (picks_in_plan) for_each_batch else function(...) for_each_picked_batch(data, ...)
+  train <- if (picks_in_plan) {
+    function(positions) learn(pick_samples(data, positions, device))
   } else {
-    batches <- function(...) for_each_picked_batch(data, ...)
     # The model and the loss may keep what they get, so they get tensors of their own.
-    train <- function(batch) learn(lapply(batch[names(data)], ag_detach))
+    function(batch) learn(lapply(batch[names(data)], ag_detach))
   }
   run <- prepare(train)
   run_short <- if (fit$epochs < eager_steps_per_recording) train else run

@@ -56,7 +56,8 @@ test_devices("memory that R cannot see stays bounded without gc()", {
   for (i in seq_len(if (device == "gpu" && has_real_gpu) 2000 else 60)) {
     x <- ag_zeros(2^24)
   }
-  expect_lt(ag_memory_stats()$peak - before, 24 * 2^26)
+  # A GPU with room for them keeps 32 dead tensors, and 512 MiB more.
+  expect_lt(ag_memory_stats()$peak - before, (if (device == "gpu") 48 else 24) * 2^26)
   rm(x)
   ag_empty_cache()
   expect_lte(ag_memory_stats()$used, before)
