@@ -29,6 +29,8 @@ const uint LINES = TILE > OTHERS ? TILE : OTHERS;
 const uint KEY_LOADS = (OTHERS * KEY_SPAN / 8 + GROUP_SIZE - 1) / GROUP_SIZE,
            LOADS = KEY_LOADS + (OTHERS * VALUE_SPAN / 8 + GROUP_SIZE - 1) / GROUP_SIZE;
 
+layout(buffer_reference, std430, buffer_reference_align = 16) readonly buffer Octets { uvec4 at[]; };
+
 shared uvec4 lines[LINES * SUM_PITCH];
 shared vec2 notes[LINES]; // the log of each staged query's total, and its overlap
 

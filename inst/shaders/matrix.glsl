@@ -146,9 +146,9 @@ void multiply_in_turns(uvec2 subgroup, uint last) {
 }
 
 // A tall group is alone there. So it saves some multiplying for then, and fetches two tiles ahead,
-// so that no thread waits for memory between the barriers.
+// so that no thread waits for memory between the barriers. Its sum is always several tiles long.
 void multiply_while_staging(uvec2 subgroup, uint last) {
-  if (k_begin < last) fetch_tiles(k_begin, true);
+  fetch_tiles(k_begin, true);
   receive_tiles();
   barrier();
   for (uint k = k_begin; k < last; k += TILE_K) {

@@ -23,6 +23,9 @@ layout(constant_id = 12) const uint BLOCKS_N = 1;
 
 const uint OUT_TYPE = TYPES & 7, FACTOR_TYPE = TYPES >> 3 & 7;
 
+// Not readonly, or a driver may move the loads across barriers and undo the fetching ahead.
+layout(buffer_reference, std430, buffer_reference_align = 16) buffer Octets { uvec4 at[]; };
+
 uint first_row, first_column, k_begin, k_end;
 
 // Finds this group's tile; false if it has none.

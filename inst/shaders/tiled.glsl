@@ -5,9 +5,6 @@ const uint THREADS_M = TILE_M / (4 * BLOCKS_M), THREADS_N = TILE_N / (4 * BLOCKS
 const uint A_PITCH = TILE_M / 4, B_PITCH = TILE_N / 4, SKEW = 32 / TILE_K;
 const uint B_START = TILE_K * A_PITCH + TILE_K / 4 * SKEW;
 const uint A_LOADS = TILE_M * TILE_K / 4 / GROUP_SIZE, B_LOADS = TILE_N * TILE_K / 4 / GROUP_SIZE;
-// A driver may delay a load until just before its use, which leaves too little of a thin tile's
-// work to wait behind. It cannot delay one that ends the turn before.
-const bool FETCHES_EARLY = TILE_K == 8;
 
 shared vec4 tiles[B_START + TILE_K * B_PITCH + TILE_K / 4 * SKEW];
 
@@ -102,13 +99,11 @@ void main() {
   uint last = last_tile_start();
   fetch_tiles(last, false);
   stage_tiles();
-  if (FETCHES_EARLY && k_begin < last) fetch_tiles(k_begin, true);
   for (uint start = k_begin; start < last; start += TILE_K) {
-    if (!FETCHES_EARLY) fetch_tiles(start, true);
+    fetch_tiles(start, true);
     [[unroll]] for (uint k = 0; k < TILE_K; k++) multiply_line(thread, k);
     barrier();
     stage_tiles();
-    if (FETCHES_EARLY) fetch_tiles(min(start + TILE_K, last - TILE_K), true);
   }
   [[dont_unroll]] for (uint k = 0; k < TILE_K; k++) multiply_line(thread, k);
   finish_blocks(thread);
