@@ -37,7 +37,7 @@ def microseconds(job: Job) -> float:
     warm = time.perf_counter() + 0.2
     while time.perf_counter() < warm:
         seconds_per_call(job, 3)
-    calls = max(1, round(0.2 / seconds_per_call(job, 3)))
+    calls = max(1, round(0.1 / seconds_per_call(job, 3)))
     return 1e6 * statistics.median(seconds_per_call(job, calls) for _ in range(7))
 
 

@@ -2,7 +2,7 @@
 
 # The median of runs of about so many seconds, each ended by a wait. Garbage collection counts.
 # A GPU that has been idle takes about 0.2 s of work to raise its clock.
-time_job <- function(job, seconds = 0.2, runs = 7, warm_up = seconds) {
+time_job <- function(job, seconds = 0.1, runs = 7, warm_up = 2 * seconds) {
   seconds_per_call <- function(calls) {
     began <- Sys.time()
     for (i in seq_len(calls)) {

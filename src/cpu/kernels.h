@@ -112,7 +112,7 @@ static inline vg_plane vg_turned(vg_plane x) {
 static inline vg_gemm_block vg_plain_product(vg_plane out, vg_plane a, vg_plane b, int64_t rows,
                                              int64_t columns, int64_t depth, bool add) {
   static const vg_program copy = {0};
-  return (vg_gemm_block){a, b, depth, add, {&copy, 2, rows, columns, {out, out}}};
+  return (vg_gemm_block){a, b, depth, add, {&copy, 2, rows, columns, {out, out}, false}};
 }
 
 static inline vg_plane vg_plane_of(const vg_tensor *x) {
