@@ -28,7 +28,7 @@ backward <- function(loss, retain = FALSE) {
 differentiate <- function(loss, retain, add_to_grad) {
   walk <- .Call(C_start_walk, loss, retain)
   outer <- state$tape
-  on.exit(state$tape <- outer)
+  on.exit(.Call(C_set_field, state, "tape", outer))
   state$tape <- NULL
   entries <- walk[[1L]]
   gradients <- walk[[2L]]

@@ -51,7 +51,7 @@ check_base <- function(base) check_whole(base, "base", 0, 1)
 
 # The whole of `choices`, as an argument's default, means the first.
 check_choice <- function(x, name, choices) {
-  if (identical(x, choices)) {
+  if (.Call(C_identical, x, choices)) {
     return(choices[[1]])
   }
   if (!is.character(x) || length(x) != 1L || !x %in% choices) {

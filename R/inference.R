@@ -134,7 +134,7 @@ predict.ag_inference <- function(object, x, ...) {
   if (!is.null(state$tape)) {
     return(ag_no_grad(predict.ag_inference(object, x)))
   }
-  if (is.double(x) && identical(.Call(C_dim, x, "x"), runner$usual)) {
+  if (is.double(x) && .Call(C_identical, .Call(C_dim, x, "x"), runner$usual)) {
     # The last call's shape needs no checks or cutting up, which would be most of a small call.
     count <- runner$usual[[length(runner$usual)]]
     batch <- .Call(C_upload_samples, x, 1L, count, .subset2(object, ".intake")$like)

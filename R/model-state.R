@@ -122,7 +122,7 @@ model_placement <- function(model) {
 
 with_placement <- function(placement, code) {
   previous <- c(state$device, state$dtype)
-  if (!identical(placement, previous)) {
+  if (!.Call(C_identical, placement, previous)) {
     on.exit(set_defaults(previous[[1L]], previous[[2L]]))
     set_defaults(placement[[1L]], placement[[2L]])
   }

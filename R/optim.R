@@ -121,7 +121,7 @@ parameter_list <- function(params) {
 optimizer_slots <- function(self) {
   slots <- .subset2(self, ".slots")
   given <- list(.subset2(self, "params"), .subset2(self, "momentum"))
-  if (identical(slots$given, given)) {
+  if (.Call(C_identical, slots$given, given)) {
     return(slots)
   }
   moments <- if (is.null(given[[2L]])) {

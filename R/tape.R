@@ -15,7 +15,8 @@
 #' @export
 with_grad_tape <- function(expr) {
   outer <- state$tape
-  on.exit(state$tape <- outer)
+  # Exit code is not byte-compiled, which makes `$<-` slow there.
+  on.exit(.Call(C_set_field, state, "tape", outer))
   state$tape <- .Call(C_new_tape)
   expr
 }
@@ -24,7 +25,7 @@ with_grad_tape <- function(expr) {
 #' @export
 ag_no_grad <- function(expr) {
   outer <- state$tape
-  on.exit(state$tape <- outer)
+  on.exit(.Call(C_set_field, state, "tape", outer))
   state$tape <- NULL
   expr
 }

@@ -195,7 +195,7 @@ write_gradient <- function(cell, parameter, value) {
 
 padded_dim <- function(dim, rank = 6L) c(dim, rep.int(1L, rank - length(dim)))
 
-same_extents <- function(a, b) identical(a, b) || identical(padded_dim(a), padded_dim(b))
+same_extents <- function(a, b) .Call(C_identical, a, b) || identical(padded_dim(a), padded_dim(b))
 
 set_requires_grad <- function(x, flag) {
   if (check_flag(flag, "requires_grad")) {

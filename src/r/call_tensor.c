@@ -107,6 +107,11 @@ SEXP call_set_field(SEXP environment, SEXP name, SEXP value) {
   return value;
 }
 
+// Likewise identical(), whose many defaults cost more than a small op.
+SEXP call_identical(SEXP a, SEXP b) {
+  return Rf_ScalarLogical(R_compute_identical(a, b, IDENT_USE_CLOENV));
+}
+
 SEXP call_empty(void) { return r_wrap(NULL); }
 
 static r_placement placement_of(SEXP device, SEXP dtype) {

@@ -18,7 +18,7 @@
   /* call_tensor.c */ \
   X(convert, 4) X(read, 1) X(dim, 2) X(placement, 1) X(id_of, 1) X(requires_grad, 1) \
   X(set_requires_grad, 2) X(is_empty, 1) X(assign, 2) X(empty, 0) X(fill, 4) X(uniform, 4) \
-  X(release, 1) X(set_field, 3) X(is_fed, 1) X(upload_samples, 4) \
+  X(release, 1) X(set_field, 3) X(identical, 2) X(is_fed, 1) X(upload_samples, 4) \
   /* call_tape.c, gradient.c */ \
   X(new_tape, 0) X(record, 5) X(is_recorded, 1) X(start_walk, 2) X(propagate, 4) \
   X(finish_walk, 4) X(gradients_in, 2) \
