@@ -3,8 +3,8 @@
 #' `ag_conv()` is [ag_conv2d()] with its own `$W` and `$b`, `ag_pool()` is [ag_max_pool2d()] or
 #' [ag_avg_pool2d()], and `ag_flatten()` joins all dimensions but the last, in R's order.
 #'
-#' `$W` is at first uniform within `sqrt(6 / (in + out))` of zero, where `in` and `out` count one
-#' group's channels times the kernel's area. `$b` is `[out_channels, 1]` and at first zero.
+#' `$W` is at first uniform within `sqrt(6 / n)` of zero (He's rule), where `n` is one group's input
+#' channels times the kernel's area. `$b` is `[out_channels, 1]` and at first zero.
 #'
 #' @param in_channels,out_channels The third extent of the input and of the output.
 #' @param kernel_size,size,stride,padding,dilation One whole number, or `c(width, height)`.
@@ -56,7 +56,7 @@ ag_conv <- function(
     b = if (check_flag(bias, "bias")) ag_param(ag_zeros(out_channels)),
     W = uniform_parameter(
       c(size, in_channels / groups, out_channels),
-      sqrt(6 / (prod(size) * sum(channels / groups)))
+      sqrt(6 / (prod(size) * in_channels / groups))
     ),
     in_channels = channels[[1L]],
     out_channels = channels[[2L]],

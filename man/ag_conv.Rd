@@ -46,8 +46,8 @@ A layer.
 \code{\link[=ag_avg_pool2d]{ag_avg_pool2d()}}, and \code{ag_flatten()} joins all dimensions but the last, in R's order.
 }
 \details{
-\verb{$W} is at first uniform within \verb{sqrt(6 / (in + out))} of zero, where \verb{in} and \code{out} count one
-group's channels times the kernel's area. \verb{$b} is \verb{[out_channels, 1]} and at first zero.
+\verb{$W} is at first uniform within \code{sqrt(6 / n)} of zero (He's rule), where \code{n} is one group's input
+channels times the kernel's area. \verb{$b} is \verb{[out_channels, 1]} and at first zero.
 }
 \examples{
 model <- ag_sequential(

@@ -4,6 +4,8 @@ test_devices("layers draw their weights as documented", {
   expect_identical(layer$b$data, matrix(0, 5))
   expect_identical(layer$params(), list(W = layer$W, b = layer$b))
   expect_s3_class(layer, c("ag_linear", "ag_layer"), exact = TRUE)
+  kernel <- withr::with_seed(2, ag_conv(8, 2, c(3, 2), groups = 2))$W
+  expect_close(kernel, withr::with_seed(2, array(runif(48, -0.5, 0.5), c(3, 2, 4, 2))))
   table <- withr::with_seed(2, ag_embedding(4, 3))
   expect_close(table$weight, withr::with_seed(2, matrix(runif(12, -0.5, 0.5), 3)))
   expect_identical(dim(table$forward(matrix(0, 2, 5))), c(3L, 10L))
