@@ -86,23 +86,18 @@ for_each_batch <- function(ids, batch_size, visit) {
 elements_picked_at_once <- 2^22
 
 # Calls `visit(batch, size)` with the samples of each batch, which are picked many batches at once.
-# They are released afterwards, which spares a collection.
+# `batch` is the same tensors each time, since new ones would keep a quick GPU waiting for R.
 for_each_picked_batch <- function(data, ids, batch_size, visit) {
   elements <- batch_size * sum(vapply(data, length, 0)) / sample_count(data$x)
   together <- batch_size * max(1, elements_picked_at_once %/% max(1, elements))
   for_each_batch(ids, together, function(positions, count) {
     picked <- pick_samples(data, positions, state$device)
-    batch <- picked
-    axes <- vapply(data, function(part) length(dim_of(part)), 0L)
+    batch <- lapply(picked, function(part) if (!is.null(part)) ag_detach(part))
     for (first in seq.int(1L, count, batch_size)) {
       size <- min(batch_size, count - first + 1L)
-      for (name in names(data)) {
-        part <- picked[[name]]
-        batch[[name]] <- with_levels_of(.Call(C_slice, part, axes[[name]], first, size), part)
-      }
+      .Call(C_view_samples, batch, picked, first, size)
       visit(batch, size)
-      .Call(C_release, batch)
     }
-    .Call(C_release, picked)
+    .Call(C_release, list(batch, picked))
   })
 }

@@ -45,6 +45,19 @@ SEXP call_slice(SEXP x, SEXP axis, SEXP first, SEXP length) {
   return r_finish(vg_sliced(&value, r_axis(axis), start, count));
 }
 
+// Makes each tensor in the list `views` a slice, along the last axis, of its like in `wholes`.
+SEXP call_view_samples(SEXP views, SEXP wholes, SEXP first, SEXP length) {
+  int64_t start = (int64_t)Rf_asInteger(first) - 1, count = Rf_asInteger(length);
+  for (R_xlen_t i = 0; i < XLENGTH(wholes); i++) {
+    if (VECTOR_ELT(wholes, i) == R_NilValue) continue;
+    vg_tensor whole = r_value(VECTOR_ELT(wholes, i));
+    r_require_within(start, count, whole.shape.dim[whole.shape.rank - 1]);
+    vg_tensor view = vg_sliced(&whole, whole.shape.rank - 1, start, count);
+    r_assign(VECTOR_ELT(views, i), &view);
+  }
+  return R_NilValue;
+}
+
 SEXP call_pad(SEXP x, SEXP axis, SEXP first, SEXP extent) {
   vg_tensor value = r_any_operand(x, "x");
   int64_t start = (int64_t)Rf_asInteger(first) - 1;
