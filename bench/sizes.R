@@ -22,7 +22,7 @@ utils::write.csv(times[order(times$device), ], "docs/step-times.csv", row.names 
 colours <- c(cpu = "#D55E00", gpu = "#0072B2")
 parameters <- 2 * times$width^2 + 3 * times$width + 1
 grDevices::png("docs/step-times.png", 1100, 700, res = 150)
-par(mar = c(4, 5, 1, 1), las = 1)
+par(mar = c(4, 5.5, 1, 1), las = 1)
 plot(
   range(parameters),
   range(10, times[c("vulkgrad", "pytorch")]),
