@@ -4,6 +4,7 @@
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/layer_norm.h"
 #include "cpu/kernels/map.h"
+#include "cpu/kernels/pool.h"
 #include "cpu/kernels/reduce.h"
 #include "cpu/kernels/softmax.h"
 #include "cpu/kernels/streams.h"

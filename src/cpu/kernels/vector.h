@@ -81,11 +81,15 @@ FUNCTION void fetch_next_page(const real *place) {
   __builtin_prefetch((const void *)((uintptr_t)place + 4096)); // NOLINT(performance-no-int-to-ptr)
 }
 
-FUNCTION mask first_lanes(int64_t count) {
+FUNCTION mask lane_numbers(void) {
   static const real_bits numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   mask lanes;
   memcpy(&lanes, numbers, sizeof lanes);
-  return (mask)(lanes < (real_bits)vg_min(count, LANES));
+  return lanes;
+}
+
+FUNCTION mask first_lanes(int64_t count) {
+  return (mask)(lane_numbers() < (real_bits)vg_min(count, LANES));
 }
 
 // Both touch only the first `count` elements, or a whole vector if there are more. The lanes that
@@ -127,24 +131,30 @@ FUNCTION vector load_padded(const real *from, int64_t count, real padding) {
   return pick(first_lanes(count), load_some(from, count), K(padding));
 }
 
-// The first or second halves of two vectors, lane by lane in turn.
-#define ZIP2(i) (i), LANES + (i)
-#define ZIP4(i) ZIP2(i), ZIP2((i) + 1)
-#define ZIP8(i) ZIP4(i), ZIP4((i) + 2)
+// A shuffle of two vectors, whose lanes 2i and 2i + 1 are the two that `pair(i)` names.
+#define PAIRS2(pair, i) pair(i), pair((i) + 1)
+#define PAIRS4(pair, i) PAIRS2(pair, i), PAIRS2(pair, (i) + 2)
 #if LANES == 2
-#define ZIP_LANES ZIP2
+#define PAIRS(pair, i) pair(i)
 #elif LANES == 4
-#define ZIP_LANES ZIP4
+#define PAIRS PAIRS2
 #elif LANES == 8
-#define ZIP_LANES ZIP8
+#define PAIRS PAIRS4
 #else
-#define ZIP_LANES(i) ZIP8(i), ZIP8((i) + 4)
+#define PAIRS(pair, i) PAIRS4(pair, i), PAIRS4(pair, (i) + 4)
 #endif
 #ifdef __clang__
-#define ZIP(a, b, from) __builtin_shufflevector(a, b, ZIP_LANES(from))
+#define SHUFFLE(a, b, pair, from) __builtin_shufflevector(a, b, PAIRS(pair, from))
 #else
-#define ZIP(a, b, from) __builtin_shuffle(a, b, (mask){ZIP_LANES(from)})
+#define SHUFFLE(a, b, pair, from) __builtin_shuffle(a, b, (mask){PAIRS(pair, from)})
 #endif
+
+// The first or second halves of two vectors, lane by lane in turn.
+#define ONE_OF_EACH(i) (i), LANES + (i)
+#define ZIP(a, b, from) SHUFFLE(a, b, ONE_OF_EACH, from)
+
+#define TWO_EVEN(i) 4 * (i), 4 * (i) + 2
+#define EVEN_LANES(a, b) SHUFFLE(a, b, TWO_EVEN, 0)
 
 FUNCTION void transpose(vector *rows) {
   UNROLLED for (int64_t round = 1; round < LANES; round *= 2) {
