@@ -3,12 +3,14 @@
 
 #include "cpu/kernels/reduce.h"
 
-// Writes exp(x - peak) and returns its sum.
+// Writes exp(x - peak) and returns its sum. The next column is fetched meanwhile.
 FUNCTION real exponentiate(real *out, const real *x, int64_t length, real peak) {
   vector total = K(0);
   for (int64_t first = 0; first < length; first += RUN_STEPS * LANES) {
     vector run = K(0);
     for (int64_t i = first; i < vg_min(length, first + RUN_STEPS * LANES); i += LANES) {
+      fetch_ahead(x + i, length * sizeof(real));
+      fetch_ahead(out + i, length * sizeof(real));
       vector value = v_exp(load_padded(x + i, length - i, -(real)INFINITY) - peak);
       store_some(out + i, value, length - i);
       run += value;

@@ -75,11 +75,13 @@ FUNCTION vector load(const real *from) {
 
 FUNCTION void store(real *to, vector value) { memcpy(to, &value, sizeof value); }
 
-// For a long read: a processor's own fetching stops at the end of each page. The address may lie
-// outside the array, so it is computed as a number.
-FUNCTION void fetch_next_page(const real *place) {
-  __builtin_prefetch((const void *)((uintptr_t)place + 4096)); // NOLINT(performance-no-int-to-ptr)
+// The address may lie outside the array, so it is computed as a number.
+FUNCTION void fetch_ahead(const real *place, size_t bytes) {
+  __builtin_prefetch((const void *)((uintptr_t)place + bytes)); // NOLINT(performance-no-int-to-ptr)
 }
+
+// For a long read: a processor's own fetching stops at the end of each page.
+FUNCTION void fetch_next_page(const real *place) { fetch_ahead(place, 4096); }
 
 FUNCTION mask lane_numbers(void) {
   static const real_bits numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
