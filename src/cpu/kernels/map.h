@@ -112,13 +112,18 @@ KERNEL void write_plane(const vg_plane *plane, const real *from, int64_t rows, i
 }
 
 // An ordinary store first reads the line that it will overwrite. False if this one cannot be used.
-FUNCTION bool write_past_cache(real *to, const real *from, int64_t count) {
+// Each input's next piece is fetched meanwhile.
+FUNCTION bool write_past_cache(real *to, const real *from, int64_t count, const real **inputs,
+                               int input_count) {
 #ifdef STORE_PAST_CACHE
   if (((uintptr_t)to | count * sizeof(real)) % 64 != 0) return false;
-  for (int64_t i = 0; i < count; i += LANES) STORE_PAST_CACHE(to + i, load(from + i));
+  for (int64_t i = 0; i < count; i += LANES) {
+    for (int k = 0; k < input_count; k++) fetch_next_page(inputs[k] + i);
+    STORE_PAST_CACHE(to + i, load(from + i));
+  }
   return true;
 #else
-  (void)to, (void)from, (void)count;
+  (void)to, (void)from, (void)count, (void)inputs, (void)input_count;
   return false;
 #endif
 }
@@ -162,7 +167,7 @@ FUNCTION void map_piece(const vg_map_block *block, map_registers *r, int64_t row
   }
   const real *result = r->value[program->result];
   if (is_run && block->overflows_cache &&
-      write_past_cache((real *)out.data, result, rows * columns))
+      write_past_cache((real *)out.data, result, rows * columns, r->value, block->plane_count - 1))
     return;
   if (!direct) write_plane(&out, result, rows, columns);
 }
