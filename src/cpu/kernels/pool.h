@@ -2,7 +2,7 @@
 #ifndef VG_KERNELS_POOL_H
 #define VG_KERNELS_POOL_H
 
-#include "cpu/kernels/vector.h"
+#include "cpu/kernels/math.h"
 
 // A stack of planes, and the smaller one that has a cell for each window.
 typedef struct {
@@ -46,7 +46,7 @@ FUNCTION void pool_windows(const pooling *p, int64_t plane, int64_t x, int64_t y
         result += pick(inside, value, K(0));
         continue;
       }
-      const mask wins = inside & ((mask)(value >= result) | (mask)(value != value));
+      const mask wins = inside & ((mask)LE(result, value) | (mask)IS_NAN(value));
       result = pick(wins, value, result);
       winner = (wins & ((offsets & inside) + (real_bits)spot)) | (~wins & winner);
     }
