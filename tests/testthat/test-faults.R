@@ -190,6 +190,21 @@ test_that("guard bytes catch a kernel that writes past its tensor", {
   expect_identical(found, list(NULL, "A kernel wrote past its buffer of 6 bytes."))
 })
 
+test_that("guard bytes do not count as transfers", {
+  skip_without_gpu()
+  moved <- in_new_process(
+    env = c(VULKGRAD_GUARD = "1"),
+    quote({
+      vulkgrad::ag_device("gpu")
+      x <- vulkgrad::ag_ones(3)
+      vulkgrad::ag_perf_stats(reset = TRUE)
+      as.matrix(x + x)
+      unlist(vulkgrad::ag_perf_stats()[c("bytes_to_device", "bytes_from_device")])
+    })
+  )
+  expect_identical(moved, c(bytes_to_device = 0, bytes_from_device = 12))
+})
+
 test_that("a save that is killed half way, or finds no room, leaves the old file whole", {
   skip_on_os("windows")
   folder <- withr::local_tempdir()
