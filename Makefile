@@ -66,11 +66,13 @@ dist: $(TARBALL)
 check: $(TARBALL)
 	tools/with-current tools/check
 
+# Each R keeps the gcc that built it: the headers of a new R are C23, which Debian 12's gcc refuses.
 check-all: $(TARBALL)
 	tools/install-missing build test check-all
-	for compiler in gcc clang; do \
-	  tools/check $$compiler && tools/with-current tools/check $$compiler || exit; \
-	done
+	tools/check
+	tools/check clang
+	tools/with-current tools/check
+	tools/with-current tools/check clang
 
 docs:
 	tools/install-missing build docs
