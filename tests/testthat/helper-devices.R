@@ -19,6 +19,11 @@ local_defaults <- function(device = "cpu", dtype = "f32", envir = parent.frame()
   })
 }
 
+local_instruction_set <- function(name, envir = parent.frame()) {
+  withr::defer(.Call(vulkgrad:::C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA")), envir = envir)
+  .Call(vulkgrad:::C_choose_kernels, name)
+}
+
 # Runs a test once for each device, where it is the default and is named by `device`.
 test_devices <- function(description, code, placements = c(cpu = "f32", gpu = "f32")) {
   code <- substitute(code)

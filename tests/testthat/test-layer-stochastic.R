@@ -29,9 +29,8 @@ test_devices("outputs are the counts of a plain reference", placements = full_pl
 
 test_that("every instruction set counts the same", {
   withr::local_seed(1)
-  withr::defer(.Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA")))
   for (set in c("portable", "avx2")) {
-    .Call(C_choose_kernels, set)
+    local_instruction_set(set)
     for (size in stream_sizes) {
       expect_reference_counts(size)
     }

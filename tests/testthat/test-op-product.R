@@ -50,10 +50,9 @@ test_devices("products of random sizes are exact", placements = full_placements,
 })
 
 test_that("the other instruction sets multiply large operands rightly", {
-  withr::defer(.Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA")))
   withr::local_seed(1)
   for (isa in c("portable", "avx2")) {
-    .Call(C_choose_kernels, isa)
+    local_instruction_set(isa)
     expect_exact_products(403, 1031, 207)
   }
 })

@@ -2,10 +2,9 @@ cases <- op_cases()
 
 test_that("every instruction set gives the right results", {
   skip_on_cran()
-  withr::defer(.Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA")))
   withr::local_seed(1)
   for (isa in c("portable", "avx2")) {
-    .Call(C_choose_kernels, isa)
+    local_instruction_set(isa)
     for (dtype in c("f32", "f64", "f16")) {
       local_defaults("cpu", dtype)
       for (case in do.call(c, cases)) {
@@ -16,10 +15,9 @@ test_that("every instruction set gives the right results", {
 })
 
 test_that("pooling is right at every width, stride and instruction set", {
-  withr::defer(.Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA")))
   withr::local_seed(2)
   for (isa in c("portable", "avx2", "")) {
-    .Call(C_choose_kernels, isa)
+    local_instruction_set(isa)
     for (trial in 1:30) {
       local_defaults("cpu", sample(c("f32", "f64"), 1))
       size <- sample(4, 2, TRUE)
