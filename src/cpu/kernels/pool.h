@@ -97,8 +97,11 @@ KERNEL void pool_planes(const vg_node *node, int64_t begin, int64_t end) {
                      .window = node->window,
                      .divisor = (real)node->pool_divisor};
   for (int64_t plane = begin; plane < end; plane++) {
-    if (spreads) spread_plane(&p, plane);
-    for (int64_t y = 0; y < p.height && !spreads; y++) {
+    if (spreads) {
+      spread_plane(&p, plane);
+      continue;
+    }
+    for (int64_t y = 0; y < p.height; y++) {
       for (int64_t x = 0; x < p.width; x += LANES) pool_windows(&p, plane, x, y, !p.winners);
     }
   }
