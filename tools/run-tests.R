@@ -31,7 +31,11 @@ test_one_file <- function(name) {
   failed <- results$failed > 0 | results$error | results$warning > 0
   own <- results$file != "test-zz-validation.R"
   seconds <- as.numeric(Sys.time() - began, units = "secs")
-  writeLines(c(sprintf("%s: %d tests in %.0f s", name, sum(own), seconds), if (any(failed)) report))
+  writeLines(c(
+    sprintf("%s: %d tests in %.0f s", name, sum(own), seconds),
+    sprintf("  skipped: %s", results$test[own & results$skipped]),
+    if (any(failed)) report
+  ))
   c(
     passed = sum(own & !failed & !results$skipped),
     failed = sum(failed),
