@@ -10,7 +10,7 @@
 typedef struct {
   const vg_kernels *kernels;
   const vg_node *node;
-  vg_tensor operand[3]; // with two batch axes
+  vg_tensor operand[3 + VG_MAX_GEMM_EXTRAS]; // the first three with two batch axes
   vg_grid grid;
 } gemm_job;
 
@@ -50,7 +50,7 @@ static void multiply_region(const gemm_job *job, int64_t matrix, int part, void 
   finish->planes[0] = finish->planes[1] =
       vg_plane_at(batch_plane(job->operand, matrix), row, column);
   for (int i = 2; i < finish->plane_count; i++) {
-    finish->planes[i] = vg_plane_at(vg_plane_of(&job->node->operand[i + 1]), row, column);
+    finish->planes[i] = vg_plane_at(vg_plane_of(&job->operand[i + 1]), row, column);
   }
   job->kernels->gemm(&block, packing);
 }
@@ -76,10 +76,21 @@ static double shareable_work(const vg_tensor *operand, int64_t batch) {
   return fmax(0, rows * columns * depth * (double)batch - travel);
 }
 
+// Vectors run down columns, so a single row is computed as its transpose. The sums are the same.
+static void take_operands(vg_tensor *to, const vg_node *node) {
+  const int64_t *extent = node->operand->shape.dim;
+  const bool transposes = extent[0] == 1 && extent[1] > VG_GEMM_TILE_COLUMNS;
+  for (int i = 0; i < node->operand_count; i++) {
+    const int other = i == 1 || i == 2 ? 3 - i : i;
+    to[i] = transposes ? vg_swapped(&node->operand[other], 0, 1) : node->operand[i];
+  }
+  vg_collapse(to, 3, 2);
+}
+
 void vg_cpu_gemm(const vg_node *node) {
-  const vg_tensor *operand = node->operand;
-  gemm_job job = {vg_kernels_for(operand->dtype), node, {operand[0], operand[1], operand[2]}, {0}};
-  vg_collapse(job.operand, 3, 2);
+  gemm_job job = {.kernels = vg_kernels_for(node->operand->dtype), .node = node};
+  take_operands(job.operand, node);
+  const vg_tensor *operand = job.operand;
   int64_t batch = vg_split_at(&operand->shape, 1).outer;
   int parts = vg_parts_for(shareable_work(operand, batch), VG_PRODUCTS_PER_PART);
   bool whole_matrices = batch % parts == 0 || batch >= 4 * (int64_t)parts;

@@ -49,6 +49,18 @@ test_devices("products of random sizes are exact", placements = full_placements,
   }
 })
 
+test_devices("a product of one row is exact, also in a batch", placements = full_placements, {
+  for (size in list(c(1, 7), c(1, 70), c(65, 9), c(1100, 531))) {
+    expect_exact_products(1, size[[1]], size[[2]])
+  }
+  spaced <- small_whole(3, 40)
+  expect_close(ag_matmul(matrix(2), ag_tensor(spaced)[2, ]), 2 * t(spaced[2, ]), 0)
+  expect_close(ag_matmul(ag_tensor(spaced)[2, 1:3], spaced), spaced[2, 1:3] %*% spaced, 0)
+  a <- array(small_whole(5, 6), c(1, 5, 6))
+  b <- array(small_whole(5, 19 * 6), c(5, 19, 6))
+  expect_close(ag_bmm(a, b), batched_product(a, b), 0)
+})
+
 test_that("the other instruction sets multiply large operands rightly", {
   withr::local_seed(1)
   for (isa in c("portable", "avx2")) {
