@@ -80,6 +80,9 @@ Summary.ag_tensor <- function(..., na.rm = FALSE) {
   if (check_flag(na.rm, "na.rm")) {
     parts <- lapply(parts, function(x) ag_where(is.na(x), way$neutral, x))
   }
+  if (length(parts) == 1L) {
+    return(way$reduce(parts[[1L]]))
+  }
   Reduce(
     way$join,
     lapply(parts, function(x) if (is.environment(x) || length(x) != 1L) way$reduce(x) else x)

@@ -18,6 +18,7 @@ typedef struct vg_storage {
   void *block;      // the backend's allocation that holds the bytes
   size_t bytes, requested_bytes;
   int references;
+  bool is_outbound; // CPU: only a GPU will read it
   vg_id_range ids;
   struct vg_storage *next_cached;
 } vg_storage;

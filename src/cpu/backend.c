@@ -42,10 +42,11 @@ static bool allocate(vg_storage *storage) {
 
 static void release(vg_storage *storage) { free(storage->block); }
 
-// About a last-level cache: memory that is reused any later has gone cold.
+// About a last-level cache: memory that is reused any later has gone cold. Tensors of which few
+// fit there are cold anyway, so with those it pays to collect less often.
 static double garbage_allowance(double bytes_each) {
   const double mebibyte = 1048576;
-  return 32 * mebibyte + fmin(6 * bytes_each, 128 * mebibyte);
+  return 32 * mebibyte + fmin((bytes_each < 8 * mebibyte ? 6 : 20) * bytes_each, 384 * mebibyte);
 }
 
 static void upload(const vg_tensor *to, const void *from) {

@@ -18,7 +18,7 @@ typedef struct {
   int plane_count;
   int64_t rows, columns;
   vg_plane planes[1 + VG_MAX_INPUTS];
-  bool overflows_cache; // so that the result will not be found there anyway
+  bool skips_cache; // the result would not be read from there
 } vg_map_block;
 
 // `finish` has the output as its first two planes, then the extras.

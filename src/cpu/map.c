@@ -7,13 +7,13 @@ typedef struct {
   const vg_kernels *kernels;
   const vg_program *program;
   int count;
-  bool overflows_cache;
+  bool skips_cache;
   vg_tensor operand[1 + VG_MAX_INPUTS];
 } map_job;
 
 static void map_columns(const map_job *job, int64_t column, int64_t columns, int64_t row,
                         int64_t rows) {
-  vg_map_block block = {job->program, job->count, rows, columns, {{0}}, job->overflows_cache};
+  vg_map_block block = {job->program, job->count, rows, columns, {{0}}, job->skips_cache};
   for (int i = 0; i < job->count; i++) {
     vg_tensor x = job->operand[i];
     int64_t rest = column;
@@ -67,7 +67,7 @@ void vg_cpu_map(const vg_node *node) {
     bytes += vg_span(&job.operand[i]) * (int64_t)vg_dtype_size(job.operand[i].dtype);
     if (job.operand[i].dtype == VG_F64) compute = VG_F64;
   }
-  job.overflows_cache = bytes > CACHE_BYTES;
+  job.skips_cache = bytes > CACHE_BYTES || job.operand->storage->is_outbound;
   // Integers are copied as they are, since f32 would round them.
   if (job.count > 1 && vg_program_copies(job.program) && job.operand[0].dtype == VG_I32 &&
       job.operand[1].dtype == VG_I32) {

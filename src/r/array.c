@@ -109,7 +109,8 @@ static void stage_doubles(const vg_tensor *to, SEXP x, int64_t first) {
   to->storage->ids = vg_ids_as(vg_scan_ids(&from), to->dtype);
   for (int64_t done = 0, count = 0; done < vg_count(to); done += count) {
     vg_storage staged = {.device = VG_CPU,
-                         .host = vg_backends[vg_device_of(to)]->stage(to, done, &count)};
+                         .host = vg_backends[vg_device_of(to)]->stage(to, done, &count),
+                         .is_outbound = true};
     vg_shape shape = vg_matrix_shape(count, 1);
     vg_tensor part = vg_tensor_over(&staged, to->dtype, &shape);
     write_floats(&part, x, first + done);

@@ -149,5 +149,12 @@ test_that("a result too large for the cache is right, wherever its columns start
       expect_identical((x + x)$data, cbind(a, a) * 2)
       expect_identical((x - x[, 1])$data, cbind(a, a) - as.double(a[, 1]))
     }
+    small <- cbind(a, a, a) %% 128
+    x <- ag_tensor(small)
+    for (dtype in c("f64", "f16", "bf16", "i32")) {
+      expect_true(all(ag_cast(x, dtype)$data == small))
+    }
+    x <- ag_cast(x, "bf16")
+    expect_identical((x + x)$data, small * 2)
   }
 })

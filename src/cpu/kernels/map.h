@@ -6,7 +6,13 @@
 
 #define PIECE ((int64_t)(4096 / sizeof(real)))
 
-typedef void (*op_loop)(real *out, const real *as, const real *bs, const real *cs, int64_t count);
+typedef void (*op_loop)(real *out, const real *as, const real *bs, const real *cs, int64_t count,
+                        bool past_cache);
+
+// An ordinary store first reads the line that it will overwrite. The other kind needs whole lines.
+FUNCTION bool can_store_past_cache(const void *to, int64_t bytes) {
+  return HAS_STORE_PAST_CACHE && ((uintptr_t)to | (uintptr_t)bytes) % 64 == 0;
+}
 
 // The last, partial vector goes through the same code as the others, so that an element's result
 // does not depend on its position.
@@ -16,10 +22,17 @@ typedef void (*op_loop)(real *out, const real *as, const real *bs, const real *c
     return formula;                                                                                \
   }                                                                                                \
   KERNEL void loop_##name(real *out, const real *as, const real *bs, const real *cs,               \
-                          int64_t count) {                                                         \
+                          int64_t count, bool past_cache) {                                        \
     int64_t i = 0;                                                                                 \
     for (; i + LANES <= count; i += LANES) {                                                       \
-      store(out + i, formula_##name(load(as + i), load(bs + i), load(cs + i)));                    \
+      const vector y = formula_##name(load(as + i), load(bs + i), load(cs + i));                   \
+      if (__builtin_expect(past_cache, false)) {                                                   \
+        fetch_next_page(as + i);                                                                   \
+        fetch_next_page(bs + i);                                                                   \
+        STORE_PAST_CACHE(out + i, y);                                                              \
+      } else {                                                                                     \
+        store(out + i, y);                                                                         \
+      }                                                                                            \
     }                                                                                              \
     if (i < count) run_padded(loop_##name, out + i, as + i, bs + i, cs + i, count - i);            \
   }
@@ -30,7 +43,7 @@ KERNEL __attribute__((noinline)) void run_padded(op_loop loop, real *out, const 
   store(padded[0], load_some(as, count));
   store(padded[1], load_some(bs, count));
   store(padded[2], load_some(cs, count));
-  loop(padded[0], padded[0], padded[1], padded[2], LANES);
+  loop(padded[0], padded[0], padded[1], padded[2], LANES, false);
   store_some(out, load(padded[0]), count);
 }
 
@@ -48,9 +61,12 @@ FUNCTION void fill_buffer(real *to, real value, int64_t count) {
   for (int64_t i = 0; i < count; i += LANES) store(to + i, K(value));
 }
 
+FUNCTION bool is_run(const vg_plane *plane, int64_t rows, int64_t columns) {
+  return (plane->row_stride == 1 || rows == 1) && (columns == 1 || plane->column_stride == rows);
+}
+
 FUNCTION bool is_direct(const vg_plane *plane, int64_t rows, int64_t columns) {
-  return plane->dtype == REAL_DTYPE && (plane->row_stride == 1 || rows == 1) &&
-         (columns == 1 || plane->column_stride == rows);
+  return plane->dtype == REAL_DTYPE && is_run(plane, rows, columns);
 }
 
 #define FOR_EACH_ROW(type, statement)                                                              \
@@ -111,21 +127,16 @@ KERNEL void write_plane(const vg_plane *plane, const real *from, int64_t rows, i
   }
 }
 
-// An ordinary store first reads the line that it will overwrite. False if this one cannot be used.
-// Each input's next piece is fetched meanwhile.
-FUNCTION bool write_past_cache(real *to, const real *from, int64_t count, const real **inputs,
-                               int input_count) {
-#ifdef STORE_PAST_CACHE
-  if (((uintptr_t)to | count * sizeof(real)) % 64 != 0) return false;
-  for (int64_t i = 0; i < count; i += LANES) {
-    for (int k = 0; k < input_count; k++) fetch_next_page(inputs[k] + i);
-    STORE_PAST_CACHE(to + i, load(from + i));
+// For a run that no step could write itself: a copy, or a result of another dtype.
+KERNEL void write_past_cache(const vg_plane *plane, const real *from, int64_t count) {
+  _Alignas(64) real converted[PIECE];
+  if (plane->dtype != REAL_DTYPE) {
+    write_plane(&(vg_plane){(char *)converted, plane->dtype, 1, count}, from, count, 1);
+    from = converted;
   }
-  return true;
-#else
-  (void)to, (void)from, (void)count, (void)inputs, (void)input_count;
-  return false;
-#endif
+  const int64_t reals = count * (int64_t)vg_dtype_size(plane->dtype) / (int64_t)sizeof(real);
+  for (int64_t i = 0; i < reals; i += LANES)
+    STORE_PAST_CACHE((real *)plane->data + i, load(from + i));
 }
 
 typedef struct {
@@ -155,21 +166,25 @@ FUNCTION void map_piece(const vg_map_block *block, map_registers *r, int64_t row
   const vg_program *program = block->program;
   vg_plane out = vg_plane_at(block->planes[0], row, column);
   int last = VG_FIRST_STEP + program->step_count - 1;
-  const bool is_run = is_direct(&out, rows, columns);
+  const int64_t count = rows * columns;
   const bool direct =
-      is_run && !block->overflows_cache && program->step_count > 0 && program->result == last;
+      is_direct(&out, rows, columns) && program->step_count > 0 && program->result == last;
+  const bool past_cache = block->skips_cache && is_run(&out, rows, columns) &&
+                          can_store_past_cache(out.data, count * (int64_t)vg_dtype_size(out.dtype));
   for (int target = VG_FIRST_STEP; target <= last; target++) {
     const vg_step *step = &program->step[target - VG_FIRST_STEP];
-    real *to = direct && target == last ? (real *)out.data : r->buffer[target];
+    const bool writes_out = direct && target == last;
+    real *to = writes_out ? (real *)out.data : r->buffer[target];
     op_loops[step->op](to, r->value[step->argument[0]], r->value[step->argument[1]],
-                       r->value[step->argument[2]], rows * columns);
+                       r->value[step->argument[2]], count, writes_out && past_cache);
     r->value[target] = to;
   }
-  const real *result = r->value[program->result];
-  if (is_run && block->overflows_cache &&
-      write_past_cache((real *)out.data, result, rows * columns, r->value, block->plane_count - 1))
-    return;
-  if (!direct) write_plane(&out, result, rows, columns);
+  if (direct) return;
+  if (past_cache) {
+    write_past_cache(&out, r->value[program->result], count);
+  } else {
+    write_plane(&out, r->value[program->result], rows, columns);
+  }
 }
 
 KERNEL void map_block(const vg_map_block *block) {
@@ -193,8 +208,8 @@ KERNEL void map_block(const vg_map_block *block) {
                 vg_min(piece_columns, block->columns - column));
     }
   }
-#ifdef STORE_PAST_CACHE
-  if (block->overflows_cache) _mm_sfence();
+#if HAS_STORE_PAST_CACHE
+  if (block->skips_cache) _mm_sfence();
 #endif
 }
 

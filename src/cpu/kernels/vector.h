@@ -80,6 +80,13 @@ FUNCTION void fetch_ahead(const real *place, size_t bytes) {
   __builtin_prefetch((const void *)((uintptr_t)place + bytes)); // NOLINT(performance-no-int-to-ptr)
 }
 
+#ifdef STORE_PAST_CACHE
+#define HAS_STORE_PAST_CACHE 1
+#else
+#define HAS_STORE_PAST_CACHE 0
+#define STORE_PAST_CACHE store
+#endif
+
 // For a long read: a processor's own fetching stops at the end of each page.
 FUNCTION void fetch_next_page(const real *place) { fetch_ahead(place, 4096); }
 
