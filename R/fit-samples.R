@@ -92,7 +92,7 @@ for_each_picked_batch <- function(data, ids, batch_size, visit) {
   together <- batch_size * max(1, elements_picked_at_once %/% max(1, elements))
   for_each_batch(ids, together, function(positions, count) {
     picked <- pick_samples(data, positions, state$device)
-    batch <- lapply(picked, function(part) if (!is.null(part)) ag_detach(part))
+    batch <- own_tensors(picked)
     for (first in seq.int(1L, count, batch_size)) {
       size <- min(batch_size, count - first + 1L)
       .Call(C_view_samples, batch, picked, first, size)

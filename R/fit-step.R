@@ -6,39 +6,45 @@ eager_steps_per_recording <- 20L
 # A list of `batches(ids, batch_size, visit)`; `run(batch)`, which trains on what that visits;
 # `run_short` for an epoch's short last batch; and the `total` that they add its summed loss to.
 new_step <- function(fit, prepare = ag_compile) {
-  model <- fit$model
-  loss <- fit$loss
-  optimizer <- fit$optimizer
-  scheduler <- if (inherits(fit$scheduler, "lr_scheduler_one_cycle")) fit$scheduler
-  max_norm <- fit$max_norm
+  lesson <- c(
+    mget(c("model", "loss", "optimizer", "max_norm"), fit),
+    list(
+      scheduler = if (inherits(fit$scheduler, "lr_scheduler_one_cycle")) fit$scheduler,
+      total = new_total()
+    )
+  )
   data <- fit$train$data
   device <- state$device
-  total <- new_total()
-  learn <- function(batch) {
-    value <- with_grad_tape(checked_loss(loss(model$forward(batch$x), batch$y)))
-    grads <- backward(value)
-    if (max_norm < Inf) {
-      clip_grad_norm(optimizer$params, grads, max_norm)
-    }
-    optimizer$step(grads)
-    optimizer$zero_grad()
-    if (!is.null(scheduler)) {
-      scheduler$step()
-    }
-    add_to_total(total, value, sample_count(batch$x))
-  }
   # A batch that the plan picks needs no memory of its own. On a GPU that would delay each step.
   picks_in_plan <- device == "cpu" && is_resident(fit$train)
   batches <- if (picks_in_plan) for_each_batch else function(...) for_each_picked_batch(data, ...)
   train <- if (picks_in_plan) {
-    function(positions) learn(pick_samples(data, positions, device))
+    function(positions) learn(lesson, pick_samples(data, positions, device))
   } else {
-    # The model and the loss may keep what they get, so they get tensors of their own.
-    function(batch) learn(lapply(batch[names(data)], ag_detach))
+    function(batch) learn(lesson, own_tensors(batch))
   }
   run <- prepare(train)
   run_short <- if (fit$epochs < eager_steps_per_recording) train else run
-  list(batches = batches, run = run, run_short = run_short, total = total)
+  list(batches = batches, run = run, run_short = run_short, total = lesson$total)
+}
+
+# The model and the loss may keep what they get.
+own_tensors <- function(batch) lapply(batch, function(part) if (!is.null(part)) ag_detach(part))
+
+# A function of the namespace, since a recording need not scan those.
+learn <- function(lesson, batch) {
+  optimizer <- lesson$optimizer
+  value <- with_grad_tape(checked_loss(lesson$loss(lesson$model$forward(batch$x), batch$y)))
+  grads <- backward(value)
+  if (lesson$max_norm < Inf) {
+    clip_grad_norm(optimizer$params, grads, lesson$max_norm)
+  }
+  optimizer$step(grads)
+  optimizer$zero_grad()
+  if (!is.null(lesson$scheduler)) {
+    lesson$scheduler$step()
+  }
+  add_to_total(lesson$total, value, sample_count(batch$x))
 }
 
 checked_loss <- function(value) {
