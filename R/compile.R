@@ -106,15 +106,16 @@ live_plans <- function(cache) {
 }
 
 compiled_call <- function(cache, arguments) {
-  force(arguments)
+  # They are evaluated first, and force() would cost a call.
+  arguments
   if (!is.null(state$tape) || !is.null(state$recorder) || state$reference_mode) {
     return(call_with(cache$fn, arguments))
   }
   plans <- cache$plans
   value <- .Call(C_replay, plans, arguments)
-  if (is.list(value) && identical(value, plans)) {
+  if (.Call(C_identical, value, plans)) {
     value <- record_call(cache, arguments)
-  } else {
+  } else if (cache$wasted != 0L) {
     cache$wasted <- 0L
   }
   if (cache$visible) value else invisible(value)

@@ -134,17 +134,19 @@ predict.ag_inference <- function(object, x, ...) {
   if (!is.null(state$tape)) {
     return(ag_no_grad(predict.ag_inference(object, x)))
   }
-  if (is.double(x) && .Call(C_identical, .Call(C_dim, x, "x"), runner$usual)) {
+  usual <- runner$usual
+  if (is.double(x) && .Call(C_identical, .Call(C_dim, x, "x"), usual) && !state$reference_mode) {
     # The last call's shape needs no checks or cutting up, which would be most of a small call.
-    count <- runner$usual[[length(runner$usual)]]
-    batch <- .Call(C_upload_samples, x, 1L, count, .subset2(object, ".intake")$like)
-    out <- read_output(with_placement(
+    plans <- cache_of(runner$compiled)$plans
+    like <- .subset2(object, ".intake")$like
+    out <- with_placement(
       .Call(C_placement, .subset2(object, ".anchor")),
-      runner$compiled(batch)
-    ))
-    .Call(C_release, batch)
-    add_to_totals(object, c(count, 1, .Call(C_seconds) - began))
-    return(out)
+      .Call(C_replay_on_array, plans, x, like)
+    )
+    if (!is.null(out)) {
+      add_to_totals(object, c(usual[[length(usual)]], 1, .Call(C_seconds) - began))
+      return(if (is.atomic(out)) out else read_output(out))
+    }
   }
   out <- if (is.list(x)) serve_list(object, check_samples(x)) else serve_array(object, x)
   add_to_totals(object, c(0, 0, .Call(C_seconds) - began))

@@ -60,18 +60,15 @@ ag_multihead_attention_forward <- function(
   watch_in_recording(self)
   width <- .subset2(self, "d_model")
   count <- .subset2(self, "n_heads")
-  time_and_heads <- c(1L, 3L, 2L, 4L)
-  heads <- function(x, name, weight) {
-    extents <- sequence_dim(x, name, width)
-    permute(
-      reshape(ag_matmul(.subset2(self, weight), x), c(width %/% count, count, extents[2:3])),
-      time_and_heads
-    )
-  }
+  heads <- list(
+    project_to_heads(.subset2(self, "W_q"), q, sequence_dim(q, "q", width), count),
+    project_to_heads(.subset2(self, "W_k"), k, sequence_dim(k, "k", width), count),
+    project_to_heads(.subset2(self, "W_v"), v, sequence_dim(v, "v", width), count)
+  )
   mixed <- ag_attention(
-    heads(q, "q", "W_q"),
-    heads(k, "k", "W_k"),
-    heads(v, "v", "W_v"),
+    heads[[1L]],
+    heads[[2L]],
+    heads[[3L]],
     causal = check_flag(causal_mask, "causal_mask"),
     mask = mask,
     dropout = if (.subset2(self, "training")) .subset2(self, "dropout") else 0
@@ -81,13 +78,28 @@ ag_multihead_attention_forward <- function(
   if (batch != 1L) {
     extents[[3L]] <- batch
   }
-  joined <- reshape(permute(mixed, time_and_heads), extents)
+  by_time <- permute(mixed, time_and_heads)
+  joined <- reshape(by_time, extents)
+  weight <- .subset2(self, "W_o")
   bias <- .subset2(self, "b_o")
-  if (is.null(bias)) {
-    ag_matmul(.subset2(self, "W_o"), joined)
-  } else {
-    affine(.subset2(self, "W_o"), joined, bias, NULL)
-  }
+  out <- if (is.null(bias)) ag_matmul(weight, joined) else affine(weight, joined, bias, NULL)
+  # What is freed now need not wait for a collection.
+  .Call(C_release, list(heads, mixed, by_time, joined))
+  out
+}
+
+time_and_heads <- c(1L, 3L, 2L, 4L)
+
+# `W x` as [features of a head, time, heads, batch], in one op.
+project_to_heads <- function(W, x, extents, count) {
+  split <- c(extents[[1L]] %/% count, count, extents[2:3])
+  out <- .Call(C_rearrange, .Call(C_matmul, W, x, 0L, NULL, NULL), split, time_and_heads)
+  record(out, heads_rule, list(W, x), list(A = W, B = x, dim = extents))
+}
+
+heads_rule <- function(g, saved, needs) {
+  .Call(C_rearrange, g, NULL, time_and_heads)
+  matmul_rule(.Call(C_rearrange, g, saved$dim, NULL), saved, needs)
 }
 
 # The features, time and batch of a sequence.

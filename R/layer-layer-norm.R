@@ -36,16 +36,18 @@ ag_layer_norm_forward <- function(self, x) {
 }
 
 layer_norm_rule <- function(g, saved, needs) {
+  # The walk sums a gradient down to a column by itself.
   summed <- function(x, like) {
-    reshape(wide_sum(x, 2:6), dim_of(like))
+    extents <- dim_of(like)
+    if (extents[[1L]] == prod(extents)) x else reshape(wide_sum(x, 2:6), extents)
   }
   terms <- if (needs[[2L]]) .Call(C_map_gradient, quote(g * ((x - mean) * scale)), saved, g)
-  on.exit(.Call(C_release, terms))
   list(
     if (needs[[1L]]) {
       .Call(C_layer_norm_slope, list(saved$x, saved$gamma, g, saved$mean, saved$scale))
     },
     if (needs[[2L]]) summed(terms, saved$gamma),
-    if (needs[[3L]]) summed(g, saved$beta)
+    if (needs[[3L]]) summed(g, saved$beta),
+    terms
   )
 }

@@ -65,7 +65,12 @@ fused_activations <- lapply(
 affine <- function(W, x, b, activation) {
   op <- fused_activations[[if (is.null(activation)) "none" else activation]]
   if (is.null(op)) {
-    return(activations[[activation]](affine(W, x, b, NULL)))
+    inner <- affine(W, x, b, NULL)
+    out <- activations[[activation]](inner)
+    if (!.Call(C_identical, out, inner)) {
+      .Call(C_release, inner)
+    }
+    return(out)
   }
   out <- .Call(C_matmul, W, x, 0L, op$value, list(b = b))
   if (is.null(state$tape)) {

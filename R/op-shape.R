@@ -93,13 +93,15 @@ reshape <- function(x, extents) {
   record(.Call(C_reshape, x, extents), reshape_rule, list(x), list(dim = dim_of(x)))
 }
 
-reshape_rule <- function(g, saved, needs) list(reshape(g, saved$dim))
+reshape_rule <- function(g, saved, needs) list(.Call(C_rearrange, g, saved$dim, NULL))
 
 permute <- function(x, perm) {
   record(.Call(C_permute, x, perm), permute_rule, list(x), list(perm = perm))
 }
 
-permute_rule <- function(g, saved, needs) list(permute(g, match(seq_along(saved$perm), saved$perm)))
+permute_rule <- function(g, saved, needs) {
+  list(.Call(C_rearrange, g, NULL, match(seq_along(saved$perm), saved$perm)))
+}
 
 slice <- function(x, axis, first, length) {
   out <- .Call(C_slice, x, axis, first, length)

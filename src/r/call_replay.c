@@ -1,4 +1,4 @@
-// The one entry point that a call of a compiled function makes once it has a plan.
+// The entry points that run a compiled function's plan.
 #include "core/ops.h"
 #include "r/array.h"
 #include "r/entry_points.h"
@@ -14,6 +14,7 @@ enum { FIXED, TENSOR, LIST };
 typedef struct {
   r_plan *plan;
   SEXP entry, sources, host_calls;
+  bool gives_arrays; // in place of new tensors
 } replay;
 
 static bool holds_as_recorded(const r_capture *c) {
@@ -80,6 +81,7 @@ static SEXP build_result(const replay *r, SEXP recipe) {
   if (kind == TENSOR) {
     vg_tensor value =
         vg_plan_value(r->plan->plan, &r->plan->results[Rf_asInteger(VECTOR_ELT(recipe, 1)) - 1]);
+    if (r->gives_arrays) return r_download(&value);
     result = PROTECT(r_wrap(&value));
     for (; parts != R_NilValue; parts = CDR(parts)) Rf_defineVar(TAG(parts), CAR(parts), result);
   } else {
@@ -109,11 +111,9 @@ static SEXP run(void *context) {
   replay *r = context;
   bind_captures(r);
   vg_plan_run(r->plan->plan, run_host_step, r);
-  SEXP result = PROTECT(build_result(r, VECTOR_ELT(r->entry, RESULT)));
   apply_effects(r);
   r->plan->replays++;
-  UNPROTECT(1);
-  return result;
+  return build_result(r, VECTOR_ELT(r->entry, RESULT));
 }
 
 static void forget_sources(const replay *r) {
@@ -128,15 +128,15 @@ static void finish_run(void *context) {
 }
 
 // Runs the first of the plans that fits, and moves it to the front of their list. If none does,
-// the result is that list itself.
-SEXP call_replay(SEXP plans, SEXP arguments) {
+// the result is null.
+static SEXP replay_first_fit(SEXP plans, SEXP arguments, bool gives_arrays) {
   for (R_xlen_t i = 0; i < XLENGTH(plans); i++) {
     SEXP entry = VECTOR_ELT(plans, i), pointer = VECTOR_ELT(entry, POINTER);
     // A plan that was saved and restored has no address.
     if (!r_plan_of(pointer) || r_plan_of(pointer)->running) continue;
     SEXP lists = R_ExternalPtrProtected(pointer);
     replay r = {r_plan_of(pointer), entry, VECTOR_ELT(lists, R_SOURCES),
-                VECTOR_ELT(lists, R_HOST_CALLS)};
+                VECTOR_ELT(lists, R_HOST_CALLS), gives_arrays};
     int inputs = 0;
     if (!r_matches(VECTOR_ELT(entry, SIGNATURE), arguments, r.sources, &inputs) ||
         !r_unchanged(VECTOR_ELT(entry, WATCHES)) || !captures_hold(&r)) {
@@ -148,5 +148,26 @@ SEXP call_replay(SEXP plans, SEXP arguments) {
     r.plan->running = true;
     return R_ExecWithCleanup(run, &r, finish_run, &r);
   }
-  return plans;
+  return NULL;
+}
+
+// Gives `plans` itself if none fits.
+SEXP call_replay(SEXP plans, SEXP arguments) {
+  SEXP result = replay_first_fit(plans, arguments, false);
+  return result ? result : plans;
+}
+
+// The same for one array of doubles, which is placed like `like`; with no fit the result is NULL.
+// It makes no tensor that R must collect, which would be much of a small call's time.
+SEXP call_replay_on_array(SEXP plans, SEXP x, SEXP like) {
+  r_refuse_read();
+  vg_shape shape = r_array_shape(x, "x");
+  vg_tensor model = r_value(like), value = vg_tensor_new(vg_device_of(&model), model.dtype, &shape);
+  r_upload_floats(&value, x, 0);
+  SEXP arguments = PROTECT(Rf_allocVector(VECSXP, 1));
+  SET_VECTOR_ELT(arguments, 0, r_finish_private(value));
+  SEXP result = replay_first_fit(plans, arguments, true);
+  r_recycle(VECTOR_ELT(arguments, 0));
+  UNPROTECT(1);
+  return result ? result : R_NilValue;
 }

@@ -6,16 +6,25 @@
 #include "r/entry_points.h"
 #include "r/operand.h"
 
-SEXP call_reshape(SEXP x, SEXP extents) {
+static vg_tensor reshaped(vg_tensor value, SEXP extents) {
   vg_shape shape = r_shape(extents);
-  vg_tensor value = r_any_operand(x, "x");
   if (vg_shape_count(&shape) != vg_count(&value)) {
     vg_fail(VG_SHAPE_ERROR, "Cannot reshape %s (%.0f elements) to %s (%.0f elements).",
             vg_format_shape(&value.shape).text, (double)vg_count(&value),
             vg_format_shape(&shape).text, (double)vg_shape_count(&shape));
   }
   value = vg_dense(&value);
-  return r_finish(vg_reshaped(&value, &shape));
+  return vg_reshaped(&value, &shape);
+}
+
+static vg_tensor permuted(vg_tensor value, SEXP permutation) {
+  int order[VG_MAX_RANK], rank = (int)vg_min(XLENGTH(permutation), VG_MAX_RANK);
+  for (int i = 0; i < rank; i++) order[i] = INTEGER_ELT(permutation, i) - 1;
+  return vg_permuted(&value, rank, order);
+}
+
+SEXP call_reshape(SEXP x, SEXP extents) {
+  return r_finish(reshaped(r_any_operand(x, "x"), extents));
 }
 
 // As call_reshape(), but a tensor that stands for an array still does.
@@ -32,10 +41,18 @@ SEXP call_expand(SEXP x, SEXP extents) {
 }
 
 SEXP call_permute(SEXP x, SEXP permutation) {
-  vg_tensor value = r_any_operand(x, "x");
-  int order[VG_MAX_RANK], rank = (int)vg_min(XLENGTH(permutation), VG_MAX_RANK);
-  for (int i = 0; i < rank; i++) order[i] = INTEGER_ELT(permutation, i) - 1;
-  return r_finish(vg_permuted(&value, rank, order));
+  return r_finish(permuted(r_any_operand(x, "x"), permutation));
+}
+
+// Reshapes and then permutes a tensor that no user has seen, which spares making another. Either
+// may be NULL.
+SEXP call_rearrange(SEXP x, SEXP extents, SEXP permutation) {
+  vg_tensor value = r_value(x);
+  if (extents != R_NilValue) value = reshaped(value, extents);
+  if (permutation != R_NilValue) value = permuted(value, permutation);
+  r_assign(x, &value);
+  vg_scope_release();
+  return x;
 }
 
 SEXP call_slice(SEXP x, SEXP axis, SEXP first, SEXP length) {

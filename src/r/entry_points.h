@@ -29,7 +29,7 @@
   X(convolve, 5) X(convolution_slope, 5) X(pool, 3) X(spread, 4) X(layer_norm, 2) \
   X(layer_norm_slope, 1) X(attention, 4) \
   /* call_shape.c */ \
-  X(reshape, 2) X(permute, 2) X(slice, 4) X(view_samples, 4) X(pad, 4) X(concatenate, 2) \
+  X(reshape, 2) X(permute, 2) X(rearrange, 3) X(slice, 4) X(view_samples, 4) X(pad, 4) X(concatenate, 2) \
   X(checked_ids, 5) X(reshape_operand, 2) X(expand, 2) X(gather, 4) X(scatter_add, 5) \
   X(last_position, 2) \
   /* call_kernel.c, call_stochastic.c, call_profile.c */ \
@@ -39,7 +39,7 @@
   /* recorder.c, guards.c, call_replay.c */ \
   X(start_recording, 0) X(stop_recording, 0) X(record_input, 1) X(record_host_call, 2) \
   X(record_result, 1) X(finish_recording, 1) X(describe_plan, 1) X(free_plan, 1) \
-  X(watched_value, 1) X(replay, 2)
+  X(watched_value, 1) X(replay, 2) X(replay_on_array, 3)
 // clang-format on
 
 #define R_ARGUMENTS_0 void

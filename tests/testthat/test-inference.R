@@ -144,6 +144,31 @@ test_devices("an engine serves a model that cannot be compiled, and any number o
   expect_identical(nrow(ag_plans(engine$.runner$compiled)), 16L)
 })
 
+test_devices("a shape that recurs gives the same kind of result, under any defaults", {
+  model <- ag_module(function(self, x) list(twice = 2 * x, more = list(x, ag_argmax(x), "label")))
+  engine <- ag_inference(model, batch_size = 1000)
+  for (call in 1:6) {
+    x <- matrix(sample(100, 5 * 900, TRUE) + 0:4 / 8, 5)
+    if (call == 5) {
+      local_defaults("cpu", "f64")
+    }
+    expected <- list(twice = 2 * x, more = list(x, t(max.col(t(x))), "label"))
+    expect_identical(predict(engine, x), expected)
+  }
+  expect_identical(ag_inference_stats(engine)$total_inferences, 6 * 900)
+  expect_identical(ag_plans(engine$.runner$compiled)$replays, 4)
+})
+
+test_devices("an engine refuses a bad id in a shape that recurs, and goes on", {
+  layer <- ag_embedding(4, 2)
+  engine <- ag_inference(layer)
+  for (call in 1:3) {
+    expect_close(predict(engine, t(c(3, call))), predict(layer, t(c(3, call))))
+  }
+  expect_refusal(predict(engine, t(c(3, 4))), "index", "holds 4")
+  expect_close(predict(engine, t(c(0, 1))), predict(layer, t(c(0, 1))))
+})
+
 test_devices("an engine's memory does not grow with the number of samples", {
   engine <- ag_inference(ag_sequential(ag_linear(500, 8), ag_linear(8, 1)), batch_size = 64)
   x <- matrix(0.5, 500, 4000)

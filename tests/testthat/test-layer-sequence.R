@@ -48,3 +48,25 @@ test_devices("recurrent layers have gradients for a single step", {
   }
   expect_refusal(layer$forward(normal(3, 4, 2)), "shape", "3 x 4 x 2.*2, time")
 })
+
+test_devices("layer norm's weights get their gradients in whatever shape they have", {
+  x <- normal(6, 5)
+  for (extents in list(c(6, 1), c(1, 6), c(2, 3))) {
+    layer <- ag_layer_norm(6)
+    layer$gamma$data <- array(1, extents)
+    layer$beta$data <- array(0, extents)
+    backward(with_grad_tape(sum(layer$forward(x) * x)))
+    expect_close(layer$gamma$grad, array(rowSums(reference_layer_norm(x) * x), extents))
+    expect_close(layer$beta$grad, array(rowSums(x), extents))
+  }
+})
+
+test_devices("a layer frees the tensors that only it has seen", {
+  x <- ag_randn(c(64, 8, 2))
+  for (layer in list(ag_multihead_attention(64, 4), ag_linear(64, 64, "gelu"))) {
+    ag_empty_cache()
+    before <- ag_memory_stats()$used
+    out <- layer$forward(x)
+    expect_identical(ag_memory_stats()$used - before, 4 * length(out))
+  }
+})
