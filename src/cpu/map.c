@@ -67,7 +67,7 @@ void vg_cpu_map(const vg_node *node) {
     bytes += vg_span(&job.operand[i]) * (int64_t)vg_dtype_size(job.operand[i].dtype);
     if (job.operand[i].dtype == VG_F64) compute = VG_F64;
   }
-  job.skips_cache = bytes > CACHE_BYTES || job.operand->storage->is_outbound;
+  job.skips_cache = bytes > CACHE_BYTES || node->operand->storage->is_outbound;
   // Integers are copied as they are, since f32 would round them.
   if (job.count > 1 && vg_program_copies(job.program) && job.operand[0].dtype == VG_I32 &&
       job.operand[1].dtype == VG_I32) {
