@@ -61,8 +61,7 @@ shuffled_positions <- function(fit) {
     restore_random_state(ahead$seed_after)
     return(ahead$ids)
   }
-  positions <- fit$train$positions
-  position_ids(fit$train, positions[sample.int(length(positions))])
+  position_ids(fit$train, .Call(C_shuffle, fit$train$positions))
 }
 
 # Draws the next epoch's order while the GPU is still busy. It is used only if nothing else draws

@@ -13,6 +13,8 @@
   X(describe_device, 1) X(synchronize, 0) X(memory_stats, 1) \
   X(perf_stats, 2) X(empty_cache, 0) X(threads, 1) X(available_cores, 0) X(choose_kernels, 1) \
   X(seconds, 0) \
+  /* call_shuffle.c */ \
+  X(shuffle, 1) \
   /* call_testing.c */ \
   X(inject_fault, 2) X(validation_messages, 0) X(cached_pipeline_bytes, 1) \
   /* call_tensor.c */ \

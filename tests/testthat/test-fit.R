@@ -311,3 +311,13 @@ test_devices("a callback that draws random numbers moves the next epoch's order"
   withr::with_seed(4, ag_fit(model, data$x, data$y, ag_mse_loss, epochs = 3, callbacks = draw))
   expect_identical(drawn, withr::with_seed(4, replicate(3, c(sample.int(12), stats::runif(1))[13])))
 })
+
+test_that("an epoch's order is the one that sample() draws", {
+  for (count in c(0:5, 255:257, 32767:32769, 65535:65537, 140001)) {
+    positions <- seq_len(count) * 2L
+    expect_identical(
+      withr::with_seed(count, list(.Call(C_shuffle, positions), stats::runif(1))),
+      withr::with_seed(count, list(positions[sample.int(count)], stats::runif(1)))
+    )
+  }
+})
