@@ -5,8 +5,16 @@ const uint THREADS_M = TILE_M / (4 * BLOCKS_M), THREADS_N = TILE_N / (4 * BLOCKS
 const uint A_PITCH = TILE_M / 4, B_PITCH = TILE_N / 4, SKEW = 32 / TILE_K;
 const uint B_START = TILE_K * A_PITCH + TILE_K / 4 * SKEW;
 const uint A_LOADS = TILE_M * TILE_K / 4 / GROUP_SIZE, B_LOADS = TILE_N * TILE_K / 4 / GROUP_SIZE;
+// Short tiles leave room for a second pair, which spares a barrier.
+const uint PAIR = B_START + TILE_K * B_PITCH + TILE_K / 4 * SKEW, PAIRS = 16 / TILE_K;
+const uint MAX_BLOCKS = 4;
 
-shared vec4 tiles[B_START + TILE_K * B_PITCH + TILE_K / 4 * SKEW];
+shared vec4 tiles[PAIRS * PAIR];
+
+// What a thread needs of both operands for one step of the sum.
+struct Factors {
+  vec4 a[MAX_BLOCKS], b[MAX_BLOCKS];
+};
 
 vec4 next_a[A_LOADS], next_b[B_LOADS];
 mat4 sums[BLOCKS_M * BLOCKS_N];
@@ -43,28 +51,32 @@ void stage(uint start, uint pitch, bool along_k, uvec2 place, vec4 value) {
   }
 }
 
-void stage_tiles() {
+void stage_tiles(uint pair) {
   [[unroll]] for (uint i = 0; i < A_LOADS; i++) {
-    stage(0, A_PITCH, A_ALONG_K, load_place(i, A_ALONG_K, TILE_M, A_LOADS), next_a[i]);
+    stage(pair, A_PITCH, A_ALONG_K, load_place(i, A_ALONG_K, TILE_M, A_LOADS), next_a[i]);
   }
   [[unroll]] for (uint i = 0; i < B_LOADS; i++) {
-    stage(B_START, B_PITCH, B_ALONG_K, load_place(i, B_ALONG_K, TILE_N, B_LOADS), next_b[i]);
+    stage(pair + B_START, B_PITCH, B_ALONG_K, load_place(i, B_ALONG_K, TILE_N, B_LOADS), next_b[i]);
   }
   barrier();
 }
 
-// One step of the sum. It goes down one column and up the next, so that neighbouring multiply-adds
-// always share an operand.
-void multiply_line(uvec2 thread, uint k) {
-  vec4 a[BLOCKS_M], b[BLOCKS_N];
-  [[unroll]] for (uint i = 0; i < BLOCKS_M; i++) a[i] =
-      tiles[line(A_PITCH, k) + i * THREADS_M + thread.x];
-  [[unroll]] for (uint j = 0; j < BLOCKS_N; j++) b[j] =
-      tiles[B_START + line(B_PITCH, k) + j * THREADS_N + thread.y];
+Factors read_line(uvec2 thread, uint pair, uint k) {
+  Factors f;
+  [[unroll]] for (uint i = 0; i < BLOCKS_M; i++) f.a[i] =
+      tiles[pair + line(A_PITCH, k) + i * THREADS_M + thread.x];
+  [[unroll]] for (uint j = 0; j < BLOCKS_N; j++) f.b[j] =
+      tiles[pair + B_START + line(B_PITCH, k) + j * THREADS_N + thread.y];
+  return f;
+}
+
+// It goes down one column and up the next, so that neighbouring multiply-adds share an operand.
+void multiply(Factors f) {
   [[unroll]] for (uint j = 0; j < 4 * BLOCKS_N; j++) {
     [[unroll]] for (uint turn = 0; turn < 4 * BLOCKS_M; turn++) {
       uint i = j % 2 == 0 ? turn : 4 * BLOCKS_M - 1 - turn, block = j / 4 * BLOCKS_M + i / 4;
-      sums[block][j % 4][i % 4] = fma(a[i / 4][i % 4], b[j / 4][j % 4], sums[block][j % 4][i % 4]);
+      sums[block][j % 4][i % 4] =
+          fma(f.a[i / 4][i % 4], f.b[j / 4][j % 4], sums[block][j % 4][i % 4]);
     }
   }
 }
@@ -98,13 +110,27 @@ void main() {
 
   uint last = last_tile_start();
   fetch_tiles(last, false);
-  stage_tiles();
+  stage_tiles(0);
+  uint pair = 0;
+  // Each line is read a step early, so a tile's last step hides the wait for the next one's first.
+  Factors now = read_line(thread, 0, 0);
   for (uint start = k_begin; start < last; start += TILE_K) {
     fetch_tiles(start, true);
-    [[unroll]] for (uint k = 0; k < TILE_K; k++) multiply_line(thread, k);
-    barrier();
-    stage_tiles();
+    [[unroll]] for (uint k = 1; k < TILE_K; k++) {
+      Factors next = read_line(thread, pair, k);
+      multiply(now);
+      now = next;
+    }
+    if (PAIRS == 1) {
+      barrier();
+    } else {
+      pair = PAIR - pair;
+    }
+    stage_tiles(pair);
+    Factors next = read_line(thread, pair, 0);
+    multiply(now);
+    now = next;
   }
-  [[dont_unroll]] for (uint k = 0; k < TILE_K; k++) multiply_line(thread, k);
+  [[dont_unroll]] for (uint k = 0; k < TILE_K; k++) multiply(read_line(thread, pair, k));
   finish_blocks(thread);
 }

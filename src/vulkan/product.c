@@ -42,7 +42,7 @@ static vk_variant tiled(const vk_product *p, uint32_t side, uint32_t blocks_m, u
   uint32_t *c = variant.constant;
   c[0] = side * side / (16 * blocks_m * blocks_n);
   c[TILE_M] = c[TILE_N] = side;
-  c[TILE_K] = blocks_m == 4 ? 8 : 16;
+  c[TILE_K] = side == 128 && !p->is_convolution ? 8 : 16;
   c[BLOCKS_M] = blocks_m;
   c[BLOCKS_N] = blocks_n;
   return variant;
@@ -115,7 +115,8 @@ static vk_variant choose_kernel(const vk_product *p) {
   if (vk_has_large_groups() && fills(p, 128, 128, LARGE_TILES, 2 * GROUPS_TO_FILL)) {
     // A driver offers narrow subgroups when it has too few registers for wide ones.
     bool has_many_registers = gpu.adapter->least_subgroup_size >= 32;
-    return tiled(p, 128, has_many_registers && !p->is_convolution ? 4 : 2, 2);
+    // Fewer threads with more sums each are slower to store them, which only a long sum repays.
+    return tiled(p, 128, 2, has_many_registers && !p->is_convolution && p->k >= 1024 ? 4 : 2);
   }
   if (fills(p, 64, 64, SMALL_TILES, GROUPS_TO_FILL)) return tiled(p, 64, 2, 1);
   return p->is_convolution ? tiled(p, 32, 1, 1) : sliced(p);

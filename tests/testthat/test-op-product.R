@@ -35,7 +35,8 @@ test_devices(
       c(68, 2200, 300),
       c(1, 5000, 1),
       c(2049, 17, 2051),
-      c(2048, 36, 2052)
+      c(2048, 36, 2052),
+      if (has_real_gpu && device == "gpu") c(2049, 1029, 1540) else c(129, 1029, 70)
     )
     for (size in sizes) {
       expect_exact_products(size[[1]], size[[2]], size[[3]])
