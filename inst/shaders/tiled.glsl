@@ -70,11 +70,11 @@ Factors read_line(uvec2 thread, uint pair, uint k) {
   return f;
 }
 
-// It goes down one column and up the next, so that neighbouring multiply-adds share an operand.
+// It goes up one column and down the next, so that neighbouring multiply-adds share an operand.
 void multiply(Factors f) {
   [[unroll]] for (uint j = 0; j < 4 * BLOCKS_N; j++) {
     [[unroll]] for (uint turn = 0; turn < 4 * BLOCKS_M; turn++) {
-      uint i = j % 2 == 0 ? turn : 4 * BLOCKS_M - 1 - turn, block = j / 4 * BLOCKS_M + i / 4;
+      uint i = j % 2 == 1 ? turn : 4 * BLOCKS_M - 1 - turn, block = j / 4 * BLOCKS_M + i / 4;
       sums[block][j % 4][i % 4] =
           fma(f.a[i / 4][i % 4], f.b[j / 4][j % 4], sums[block][j % 4][i % 4]);
     }

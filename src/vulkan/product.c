@@ -67,14 +67,26 @@ static vk_variant sliced(const vk_product *p) {
   return variant;
 }
 
+// Whether the sum is long, and the tiles fill rounds of this many groups with little waste.
+static bool keeps_busy(const vk_product *p, int64_t tile_m, int64_t tile_n, int64_t groups) {
+  const int64_t slots = vg_round_up(tile_count(p, tile_m, tile_n), groups);
+  return !p->is_convolution && p->k >= 1024 &&
+         8 * slots * tile_m * tile_n <= 9 * p->m * p->n * p->batch;
+}
+
 // A tile of twice the rows moves a quarter less through shared memory. But its group has a
 // multiprocessor to itself, which idles at the sum's start and end, and in a ragged last round.
 static bool suits_tall_tiles(const vk_product *p, int64_t tile_m, int64_t tile_n) {
-  const int64_t tiles = tile_count(p, tile_m, tile_n), slots = vg_round_up(tiles, GROUPS_TO_FILL);
   const bool fits = 8 * gpu.adapter->v11.subgroupSize <= gpu.group_size &&
                     (tile_m + 4) * tile_n <= gpu.shared_bytes;
-  return fits && !p->is_convolution && p->k >= 1024 &&
-         8 * slots * tile_m * tile_n <= 9 * p->m * p->n * p->batch;
+  return fits && keeps_busy(p, tile_m, tile_n, GROUPS_TO_FILL);
+}
+
+// Half the threads with twice the sums read less shared memory, but are slower at all else. A
+// driver offers narrow subgroups when it has too few registers for wide ones.
+static bool suits_many_sums(const vk_product *p) {
+  return gpu.adapter->least_subgroup_size >= 32 && (p->m | p->n | p->k) % 4 == 0 &&
+         keeps_busy(p, 128, 128, 2 * GROUPS_TO_FILL);
 }
 
 // Two by two subgroups, or four by two, each with a few fragments of sums.
@@ -112,12 +124,8 @@ static vk_variant choose_kernel(const vk_product *p) {
       !p->is_convolution &&
       (vg_min(p->m, p->n) < 8 || (double)p->m * (double)(p->n * p->batch) * (double)p->k < 2e6);
   if (units && !units->why_not && !is_small) return on_matrix_units(p, units);
-  if (vk_has_large_groups() && fills(p, 128, 128, LARGE_TILES, 2 * GROUPS_TO_FILL)) {
-    // A driver offers narrow subgroups when it has too few registers for wide ones.
-    bool has_many_registers = gpu.adapter->least_subgroup_size >= 32;
-    // Fewer threads with more sums each are slower to store them, which only a long sum repays.
-    return tiled(p, 128, 2, has_many_registers && !p->is_convolution && p->k >= 1024 ? 4 : 2);
-  }
+  if (vk_has_large_groups() && fills(p, 128, 128, LARGE_TILES, 2 * GROUPS_TO_FILL))
+    return tiled(p, 128, 2, suits_many_sums(p) ? 4 : 2);
   if (fills(p, 64, 64, SMALL_TILES, GROUPS_TO_FILL)) return tiled(p, 64, 2, 1);
   return p->is_convolution ? tiled(p, 32, 1, 1) : sliced(p);
 }

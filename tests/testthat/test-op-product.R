@@ -36,7 +36,7 @@ test_devices(
       c(1, 5000, 1),
       c(2049, 17, 2051),
       c(2048, 36, 2052),
-      if (has_real_gpu && device == "gpu") c(2049, 1029, 1540) else c(129, 1029, 70)
+      if (has_real_gpu && device == "gpu") c(2044, 1028, 2040) else c(129, 1029, 70)
     )
     for (size in sizes) {
       expect_exact_products(size[[1]], size[[2]], size[[3]])
