@@ -34,8 +34,8 @@ ag_no_grad <- function(expr) {
 #
 # `rule(g, saved, needs)` gets the gradient of `out` and returns a list with a gradient for each
 # input whose `needs` is not 0. Each is `g` or a new tensor, and need only broadcast against its
-# input. The walk frees `g`, `saved` and all that the rule returns, so a rule keeps none of them.
-# `inputs` and `saved` are evaluated only under a tape.
+# input. The walk frees `g`, `saved` and all that the rule returns, so a rule keeps none of them,
+# and may change `g`. `inputs` and `saved` are evaluated only under a tape.
 record <- function(out, rule, inputs, saved = NULL) {
   if (is.null(state$tape)) out else .Call(C_record, out, state$tape, rule, inputs, saved)
 }
