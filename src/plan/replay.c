@@ -103,7 +103,6 @@ void vg_plan_run(vg_plan *plan, vg_host_step host, void *context) {
   for (vg_slot *slot = plan->slots + 1; slot < plan->slots + plan->slot_count; slot++) {
     if (is_made_by_plan(slot) && slot->escapes > 0 && slot->in_arena) copy_slot(slot, false);
   }
-  if (plan->on_gpu_alone) vg_backends[VG_GPU]->start_if_idle();
 }
 
 vg_tensor vg_plan_value(const vg_plan *plan, const vg_tensor *kept) {

@@ -1,4 +1,5 @@
 // The entry points that run a compiled function's plan.
+#include "core/backend.h"
 #include "core/ops.h"
 #include "r/array.h"
 #include "r/entry_points.h"
@@ -111,6 +112,8 @@ static SEXP run(void *context) {
   replay *r = context;
   bind_captures(r);
   vg_plan_run(r->plan->plan, run_host_step, r);
+  // Reading the result starts the work too, and then one submission holds both.
+  if (r->plan->plan->on_gpu_alone && !r->gives_arrays) vg_backends[VG_GPU]->start_if_idle();
   apply_effects(r);
   r->plan->replays++;
   return build_result(r, VECTOR_ELT(r->entry, RESULT));

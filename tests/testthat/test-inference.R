@@ -159,6 +159,17 @@ test_devices("a shape that recurs gives the same kind of result, under any defau
   expect_identical(ag_plans(engine$.runner$compiled)$replays, 4)
 })
 
+test_devices("a shape that recurs takes one submission", placements = c(gpu = "f32"), {
+  skip_if(nzchar(Sys.getenv("VULKGRAD_GUARD")), "guards are read back")
+  engine <- ag_inference(small_net())
+  x <- normal(3, 1)
+  for (call in 1:3) {
+    ag_perf_stats(reset = TRUE)
+    predict(engine, x)
+  }
+  expect_identical(ag_perf_stats()$submissions, 1)
+})
+
 test_devices("an engine refuses a bad id in a shape that recurs, and goes on", {
   layer <- ag_embedding(4, 2)
   engine <- ag_inference(layer)
