@@ -46,7 +46,7 @@ static void release(vg_storage *storage) { free(storage->block); }
 // fit there are cold anyway, so with those it pays to collect less often.
 static double garbage_allowance(double bytes_each) {
   const double mebibyte = 1048576;
-  return 32 * mebibyte + fmin((bytes_each < 8 * mebibyte ? 6 : 20) * bytes_each, 384 * mebibyte);
+  return 32 * mebibyte + fmin((bytes_each < 8 * mebibyte ? 6 : 12) * bytes_each, 192 * mebibyte);
 }
 
 static void upload(const vg_tensor *to, const void *from) {
