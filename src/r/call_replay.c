@@ -164,9 +164,8 @@ SEXP call_replay(SEXP plans, SEXP arguments) {
 // It makes no tensor that R must collect, which would be much of a small call's time.
 SEXP call_replay_on_array(SEXP plans, SEXP x, SEXP like) {
   r_refuse_read();
-  vg_shape shape = r_array_shape(x, "x");
-  vg_tensor model = r_value(like), value = vg_tensor_new(vg_device_of(&model), model.dtype, &shape);
-  r_upload_floats(&value, x, 0);
+  const vg_tensor model = r_value(like);
+  vg_tensor value = r_upload(x, (r_placement){vg_device_of(&model), model.dtype}, NULL, "x");
   SEXP arguments = PROTECT(Rf_allocVector(VECSXP, 1));
   SET_VECTOR_ELT(arguments, 0, r_finish_private(value));
   SEXP result = replay_first_fit(plans, arguments, true);
