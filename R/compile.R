@@ -105,6 +105,9 @@ live_plans <- function(cache) {
   Filter(function(plan) !is.null(.Call(C_describe_plan, plan$pointer)), cache$plans)
 }
 
+# After code has run that may have changed what no watch sees.
+doubt_plans <- function(compiled) assign("plans", list(), cache_of(compiled))
+
 compiled_call <- function(cache, arguments) {
   # They are evaluated first, and force() would cost a call.
   arguments
@@ -140,6 +143,7 @@ note_recording <- function(cache, reason) {
   }
   cache$warned <- TRUE
   warn(
+    "compile",
     "This function was recorded %d times in a row, because %s. See the limits in ?ag_compile.",
     cache$wasted,
     reason %||% "its arguments or outside variables keep changing"

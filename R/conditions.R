@@ -11,11 +11,18 @@ abort_with <- function(fields, kind, format, ...) {
   stop(error)
 }
 
-warn <- function(format, ...) {
+warn <- function(kind, format, ...) {
   warning(warningCondition(
     sprintf(format, ...),
-    class = "vulkgrad_warning",
+    class = c(sprintf("vulkgrad_%s_warning", kind), "vulkgrad_warning"),
     call = user_call(sys.nframe())
+  ))
+}
+
+inform <- function(format, ...) {
+  message(structure(
+    list(message = paste0(sprintf(format, ...), "\n"), call = NULL),
+    class = c("vulkgrad_message", "message", "condition")
   ))
 }
 

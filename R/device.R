@@ -90,7 +90,7 @@ usable_device <- function(device, index = NULL) {
   if (is.null(problem)) {
     return("gpu")
   }
-  warn("Using the CPU, because %s.", problem)
+  warn("device", "Using the CPU, because %s.", problem)
   "cpu"
 }
 

@@ -74,7 +74,7 @@ add_to_total <- function(total, value, count) {
 train_epoch <- function(fit, bar, before) {
   seed <- random_state()
   tryCatch(train_batches(fit, bar), vulkgrad_compile_error = function(error) {
-    warn("Training without ag_compile(), which is slower. %s", conditionMessage(error))
+    warn("compile", "Training without ag_compile(), which is slower. %s", conditionMessage(error))
     restore_training_state(fit, before)
     restore_random_state(seed)
     fit$step <- new_step(fit, identity)

@@ -160,6 +160,7 @@ run_fit <- function(fit) {
   fit$optimizer$zero_grad()
   if (ending == "interrupted") {
     warn(
+      "fit",
       "The fit was interrupted in epoch %d. The model can be used, or trained further.",
       length(fit$progress$rows) + 1L
     )

@@ -62,6 +62,7 @@ encode_column <- function(x, encoder, name) {
     unseen <- unique(x[!x %in% encoder$seen & !is.na(x)])
     if (length(unseen) > 0L) {
       warn(
+        "data",
         "The column `%s` has levels that training did not see, which count as the average: %s.",
         name,
         toString(unseen, width = 60)

@@ -43,8 +43,11 @@
 #' @section Errors:
 #' Every error has the class `vulkgrad_error` and one of `vulkgrad_shape_error`,
 #' `vulkgrad_type_error`, `vulkgrad_index_error`, `vulkgrad_value_error`, `vulkgrad_device_error`,
-#' `vulkgrad_memory_error`, `vulkgrad_file_error` and `vulkgrad_compile_error`. Warnings have the
-#' class `vulkgrad_warning`.
+#' `vulkgrad_memory_error`, `vulkgrad_file_error` and `vulkgrad_compile_error`. Every warning has
+#' the class `vulkgrad_warning` and one of `vulkgrad_gradient_warning`, `vulkgrad_shape_warning`,
+#' `vulkgrad_value_warning`, `vulkgrad_data_warning`, `vulkgrad_fit_warning`,
+#' `vulkgrad_device_warning`, `vulkgrad_file_warning` and `vulkgrad_compile_warning`. Messages have
+#' the class `vulkgrad_message`.
 #'
 #' @section Environment variables:
 #' * `VULKGRAD_GPU`: the GPU to open, by index or by part of its name.
