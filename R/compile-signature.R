@@ -26,7 +26,8 @@ pattern_of <- function(x) {
       1L,
       c(match(device_of(x), c("cpu", "gpu")), match(dtype_of(x), all_dtypes)) - 1L,
       dim_of(x),
-      levels_of(x)
+      levels_of(x),
+      oldClass(x)
     ),
     array = list(
       2L,
@@ -41,19 +42,54 @@ pattern_of <- function(x) {
 }
 
 # What the function sees while it is recorded.
-with_stand_ins <- function(x) {
+with_stand_ins <- function(x, recorder) {
   kind <- argument_kind(x)
   if (kind == "fixed") {
     return(x)
   }
   if (kind == "list") {
-    return(lapply(x, with_stand_ins))
+    recorder$has_attributes <- isTRUE(recorder$has_attributes) || length(own_attributes(x)) > 0L
+    return(`attributes<-`(lapply(x, with_stand_ins, recorder), attributes(x)))
   }
-  stand_in <- with_levels_of(.Call(C_record_input, x), x)
+  stand_in <- .Call(C_record_input, x)
   if (kind == "array") {
     list2env(list(was_vector = is_plain_vector(x), was_logical = is.logical(x)), stand_in)
+    with_levels_of(stand_in, x)
+  } else {
+    list2env(mget(setdiff(names(x), c(tensor_internals, "dimnames")), x), stand_in)
+    oldClass(stand_in) <- oldClass(x)
+    recorder$stand_ins[[length(recorder$stand_ins) + 1L]] <- list(stand_in, x)
+  }
+  for (name in names(own_attributes(x))) {
+    attr(stand_in, name) <- attr(x, name, TRUE)
+    recorder$has_attributes <- TRUE
   }
   stand_in
+}
+
+own_attributes <- function(x) {
+  all <- attributes(x)
+  all[!names(all) %in% c("dim", "dimnames", "names", "levels", "class", "tsp")]
+}
+
+# Passes on to the arguments what the function did to their stand-ins.
+settle_stand_ins <- function(recorder) {
+  if (!.Call(C_settle_arguments)) {
+    give_up("it changes `$requires_grad`")
+  }
+  for (pair in recorder$stand_ins) {
+    if (!is.null(recorder$obstacle) || is_parameter(pair[[1L]])) {
+      give_up("it makes an argument a parameter")
+      list2env(mget(setdiff(names(pair[[1L]]), "handle"), pair[[1L]]), pair[[2L]])
+    }
+  }
+  if (isTRUE(recorder$has_attributes) && any(c("attr", "attributes") %in% recorder$mentioned)) {
+    give_up("it may read the attributes of an argument")
+  }
+}
+
+has_array_input <- function(x) {
+  switch(argument_kind(x), array = TRUE, list = any(vapply(x, has_array_input, NA)), FALSE)
 }
 
 # Whether `x` stands for an R array in a recording. Like one, it takes the dtype and the device of

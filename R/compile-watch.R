@@ -1,214 +1,181 @@
-# Finds everything outside a function that its recording may depend on. Each becomes a watch,
-# list(environment, symbol, scope, value), that src/r/guards.c checks before a replay.
+# Turns what a recording read into watches, which src/r/guards.c checks before each replay, and what
+# it wrote into effects. A watch is list(kind, environment, subject, value, label).
 
-scopes <- list(field = 0L, variable = 1L, fn = 2L)
-
-# Replays read or advance these themselves, so a change is no reason to record again.
-live_fields <- list(ag_optimizer = c("lr", "t"), lr_scheduler = "calls")
-
-syntax <- c(
-  "{",
-  "(",
-  "<-",
-  "<<-",
-  "=",
-  "$",
-  "[",
-  "[[",
-  "::",
-  "if",
-  "for",
-  "function",
-  "+",
-  "-",
-  "*",
-  "/"
+# - `variable`: the variable named by the subject has the value.
+# - `probe`: the call that is the subject gives the value.
+# - `no_function`, `no_variables`: nothing has come to hide what the code found further out.
+# - `size`, `names`: the environment has the variables that it had.
+watch_kinds <- list(
+  variable = 0L,
+  probe = 1L,
+  no_function = 2L,
+  no_variables = 3L,
+  size = 4L,
+  names = 5L
 )
 
-constant_fields <- c(".format", ".shown", ".members", ".buffers")
+variable_watch <- function(environment, name, value) {
+  list(watch_kinds$variable, environment, as.name(name), value, name)
+}
 
-new_recorder <- function(fn, arguments) {
-  recorder <- list2env(
-    parent = emptyenv(),
-    list(
-      watches = list(),
-      targets = list(),
-      known = utils::hashtab("address"),
-      watched = utils::hashtab("address"),
-      environments = list(),
-      fields = character(),
-      assigned_fields = character(),
-      optimizer_fields = character(),
-      computes_fields = FALSE,
+add_probe <- function(recorder, call, value, label) {
+  probe <- list(watch_kinds$probe, NULL, call, value, label)
+  recorder$watches[[length(recorder$watches) + 1L]] <- probe
+}
 
-      seed = random_state()
+# For what has no trap.
+watch_field <- function(recorder, environment, name, value = .subset2(environment, name)) {
+  watched <- utils::gethash(recorder$watched_fields, environment)
+  if (!name %in% watched) {
+    utils::sethash(recorder$watched_fields, environment, c(watched, name))
+    recorder$watches[[length(recorder$watches) + 1L]] <- variable_watch(environment, name, value)
+    follow_value(value)
+  }
+}
+
+# Leaves every environment as it would be without the recording. Gives their scopes.
+lift_traps <- function(recorder) {
+  for (tripwire in recorder$tripwires) {
+    rm(list = tripwire[[1L]], envir = tripwire[[2L]])
+  }
+  recorder$tripwires <- NULL
+  scopes <- as.list(recorder$lifted)
+  while (!is.null(recorder$scopes)) {
+    scope <- recorder$scopes[[1L]]
+    recorder$scopes <- recorder$scopes[[2L]]
+    scope$outcome <- .Call(C_lift_traps, scope$survey)
+    scopes[[length(scopes) + 1L]] <- scope
+  }
+  recorder$lifted <- scopes
+  rev(recorder$lifted)
+}
+
+value_watches <- function(recorder, scopes) {
+  of_scope <- function(scope) {
+    values <- c(scope$outcome$read, scope$claimed)
+    lapply(seq_along(values), function(i) {
+      name <- names(values)[[i]]
+      if (is_passed_over(recorder, scope, name, values[[i]])) {
+        list(watch_kinds$no_function, scope$environment, as.name(name), NULL, name)
+      } else {
+        variable_watch(scope$environment, name, values[[i]])
+      }
+    })
+  }
+  c(recorder$watches, unlist(lapply(scopes, of_scope), FALSE), attribute_probes(recorder, scopes))
+}
+
+# To call t(), R reads a loop's `t` only to see that it is no function.
+is_passed_over <- function(recorder, scope, name, value) {
+  !scope$is_value &&
+    !is.function(value) &&
+    name %in% recorder$mentioned &&
+    !name %in% recorder$used_as_values &&
+    !any(c("get", "get0", "mget", "eval") %in% recorder$mentioned)
+}
+
+# The attributes of an environment, and so of a tensor, change in place.
+attribute_probes <- function(recorder, scopes) {
+  if (!any(c("attr", "attributes") %in% recorder$mentioned)) {
+    return(NULL)
+  }
+  values <- lapply(scopes, function(scope) list(scope$outcome$read, scope$claimed))
+  environments <- Filter(is.environment, .Call(C_references_in, list(values, recorder$fixed)))
+  lapply(environments, function(x) {
+    list(watch_kinds$probe, NULL, call("attributes", x), attributes(x), "an attribute")
+  })
+}
+
+name_watches <- function(recorder, scopes) {
+  of_scope <- function(scope) {
+    environment <- scope$environment
+    names <- scope$survey[[2L]]
+    if (environmentIsLocked(environment)) {
+      NULL
+    } else if (scope$is_own) {
+      list(watch_kinds$size, environment, length(names))
+    } else if (scope$is_value || recorder$is_reflective) {
+      list(watch_kinds$names, environment, names)
+    } else {
+      beyond <- .Call(C_names_beyond, as.character(scope$sought), environment)
+      if (length(beyond) > 0L) list(watch_kinds$no_variables, environment, beyond)
+    }
+  }
+  watches <- lapply(scopes, of_scope)
+  watches[lengths(watches) > 0L]
+}
+
+# The assignments that a replay repeats, each as list(environment, symbol, recipe).
+effects_of <- function(recorder, scopes) {
+  of_scope <- function(scope) {
+    outcome <- scope$outcome
+    for (name in names(outcome$altered)) {
+      give_up(sprintf("it removes or rebinds `%s`", name))
+    }
+    written <- c(outcome$written, created_variables(scope))
+    written <- written[order(names(written), method = "radix")]
+    Map(
+      function(name, value) {
+        reason <- sprintf("it assigns `%s` a new function, environment or parameter", name)
+        list(scope$environment, as.name(name), recipe_of(value, recorder, reason))
+      },
+      names(written),
+      written
     )
-  )
-  for (name in c("device", "dtype")) {
-    add_watch(recorder, state, name, scopes$field)
   }
-  watch_fully(recorder, c(list(fn), fixed_arguments(arguments)))
-  recorder
+  has_changed <- function(scope) {
+    outcome <- scope$outcome
+    length(outcome$written) + length(outcome$altered) > 0L ||
+      length(names(scope$environment)) != length(scope$survey[[2L]])
+  }
+  c(list(), unlist(lapply(Filter(has_changed, scopes), of_scope), FALSE))
 }
 
-# For an object that a recording uses, in case the code reaches it without naming it.
-watch_in_recording <- function(object) {
+created_variables <- function(scope) {
+  created <- setdiff(names(scope$environment), c(scope$survey[[2L]], ".Random.seed"))
+  if (length(created) > 0L) .Call(C_settled_values, scope$environment)[created]
+}
+
+is_live_setting <- function(object, name) {
+  is.environment(object) &&
+    !is.null(.subset2(object, ".format")) &&
+    isTRUE(name %in% unlist(live_settings[oldClass(object)]))
+}
+
+# Code that reads a setting itself depends on the value that the call began with.
+note_setting_read <- function(object, name) {
   recorder <- state$recorder
-  if (!is.null(recorder) && !is_known(recorder, object)) watch_fully(recorder, object)
-}
-
-# Code found in one environment may name fields of another, so this goes on until nothing is new.
-watch_fully <- function(recorder, value) {
-  watch_value(recorder, value)
-  repeat {
-    count <- length(recorder$watches)
-    for (environment in recorder$environments) {
-      watch_fields(recorder, environment)
-    }
-    if (length(recorder$watches) == count) break
+  if (!recorder$in_host_call && is_live_setting(object, name)) {
+    recorder$settings_read <- c(recorder$settings_read, name)
+    watch_field(recorder, object, name, first_settings(recorder, object)[[name]])
   }
 }
 
-is_known <- function(recorder, x) !is.null(utils::gethash(recorder$known, x))
-
-watch_key <- function(name, scope, list_name = "watches") {
-  sprintf("%s %d %s", list_name, scope, name)
-}
-
-# Returns the value, or NULL if it was already watched or cannot be had.
-add_watch <- function(recorder, environment, name, scope, list_name = "watches") {
-  done <- utils::gethash(recorder$watched, environment)
-  key <- watch_key(name, scope, list_name)
-  if (key %in% done) {
-    return(NULL)
-  }
-  utils::sethash(recorder$watched, environment, c(done, key))
-  watch <- list(environment, as.name(name), scope, NULL)
-  value <- tryCatch(list(.Call(C_watched_value, watch)), error = function(unused) NULL)
-  if (is.null(value)) {
-    return(NULL)
-  }
-  watch[4L] <- value
-  recorder[[list_name]] <- c(recorder[[list_name]], list(watch))
-  value[[1L]]
-}
-
-watch_value <- function(recorder, value) {
-  if (is.list(value)) {
-    for (element in Filter(is.recursive, unclass(value))) {
-      watch_value(recorder, element)
-    }
-    return()
-  }
-  if (
-    !typeof(value) %in% c("closure", "environment") ||
-      is_ag_tensor(value) ||
-      is_known(recorder, value)
-  ) {
-    return()
-  }
-  utils::sethash(recorder$known, value, TRUE)
-  if (inherits(value, "ag_compiled")) {
-    watch_value(recorder, cache_of(value)$fn)
-  } else if (is.function(value)) {
-    watch_function(recorder, value)
-  } else if (!isNamespace(value) && !inherits(value, "ag_dataloader")) {
-    recorder$environments <- c(recorder$environments, list(value))
+first_settings <- function(recorder, object) {
+  utils::gethash(recorder$settings, object) %||% {
+    names <- intersect(unlist(live_settings[oldClass(object)]), names(object))
+    utils::sethash(recorder$settings, object, mget(names, object))
   }
 }
 
-# The environment that holds a variable, or NULL.
-home_of <- function(name, environment) {
-  while (!identical(environment, emptyenv())) {
-    if (exists(name, environment, inherits = FALSE)) {
-      return(environment)
-    }
-    environment <- parent.env(environment)
+write_setting_at_each_run <- function(object, name, value) {
+  if (state$recorder$in_host_call) {
+    return(assign(name, value, object))
   }
-  NULL
+  at_each_run(call("write_setting", object, name, list(value)), object)
 }
 
-# Packages' functions do not change, but one of the user's may come to hide them.
-watch_called <- function(recorder, name, environment) {
-  while (!identical(environment, emptyenv()) && !isNamespace(environment)) {
-    watch_value(recorder, add_watch(recorder, environment, name, scopes$fn))
-    if (identical(environment, globalenv())) {
-      return()
-    }
-    environment <- parent.env(environment)
-  }
+write_setting <- function(object, name, boxed) {
+  assign(name, boxed[[1L]], object)
+  0
 }
 
-watch_function <- function(recorder, fn) {
-  home <- environment(fn)
-  if (isNamespace(home) || identical(home, emptyenv())) {
-    return()
+# A tensor's labels and its users' own fields.
+note_tensor_field <- function(x, name, is_written = FALSE) {
+  origin <- .Call(C_origin_of, x)
+  if (origin == "outside" && !is_written) {
+    watch_field(state$recorder, x, name)
+  } else if (origin != "inside") {
+    give_up(sprintf("it uses the field `$%s` of a tensor that it did not make", name))
   }
-  # Our own methods only pass on the object that they belong to.
-  if (identical(parent.env(home), topenv()) && identical(names(home), "self")) {
-    return(watch_value(recorder, home$self))
-  }
-  code <- scan_function(fn)
-  if ("set.seed" %in% code$functions) {
-    give_up(recorder, "it calls set.seed()")
-  }
-  recorder$fields <- union(recorder$fields, code$fields)
-  recorder$assigned_fields <- union(recorder$assigned_fields, code$assigned_fields)
-  recorder$computes_fields <- any(
-    recorder$computes_fields,
-    code$computes_fields,
-    code$functions == "with"
-  )
-  lapply(code$assigned, function(name) add_watch(recorder, home, name, scopes$variable, "targets"))
-  for (name in grep("^\\.\\.([.0-9]+)$", code$variables, value = TRUE, invert = TRUE)) {
-    watch_value(recorder, add_watch(recorder, home, name, scopes$variable))
-  }
-  lapply(setdiff(code$functions, syntax), function(name) watch_called(recorder, name, home))
-  note_optimizer_fields(recorder, c(code$fields, code$assigned_fields), home)
-}
-
-# Code that uses `$lr` or `$t` itself depends on their values, unless they belong to a plain list.
-note_optimizer_fields <- function(recorder, fields, home) {
-  fields[fields == "get_lr"] <- "lr"
-  for (i in which(fields %in% unlist(live_fields))) {
-    owner <- names(fields)[[i]]
-    if (nzchar(owner) && is.list(get0(owner, home))) {
-      next
-    }
-    recorder$optimizer_fields <- union(recorder$optimizer_fields, fields[[i]])
-  }
-}
-
-watch_fields <- function(recorder, environment) {
-  ours <- ".format" %in% names(environment)
-  live <- unlist(live_fields[intersect(class(environment), names(live_fields))])
-  names <- if (ours) own_fields(recorder, environment) else user_fields(recorder, environment)
-  names <- names[!watch_key(names, scopes$field) %in% utils::gethash(recorder$watched, environment)]
-  for (name in setdiff(names, setdiff(live, recorder$optimizer_fields))) {
-    active <- exists(name, environment, inherits = FALSE) && bindingIsActive(name, environment)
-    # Our active bindings read tensors, which a plan follows by itself.
-    if (active && (ours || is_gradient_binding(name, environment))) {
-      next
-    }
-    watch_value(recorder, add_watch(recorder, environment, name, scopes$field))
-  }
-  for (name in setdiff(recorder$assigned_fields, if (ours) names(environment))) {
-    add_watch(recorder, environment, name, scopes$field, "targets")
-  }
-}
-
-# All of them, and for a module those that its code looks for.
-own_fields <- function(recorder, object) {
-  union(setdiff(names(object), constant_fields), if (inherits(object, "ag_module")) recorder$fields)
-}
-
-# Those that the code names, or all if it may reach them in other ways.
-user_fields <- function(recorder, environment) {
-  whole <- is_layer(environment) ||
-    (recorder$computes_fields && !identical(environment, globalenv()))
-  union(if (whole) setdiff(names(environment), recorder$assigned_fields), recorder$fields)
-}
-
-is_gradient_binding <- function(name, environment) {
-  !is.null(attr(activeBindingFunction(name, environment), "cell"))
 }

@@ -44,16 +44,7 @@ ag_dataloader <- function(
       list(n = sample_count(data$x), device = state$device, .data = resident(data, state$device))
     )
   )
-  loader_reset(add_loader_methods(self))
-  self
-}
-
-add_loader_methods <- function(self) {
-  self$reset <- function() loader_reset(self)
-  self$has_next <- function() loader_has_next(self)
-  self$next_batch <- function() loader_next_batch(self)
-  self$epoch <- function() loader_epoch(self)
-  self$n_batches <- function() loader_n_batches(self)
+  reset_loader(self)
   self
 }
 
@@ -153,19 +144,25 @@ fits_on_gpu <- function(bytes) {
   sum(bytes) <= free / 2 && all(bytes <= ag_device_info()$limits$max_tensor_bytes)
 }
 
-loader_reset <- function(self) {
-  refuse_in_recording("A loader cannot be used", "Take the batch outside, and pass it in.")
+refuse_loader_in_recording <- function() {
+  if (!is.null(state$recorder)) {
+    refuse_replay("it uses a loader", "A loader was used", "Take the batch outside, and pass it in.")
+  }
+}
+
+reset_loader <- function(self) {
+  refuse_loader_in_recording()
   self$order <- if (self$shuffle) sample.int(self$n) else seq_len(self$n)
   self$served <- 0L
   invisible(self)
 }
 
-loader_n_batches <- function(self) {
+batch_count <- function(self) {
   batches <- .subset2(self, "n") / .subset2(self, "batch_size")
   as.integer(if (.subset2(self, "drop_last")) floor(batches) else ceiling(batches))
 }
 
-loader_has_next <- function(self) .subset2(self, "served") < loader_n_batches(self)
+has_next_batch <- function(self) .subset2(self, "served") < batch_count(self)
 
 # The order as an i32 tensor beside the data, sent once for each order.
 device_order <- function(self) {
@@ -183,9 +180,9 @@ device_order <- function(self) {
   sent$tensor
 }
 
-loader_next_batch <- function(self) {
-  refuse_in_recording("A loader cannot be used", "Take the batch outside, and pass it in.")
-  if (!loader_has_next(self)) {
+next_batch <- function(self) {
+  refuse_loader_in_recording()
+  if (!has_next_batch(self)) {
     abort("index", "The loader has no more batches. Call `$reset()` to start again.")
   }
   served <- .subset2(self, "served")
@@ -202,9 +199,9 @@ loader_next_batch <- function(self) {
   batch
 }
 
-loader_epoch <- function(self) {
-  loader_reset(self)
-  lapply(seq_len(loader_n_batches(self)), function(unused) loader_next_batch(self))
+all_batches <- function(self) {
+  reset_loader(self)
+  lapply(seq_len(batch_count(self)), function(unused) next_batch(self))
 }
 
 #' @export

@@ -128,11 +128,7 @@ open_gpu <- function(index = NULL) {
       gpus[[open]]$name
     )
   }
-  problem <- .Call(C_open_gpu, chosen, pipeline_cache_folder())
-  if (is.null(problem)) {
-    close_gpu_at_exit()
-  }
-  problem
+  .Call(C_open_gpu, chosen, pipeline_cache_folder())
 }
 
 # Returns an index, or why there is none.
@@ -183,10 +179,4 @@ pipeline_cache_folder <- function() {
   folder <- tools::R_user_dir("vulkgrad", "cache")
   dir.create(folder, showWarnings = FALSE, recursive = TRUE)
   if (file.access(folder, 2L) == 0L) path.expand(folder) else ""
-}
-
-# The global environment is never collected, so this runs at exit alone, even after an unload.
-close_gpu_at_exit <- function() {
-  close <- C_close_gpu
-  reg.finalizer(globalenv(), function(unused) do.call(.Call, list(close)), onexit = TRUE)
 }

@@ -32,8 +32,15 @@ freeze <- function(x, placement) {
 
 is_kind <- function(layer, ...) is.environment(layer) && class(layer)[[1L]] %in% c(...)
 
+# Whether a layer does what its class says: its `$forward` and its parameters may have been replaced.
+is_stock <- function(layer, ...) {
+  is_kind(layer, ...) &&
+    is.null(.subset2(layer, "forward")) &&
+    all(vapply(layer_members(layer), is_ag_tensor, NA))
+}
+
 is_affine <- function(layer) {
-  is_kind(layer, "ag_linear", "ag_conv") && all(layer$activation %in% c("linear", "none"))
+  is_stock(layer, "ag_linear", "ag_conv") && all(layer$activation %in% c("linear", "none"))
 }
 
 # Drops dropout, and folds batch norms and activations into their neighbours. A batch norm works on
@@ -42,7 +49,7 @@ simplified <- function(layers, input_is_table) {
   rank <- if (input_is_table) "as the input's" else "unknown"
   trusts_input <- FALSE
   kept <- list()
-  for (layer in Filter(function(layer) !is_kind(layer, "ag_dropout"), layers)) {
+  for (layer in Filter(function(layer) !is_stock(layer, "ag_dropout"), layers)) {
     joined <- if (length(kept) > 0L) joined_pair(kept[[length(kept)]], layer, rank != "unknown")
     if (is.null(joined)) {
       kept <- c(kept, list(layer))
@@ -64,17 +71,17 @@ simplified <- function(layers, input_is_table) {
 
 # One layer that does the work of both, or NULL.
 joined_pair <- function(first, second, is_table) {
-  if (is_kind(first, "ag_batch_norm")) {
+  if (is_stock(first, "ag_batch_norm")) {
     return(
-      if (is_kind(second, "ag_linear") && is_table) with_norm_before(norm_as_line(first), second)
+      if (is_stock(second, "ag_linear") && is_table) with_norm_before(norm_as_line(first), second)
     )
   }
   if (!is_affine(first)) {
     return(NULL)
   }
-  if (is_kind(second, "ag_activation")) {
+  if (is_stock(second, "ag_activation")) {
     with_activation(first, second)
-  } else if (is_kind(second, "ag_batch_norm") && (is_table || is_kind(first, "ag_conv"))) {
+  } else if (is_stock(second, "ag_batch_norm") && (is_table || is_kind(first, "ag_conv"))) {
     with_norm_after(first, norm_as_line(second))
   }
 }
@@ -113,7 +120,7 @@ with_norm_before <- function(line, layer) {
 
 # A new layer, since a model may use one in several places.
 affine_like <- function(layer, weight, bias, activation) {
-  fields <- mget(setdiff(names(layer), c("forward", "parameters", "params", "training")), layer)
+  fields <- mget(setdiff(names(layer), "training"), layer)
   fields[c("W", "b", "activation")] <- list(ag_param(weight), ag_param(bias), activation)
   list2env(fields, new_layer(class(layer)[[1L]]))
 }

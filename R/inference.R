@@ -81,20 +81,26 @@ ag_inference <- function(
       .only_for_tables = frozen$only_for_tables,
       .anchor = .Call(C_fill, 1L, placement[[1L]], placement[[2L]], 0),
       .intake = intake_of(frozen$model, placement),
-      .runner = new_runner(frozen$model),
       .totals = c(samples = 0, batches = 0, seconds = 0)
     )
   )
 }
 
 # The shapes of batch that were `seen`, those that have a plan, and any `usual` one among those.
-new_runner <- function(model) {
-  forward <- .subset2(model, "forward")
-  list2env(
-    list(forward = forward, compiled = ag_compile(forward), seen = list(), planned = list()),
-    parent = emptyenv()
-  )
+runner_of <- function(engine) {
+  runner <- member_of(engine, ".runner")
+  if (is.null(runner)) {
+    forward <- member_of(engine$model, "forward")
+    runner <- list2env(
+      list(forward = forward, compiled = ag_compile(forward), seen = list(), planned = list()),
+      parent = emptyenv()
+    )
+    assign(".runner", unsaved(runner), engine)
+  }
+  runner
 }
+
+max_served_shapes <- 16L
 
 # A shape is compiled at its second use, as recording costs more than it saves in one.
 run_served <- function(runner, batch) {
@@ -105,8 +111,8 @@ run_served <- function(runner, batch) {
     }
   }
   recurs <- any(vapply(runner$seen, identical, NA, extents))
-  if (!recurs || is.null(runner$compiled) || length(runner$planned) == max_plans) {
-    runner$seen <- utils::head(c(list(extents), runner$seen), 4L * max_plans)
+  if (!recurs || is.null(runner$compiled) || length(runner$planned) == max_served_shapes) {
+    runner$seen <- utils::head(c(list(extents), runner$seen), 4L * max_served_shapes)
     return(runner$forward(batch))
   }
   tryCatch(
@@ -127,7 +133,7 @@ run_served <- function(runner, batch) {
 #' @export
 predict.ag_inference <- function(object, x, ...) {
   began <- .Call(C_seconds)
-  runner <- .subset2(object, ".runner")
+  runner <- .Call(C_member, object, ".runner") %||% runner_of(object)
   if (missing(x)) {
     x <- new_data_in(...)
   }
@@ -135,13 +141,12 @@ predict.ag_inference <- function(object, x, ...) {
     return(ag_no_grad(predict.ag_inference(object, x)))
   }
   usual <- runner$usual
-  if (is.double(x) && .Call(C_identical, .Call(C_dim, x, "x"), usual) && !state$reference_mode) {
+  if (is.double(x) && .Call(C_identical, .Call(C_dim, x, "x"), usual)) {
     # The last call's shape needs no checks or cutting up, which would be most of a small call.
-    plans <- cache_of(runner$compiled)$plans
     like <- .subset2(object, ".intake")$like
     out <- with_placement(
       .Call(C_placement, .subset2(object, ".anchor")),
-      .Call(C_replay_on_array, plans, x, like)
+      .Call(C_replay_on_array, cache_of(runner$compiled), x, like)
     )
     if (!is.null(out)) {
       add_to_totals(object, c(usual[[length(usual)]], 1, .Call(C_seconds) - began))
@@ -162,7 +167,7 @@ serve_array <- function(engine, x) {
   }
   check_sample_shape(engine, extents[-length(extents)], "Each sample of `x`")
   out <- serve(engine, x, extents[[length(extents)]])
-  runner <- .subset2(engine, ".runner")
+  runner <- runner_of(engine)
   runner$usual <- if (
     identical(given, extents) && any(vapply(runner$planned, identical, NA, given))
   ) {
@@ -199,7 +204,7 @@ check_sample_shape <- function(engine, extents, what) {
 }
 
 serve <- function(engine, x, count) {
-  runner <- .subset2(engine, ".runner")
+  runner <- runner_of(engine)
   batches <- 0
   forward <- function(batch) {
     batches <<- batches + 1

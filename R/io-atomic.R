@@ -66,12 +66,31 @@ write_parts <- function(parts, path) {
   }
 }
 
-write_rds <- function(x, path) write_atomically(list(serialize(x, NULL)), path)
+# A container is an RDS file, then a mark and the checksum of all before it, which readRDS() ignores.
+checksum_mark <- charToRaw("vulkgrad md5 ")
+
+checksum_of <- function(bytes) charToRaw(cli::hash_raw_md5(bytes))
+
+write_rds <- function(x, path) {
+  bytes <- serialize(x, NULL)
+  write_atomically(list(bytes, checksum_mark, checksum_of(bytes)), path)
+}
+
+# A file with neither the mark nor the checksum is of version 1, or was written again by the user.
+is_damaged <- function(file) {
+  connection <- file(file, "rb", raw = TRUE)
+  on.exit(close(connection))
+  bytes <- readBin(connection, "raw", max(0, file.size(file) - length(checksum_mark) - 32))
+  is_marked <- identical(readBin(connection, "raw", length(checksum_mark)), checksum_mark)
+  is_marked != identical(readBin(connection, "raw", 32L), checksum_of(bytes))
+}
 
 # `versions` has the newest version of each format that is taken, and `what` completes "is not".
 read_container <- function(path, versions, what) {
   file <- existing_file(path)
-  x <- tryCatch(suppressWarnings(readRDS(file)), error = function(unused) NULL)
+  x <- if (!is_damaged(file)) {
+    tryCatch(suppressWarnings(readRDS(file)), error = function(unused) NULL)
+  }
   format <- if (is.list(x)) .subset2(x, "format")
   if (!is.character(format) || !isTRUE(format %in% names(versions))) {
     abort("file", "\"%s\" is not %s, or is damaged.", path, what)

@@ -2,7 +2,7 @@
 #'
 #' `ag_save_model()` writes a model's [ag_state()] to a versioned RDS container. `ag_load_model()`
 #' builds a model with `model_fn` and fills it from such a file, or from one that ggmlR saved. A
-#' failed save leaves an earlier file whole.
+#' failed save leaves an earlier file whole, and a checksum makes a damaged file an error.
 #'
 #' An RDS file can carry code, which runs when the model is loaded or used, so open only files that
 #' you trust. A safetensors file cannot; see [ag_write_safetensors()]. To keep a model whole, with
@@ -12,7 +12,8 @@
 #' @param path The file.
 #' @param model_fn A function of no arguments that builds the same architecture. One that is given
 #'   when saving is kept in the file, with its enclosing variables but not global ones, and is used
-#'   unless another is given when loading. It runs with the saved dtype as the default.
+#'   unless another is given when loading. A warning names any large variables that come along. It
+#'   runs with the saved dtype as the default.
 #' @param device Where to put the model; `NULL` is the default device.
 #' @return `ag_save_model()` returns `path`, invisibly, and `ag_load_model()` the model, in
 #'   evaluation mode.
@@ -24,21 +25,54 @@
 #' @export
 ag_save_model <- function(model, path, model_fn = NULL) {
   parameters <- model_parameters(check_model(model))
+  arrays <- ag_state(model)
+  is_parameter <- seq_along(arrays) <= length(parameters)
   container <- list(
     format = "vulkgrad.ag_state",
-    version = 1L,
-    parameters = lapply(parameters, read_data),
+    version = 2L,
+    parameters = arrays[is_parameter],
     param_dtypes = vapply(parameters, dtype_of, ""),
-    buffers = lapply(model_buffers(model), read_data),
+    buffers = arrays[!is_parameter],
+    fields = attr(arrays, "fields"),
     model_fn = if (!is.null(model_fn)) check_function(model_fn, "model_fn")
   )
+  note_stowaways(model_fn, sum(8 * lengths(arrays)))
   write_rds(structure(container, class = "ag_state"), path)
+}
+
+# Below this, nobody minds what a function's enclosures add to a file.
+least_stowaway_bytes <- 2^16
+
+note_stowaways <- function(model_fn, weight_bytes) {
+  size_of <- function(x) length(serialize(x, NULL, xdr = FALSE))
+  limit <- max(least_stowaway_bytes, weight_bytes)
+  if (is.null(model_fn) || size_of(model_fn) <= limit) {
+    return()
+  }
+  variables <- list()
+  home <- environment(model_fn)
+  while (!identical(home, topenv(home)) && !identical(home, emptyenv())) {
+    variables <- c(variables, .Call(C_settled_values, home))
+    home <- parent.env(home)
+  }
+  # A function or a model that was made beside the data is large only because it encloses that.
+  holds_code <- vapply(variables, function(x) is.function(x) || is_layer(x), NA)
+  sizes <- vapply(variables[!holds_code], size_of, 0)
+  sizes <- sort(sizes[sizes > limit / 4], decreasing = TRUE)
+  if (length(sizes) > 0L) {
+    warn(
+      "file",
+      "`model_fn` encloses %s, which the file holds too. %s",
+      toString(sprintf("`%s` (%s bytes)", names(sizes), trimws(with_commas(sizes))), 200),
+      "To leave that out, define `model_fn` at the top level, or pass it only when loading."
+    )
+  }
 }
 
 #' @rdname ag_save_model
 #' @export
 ag_load_model <- function(path, model_fn = NULL, device = NULL) {
-  versions <- c(vulkgrad.ag_state = 1L, ggmlR.ag_state = 1L)
+  versions <- c(vulkgrad.ag_state = 2L, ggmlR.ag_state = 1L)
   saved <- read_container(path, versions, "a model container from ag_save_model()")
   if (!is.list(saved$parameters) || !is.list(saved$buffers %||% list())) {
     abort("file", "The container \"%s\" is damaged.", path)
@@ -55,7 +89,7 @@ ag_load_model <- function(path, model_fn = NULL, device = NULL) {
   device <- usable_device(device %||% state$device)
   dtype <- c(intersect(saved$param_dtypes, float_dtypes), state$dtype)[[1L]]
   model <- with_placement(c(device, dtype), preserving_seed(model_fn()))
-  ag_load_state(model, c(saved$parameters, saved$buffers))
+  ag_load_state(model, structure(c(saved$parameters, saved$buffers), fields = saved$fields))
   move_model(model, device)
   ag_eval(model)
 }

@@ -106,6 +106,7 @@ kernel_interface <- function(kernel) {
   if (!is_kernel) {
     refuse(kernel, "kernel", "a result of ag_kernel()", FALSE)
   }
+  check_format(.subset2(kernel, "format"), 1L, "kernel")
   module_interface(.subset2(kernel, "code"))
 }
 

@@ -21,7 +21,7 @@ ag_activation <- function(name, ...) {
   new_layer("ag_activation", name = name, arguments = arguments, .shown = "name")
 }
 
-ag_activation_forward <- function(self, x) {
+activation_forward <- function(self, x) {
   call_with(activations[[.subset2(self, "name")]], c(list(x), .subset2(self, "arguments")))
 }
 

@@ -49,7 +49,7 @@ ag_multihead_attention <- function(d_model, n_heads, dropout = 0, bias = TRUE) {
   )
 }
 
-ag_multihead_attention_forward <- function(
+multihead_attention_forward <- function(
   self,
   q,
   k = q,
@@ -57,7 +57,6 @@ ag_multihead_attention_forward <- function(
   causal_mask = FALSE,
   mask = NULL
 ) {
-  watch_in_recording(self)
   width <- .subset2(self, "d_model")
   count <- .subset2(self, "n_heads")
   heads <- list(
@@ -146,8 +145,8 @@ ag_transformer_block <- function(
   )
 }
 
-ag_transformer_block_forward <- function(self, x, mask = NULL) {
-  run <- function(member, x, ...) .subset2(.subset2(self, member), "forward")(x, ...)
+transformer_block_forward <- function(self, x, mask = NULL) {
+  run <- function(member, x, ...) member_of(.subset2(self, member), "forward")(x, ...)
   mixed <- run("attention", run("norm1", x), causal_mask = .subset2(self, "causal"), mask = mask)
   x <- ag_add(x, run("dropout", mixed))
   ag_add(x, run("dropout", run("contract", run("expand", run("norm2", x)))))

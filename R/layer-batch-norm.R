@@ -22,7 +22,7 @@ ag_batch_norm <- function(num_features, eps = 1e-5, momentum = 0.1) {
     list(running_mean = ag_zeros(num_features), running_var = ag_ones(num_features)),
     widened
   )
-  self <- new_layer(
+  new_layer(
     "ag_batch_norm",
     gamma = ag_param(ag_ones(num_features)),
     beta = ag_param(ag_zeros(num_features)),
@@ -33,22 +33,9 @@ ag_batch_norm <- function(num_features, eps = 1e-5, momentum = 0.1) {
     .buffers = buffers,
     .shown = "num_features"
   )
-  for (name in names(buffers)) {
-    makeActiveBinding(name, buffer_binding(buffers[[name]], name), self)
-  }
-  self
 }
 
-buffer_binding <- function(buffer, name) {
-  force(buffer)
-  force(name)
-  function(value) buffer_access(buffer, name, value)
-}
-
-buffer_access <- function(buffer, name, value) {
-  if (missing(value)) {
-    return(read_data(buffer))
-  }
+write_buffer <- function(buffer, name, value) {
   if (!same_extents(dim_of(value, name), dim_of(buffer))) {
     abort(
       "shape",
@@ -61,8 +48,7 @@ buffer_access <- function(buffer, name, value) {
   write_data(buffer, value)
 }
 
-ag_batch_norm_forward <- function(self, x) {
-  watch_in_recording(self)
+batch_norm_forward <- function(self, x) {
   extents <- dim_of(x)
   features <- .subset2(self, "num_features")
   axis <- if (length(extents) >= 4L) length(extents) - 1L else 1L

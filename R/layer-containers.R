@@ -25,16 +25,16 @@ ag_sequential <- function(...) {
   new_layer("ag_sequential", layers = layers)
 }
 
-ag_sequential_forward <- function(self, x) {
-  for (layer in .subset2(self, "layers")) {
-    x <- if (is.function(layer)) layer(x) else .subset2(layer, "forward")(x)
+sequential_forward <- function(self, x) {
+  for (layer in member_of(self, "layers")) {
+    x <- if (is.function(layer)) layer(x) else member_of(layer, "forward")(x)
   }
   x
 }
 
 #' @export
 layer_members.ag_sequential <- function(self) {
-  layers <- .subset2(self, "layers")
+  layers <- member_of(self, "layers")
   structure(layers, names = sprintf("layer%d", seq_along(layers)))
 }
 
@@ -46,8 +46,8 @@ format.ag_sequential <- function(x, ...) {
 #' A layer of your own
 #'
 #' @param forward A `function(self, x, ...)`, where `self` is the layer.
-#' @param ... Named layers, parameters, lists of those, and any settings. They become the layer's
-#'   fields.
+#' @param ... Named layers, parameters, other tensors, lists of those, and any settings. They become
+#'   the layer's fields. [ag_state()] has the tensors, and not the settings.
 #' @return A layer. A sublayer's parameters are named after it: `hidden_W`, or `blocks_1_W` in a
 #'   list.
 #' @examples
@@ -69,14 +69,26 @@ ag_module <- function(forward, ...) {
   if (length(taken) > 0L) {
     abort("value", "A module's member cannot be named `%s`.", taken[[1]])
   }
-  list2env(members, new_layer("ag_module", .forward = forward, .members = labels))
+  holds_tensor <- function(member) any(vapply(.Call(C_references_in, member), is_ag_tensor, NA))
+  new_object(
+    c("ag_module", "ag_layer"),
+    c(
+      members,
+      list(
+        training = TRUE,
+        .forward = forward,
+        .members = labels,
+        .tensors = labels[vapply(members, holds_tensor, NA)]
+      )
+    )
+  )
 }
 
-ag_module_forward <- function(self, x, ...) .subset2(self, ".forward")(self, x, ...)
+module_forward <- function(self, x, ...) member_of(self, ".forward")(self, x, ...)
 
 # Layers and parameters that were assigned later count too.
 #' @export
 layer_members.ag_module <- function(self) {
   present <- setdiff(ls(self), c("training", "forward", "parameters", "params"))
-  mget(union(intersect(.subset2(self, ".members"), present), present), self)
+  members_of(self, union(intersect(.subset2(self, ".members"), present), present))
 }

@@ -14,8 +14,7 @@ ag_dropout <- function(rate) new_layer("ag_dropout", rate = check_rate(rate), .s
 
 check_rate <- function(rate, name = "rate") check_number(rate, name, 0, 1, open = "max")
 
-ag_dropout_forward <- function(self, x) {
-  watch_in_recording(self)
+dropout_forward <- function(self, x) {
   x <- as_tensor(x)
   rate <- check_rate(.subset2(self, "rate"))
   if (!.subset2(self, "training") || rate == 0) {

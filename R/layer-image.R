@@ -70,7 +70,7 @@ ag_conv <- function(
   )
 }
 
-ag_conv_forward <- function(self, x) {
+conv_forward <- function(self, x) {
   steps <- check_steps(
     .subset2(self, "stride"),
     .subset2(self, "padding"),
@@ -94,7 +94,7 @@ ag_pool <- function(type = c("max", "avg"), size = 2, stride = size, padding = 0
   )
 }
 
-ag_pool_forward <- function(self, x) {
+pool_forward <- function(self, x) {
   pool <- if (.subset2(self, "type") == "max") ag_max_pool2d else ag_avg_pool2d
   pool(x, .subset2(self, "size"), .subset2(self, "stride"), .subset2(self, "padding"))
 }
@@ -103,7 +103,7 @@ ag_pool_forward <- function(self, x) {
 #' @export
 ag_flatten <- function() new_layer("ag_flatten")
 
-ag_flatten_forward <- function(self, x) {
+flatten_forward <- function(self, x) {
   extents <- dim_of(x)
   last <- length(extents)
   reshape(x, c(prod(extents[-last]), extents[[last]]))

@@ -22,7 +22,7 @@ ag_layer_norm <- function(num_features, eps = 1e-5) {
   )
 }
 
-ag_layer_norm_forward <- function(self, x) {
+layer_norm_forward <- function(self, x) {
   operands <- list(x = x, gamma = .subset2(self, "gamma"), beta = .subset2(self, "beta"))
   found <- .Call(C_layer_norm, operands, .subset2(self, "eps"))
   record(

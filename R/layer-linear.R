@@ -47,6 +47,6 @@ uniform_parameter <- function(extents, limit) {
   ag_param(array(stats::runif(count, -limit, limit), extents))
 }
 
-ag_linear_forward <- function(self, x) {
+linear_forward <- function(self, x) {
   affine(.subset2(self, "W"), x, .subset2(self, "b"), .subset2(self, "activation"))
 }

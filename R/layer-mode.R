@@ -4,6 +4,10 @@
 #' batch norm do. Both are S3 generics, so a layer of your own class can have methods; on anything
 #' that holds no layer they do nothing.
 #'
+#' A layer is nested if it is in a field, or in a variable that the model's functions name. One
+#' whose parameters the model does not list, such as a teacher, keeps its mode, except during
+#' `predict()` and validation.
+#'
 #' @param model A layer, a list or environment with `$forward` and `$parameters`, or a list of
 #'   those.
 #' @return The model, invisibly.
@@ -38,11 +42,52 @@ set_mode <- function(model, training, generic) {
     on.exit(state$changing_mode <- ancestors)
     state$changing_mode <- c(ancestors, model)
   }
-  if (is_layer(model)) {
+  if (is_layer(model) && can_hold_mode(model)) {
     model[["training"]] <- training
   }
-  for (member in layer_members(model)) {
+  for (member in own_sublayers(model)) {
     if (is.list(member) || is_layer(member)) generic(member)
   }
   model
+}
+
+# An R6 or a reference class takes no new field.
+can_hold_mode <- function(layer) {
+  if (!is.environment(layer)) {
+    TRUE
+  } else if (exists("training", layer, inherits = FALSE)) {
+    !bindingIsLocked("training", layer)
+  } else {
+    !environmentIsLocked(layer) && !isS4(layer)
+  }
+}
+
+# Afterwards each layer has the mode that it had.
+with_mode <- function(model, training, code) {
+  layers <- Filter(is.environment, layers_within(model, all_sublayers))
+  modes <- lapply(layers, .subset2, "training")
+  was_training <- !isFALSE(.subset2(model, "training"))
+  on.exit({
+    if (was_training) ag_train(model) else ag_eval(model)
+    for (i in which(lengths(modes) > 0L)) {
+      if (can_hold_mode(layers[[i]])) assign("training", modes[[i]], layers[[i]])
+    }
+  })
+  if (training) {
+    ag_train(model)
+  } else {
+    ag_eval(model)
+    lapply(borrowed_layers(model, layers), ag_eval)
+  }
+  code
+}
+
+# Those among `layers` that are still in training mode and not the model's own.
+borrowed_layers <- function(model, layers) {
+  training <- Filter(function(layer) isTRUE(.subset2(layer, "training")), layers)
+  if (length(training) == 0L) {
+    return(list())
+  }
+  own <- layers_within(model)
+  Filter(function(layer) !any(vapply(own, identical, NA, layer)), training)
 }

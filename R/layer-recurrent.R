@@ -40,9 +40,9 @@ new_recurrent <- function(class, input_size, hidden_size, gates) {
   )
 }
 
-ag_lstm_forward <- function(self, x) run_recurrent(self, x, lstm_cell)
+lstm_forward <- function(self, x) run_recurrent(self, x, lstm_cell)
 
-ag_gru_forward <- function(self, x) run_recurrent(self, x, gru_cell)
+gru_forward <- function(self, x) run_recurrent(self, x, gru_cell)
 
 # Time is the last dimension inside, so that each step's slice is a dense matrix.
 run_recurrent <- function(self, x, cell) {

@@ -86,8 +86,7 @@ as_probabilities <- function(W) {
   W
 }
 
-ag_sc_dense_forward <- function(self, x, seed = NULL) {
-  watch_in_recording(self)
+sc_dense_forward <- function(self, x, seed = NULL) {
   W <- as_probabilities(check_tensor(.subset2(self, "W"), "W"))
   extents <- dim_of(W)
   if (length(extents) != 2L || dim_of(x)[[1L]] != extents[[2L]] || extents[[2L]] == 0L) {

@@ -1,33 +1,11 @@
-# Layers, optimizers, schedulers and loaders are environments whose methods are one-line closures
-# over `self`. saveRDS() stores those closures, so the functions that they call are part of the
-# saved format: keep their names and arguments. Code that runs in every step reads fields with
-# .subset2(), since `$` on a classed object first looks for a method.
-new_object <- function(class, fields) {
-  self <- list2env(fields, new.env(parent = emptyenv()))
-  self$.format <- 1L
-  class(self) <- class
-  self
-}
-
-# A layer's `$forward` calls the function named after its class, such as `ag_linear_forward`,
-# and has that function's arguments after `self`.
-new_layer <- function(class, ...) {
-  self <- new_object(c(class, "ag_layer"), list(training = TRUE, ...))
-  home <- list2env(list(self = self), parent = topenv())
-  name <- paste0(class, "_forward")
-  arguments <- formals(get(name, home))
-  passing_on <- as.call(lapply(c(name, names(arguments)), as.name))
-  self$forward <- as.function(c(arguments[-1L], passing_on), home)
-  self$parameters <- self$params <- eval(quote(function() layer_parameters(self)), home)
-  self
-}
+new_layer <- function(class, ...) new_object(c(class, "ag_layer"), list(training = TRUE, ...))
 
 # The fields that hold a layer's parameters and sublayers, by name.
 layer_members <- function(self) UseMethod("layer_members")
 
 #' @export
 layer_members.ag_layer <- function(self) {
-  Filter(Negate(is.null), mget(.subset2(self, ".members") %||% character(), self))
+  Filter(Negate(is.null), members_of(self, .subset2(self, ".members") %||% character()))
 }
 
 # A user's own layer may keep others in any field.
@@ -37,10 +15,11 @@ layer_members.default <- function(self) {
   Filter(function(x) is.list(x) || is_layer(x), fields)
 }
 
-layer_parameters <- function(self) named_parameters(layer_members(self))
+member_parameters <- function(self) named_parameters(layer_members(self))
 
 is_layer <- function(x) {
   if (inherits(x, "ag_layer")) {
+    is_own_object(x)
     return(TRUE)
   }
   (is.list(x) || is.environment(x)) &&
@@ -50,71 +29,74 @@ is_layer <- function(x) {
 }
 
 parameters_of <- function(layer) {
-  parameters <- .subset2(layer, "parameters") %||% .subset2(layer, "params")
+  parameters <- member_of(layer, "parameters") %||% .subset2(layer, "params")
   if (is.function(parameters)) parameters() else parameters
 }
 
-# Flattens members into one list, joining the names on the way down with underscores.
+is_parameter <- function(x) is_ag_tensor(x) && !is.null(gradient_cell(x))
+
+is_constant <- function(x) is_ag_tensor(x) && is.null(gradient_cell(x)) && !.Call(C_is_empty, x)
+
 named_parameters <- function(members) {
-  found <- structure(list(), names = character())
-  labels <- names_or_positions(members)
-  for (i in seq_along(members)) {
-    member <- members[[i]]
-    if (is_ag_tensor(member)) {
-      if (!is.null(gradient_cell(member))) {
-        found <- c(found, structure(list(member), names = labels[[i]]))
-      }
-      next
-    }
-    inner <- if (is_layer(member)) {
+  flattened(members, function(member) {
+    if (is_parameter(member)) {
+      member
+    } else if (is_layer(member)) {
       parameters_of(member)
     } else if (is.list(member)) {
       named_parameters(member)
     }
-    if (length(inner) > 0L) {
-      found <- c(
-        found,
-        structure(inner, names = paste0(labels[[i]], "_", names_or_positions(inner)))
-      )
+  })
+}
+
+# One list of what `find` gives for each member: a tensor or a list of them. The names on the way
+# down are joined with underscores.
+flattened <- function(members, find) {
+  labels <- names_or_positions(members)
+  found <- lapply(seq_along(members), function(i) {
+    inner <- find(.subset2(members, i))
+    if (is_ag_tensor(inner)) {
+      structure(list(inner), names = labels[[i]])
+    } else if (length(inner) > 0L) {
+      structure(inner, names = paste0(labels[[i]], "_", names_or_positions(inner)))
     }
+  })
+  concatenated(found)
+}
+
+# One named list from a list of them.
+concatenated <- function(lists) c(structure(list(), names = character()), unlist(lists, FALSE))
+
+# Warns when an assignment to a layer's field loses what the user would expect to keep.
+note_new_member <- function(self, name, before, value) {
+  if (is_demoted(before, value)) {
+    warn(
+      "value",
+      paste(
+        "`$%s` held a parameter, but its new value is none, so it will not be trained. Assign to",
+        "`$data` to change a parameter's numbers, or set `$requires_grad` to freeze it."
+      ),
+      name
+    )
   }
-  found
+  if (is_kind(self, "ag_module") && !is_ag_tensor(before) && is_constant(value)) {
+    note_late_constant(self, name)
+  }
+}
+
+is_demoted <- function(before, value) {
+  if (is.list(before) && is.list(value) && length(before) == length(value)) {
+    return(any(unlist(Map(is_demoted, unclass(before), unclass(value)))))
+  }
+  # A weight that is computed under a tape passes its gradient on.
+  is_parameter(before) &&
+    (is.numeric(value) || is_ag_tensor(value) && !is_parameter(value)) &&
+    !(is_ag_tensor(value) && !is.null(state$tape))
 }
 
 names_or_positions <- function(x) {
   labels <- names(x) %||% character(length(x))
   replace(labels, !nzchar(labels), which(!nzchar(labels)))
-}
-
-# Calls `visit(layer, path)` once on each layer within `x`, even if layers refer to each other. The
-# path has the names on the way down.
-visit_layers <- function(x, visit) {
-  seen <- utils::hashtab("address")
-  walk <- function(x, path) {
-    if (is.environment(x)) {
-      if (is_ag_tensor(x) || !is.null(utils::gethash(seen, x))) {
-        return()
-      }
-      utils::sethash(seen, x, TRUE)
-    }
-    if (is_layer(x)) {
-      visit(x, path[-1L])
-    }
-    if (is.list(x) || is_layer(x) || (is.environment(x) && length(path) == 1L)) {
-      members <- layer_members(x)
-      labels <- names_or_positions(members)
-      for (i in seq_along(members)) {
-        walk(members[[i]], c(path, labels[[i]]))
-      }
-    }
-  }
-  walk(x, "model")
-}
-
-layers_within <- function(model) {
-  found <- list()
-  visit_layers(model, function(layer, path) found[[length(found) + 1L]] <<- layer)
-  found
 }
 
 count_parameters <- function(model) {

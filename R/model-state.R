@@ -1,7 +1,10 @@
 #' A model's numbers, out and in
 #'
 #' A state is a named list of arrays: the parameters, under the names that `$parameters()` gives
-#' them, then the running statistics.
+#' them, then the running statistics, then the other tensors that were given to [ag_module()]. Those
+#' last take whatever shape the state has, and keep their values if it lacks them. The attribute
+#' `"fields"`, if there is one, has what the model was given after it was built: tensors, and the
+#' levels of factors.
 #'
 #' @param model A layer, or anything with `$parameters()`.
 #' @param state A named list of arrays or tensors, with exactly the model's names and shapes, in any
@@ -15,7 +18,9 @@
 #' state$layer1_W[] <- 0
 #' ag_load_state(model, state)
 #' @export
-ag_state <- function(model) lapply(state_tensors(check_model(model)), read_data)
+ag_state <- function(model) {
+  structure(lapply(state_tensors(check_model(model)), read_data), fields = later_fields(model))
+}
 
 #' @rdname ag_state
 #' @export
@@ -24,7 +29,8 @@ ag_load_state <- function(model, state) {
   if (!is.list(state) || (length(state) > 0L && is.null(names(state)))) {
     refuse(state, "state", "a named list of arrays", FALSE)
   }
-  absent <- setdiff(names(tensors), names(state))
+  constants <- utils::tail(names(tensors), length(model_constants(model)))
+  absent <- setdiff(names(tensors), c(names(state), constants))
   if (length(absent) > 0L) {
     abort(
       "value",
@@ -40,14 +46,20 @@ ag_load_state <- function(model, state) {
       extra[[1L]]
     )
   }
-  assign_all(tensors, state[names(tensors)])
+  kept <- setdiff(constants, names(state))
+  loaded <- setdiff(names(tensors), kept)
+  assign_all(tensors[loaded], state[loaded], resizable = constants)
+  assign_later_fields(model, attr(state, "fields"))
+  if (length(kept) > 0L) {
+    inform("The state lacks %s, so the model keeps its own.", toString(sprintf("`%s`", kept), 200))
+  }
   invisible(model)
 }
 
 check_model <- function(model) {
   has_parameters <- (is.list(model) || is.environment(model)) &&
     !is_ag_tensor(model) &&
-    is.function(.subset2(model, "parameters"))
+    is.function(member_of(model, "parameters"))
   if (!is_layer(model) && !has_parameters) {
     refuse(model, "model", "a model, such as an ag_sequential()", FALSE)
   }
@@ -58,26 +70,51 @@ uniquely_named <- function(x) structure(x, names = make.unique(names_or_position
 
 model_parameters <- function(model) uniquely_named(as.list(parameters_of(model)))
 
-# The running statistics, named as parameters are.
-model_buffers <- function(model) {
-  found <- structure(list(), names = character())
+# What `find` gives for each layer, in one list and named as parameters are.
+tensors_of_layers <- function(model, find) {
+  found <- list()
   visit_layers(model, function(layer, path) {
-    buffers <- .subset2(layer, ".buffers")
-    for (name in names(buffers)) {
-      found[[paste(c(path, name), collapse = "_")]] <<- buffers[[name]]
+    tensors <- find(layer)
+    if (length(tensors) > 0L) {
+      names(tensors) <- paste0(paste(c(path, ""), collapse = "_"), names(tensors))
+      found[[length(found) + 1L]] <<- tensors
     }
   })
-  found
+  concatenated(found)
 }
 
-state_tensors <- function(model) uniquely_named(c(model_parameters(model), model_buffers(model)))
+# The running statistics.
+model_buffers <- function(model) {
+  tensors_of_layers(model, function(layer) .subset2(layer, ".buffers"))
+}
 
-# Every value is checked and converted before any tensor changes.
-assign_all <- function(tensors, values) {
+# The tensors that are no parameters, in the fields that a layer was built with.
+model_constants <- function(model) {
+  constants_in <- function(member) {
+    if (is_constant(member)) {
+      member
+    } else if (is.list(member) && !is_layer(member)) {
+      flattened(member, constants_in)
+    }
+  }
+  tensors_of_layers(model, function(layer) {
+    fields <- if (is_own_object(layer)) .subset2(layer, ".tensors") %||% .subset2(layer, ".members")
+    flattened(members_of(layer, as.character(fields)), constants_in)
+  })
+}
+
+state_tensors <- function(model) {
+  uniquely_named(c(model_parameters(model), model_buffers(model), model_constants(model)))
+}
+
+# Every value is checked and converted before any tensor changes. Tensors that are named in
+# `resizable` take their value's shape.
+assign_all <- function(tensors, values, resizable = NULL) {
   labels <- names_or_positions(tensors)
+  is_resizable <- labels %in% resizable
   placed <- lapply(seq_along(tensors), function(i) {
-    wanted <- dim_of(tensors[[i]])
     given <- dim_of(values[[i]], labels[[i]])
+    wanted <- if (is_resizable[[i]]) given else dim_of(tensors[[i]])
     if (!same_extents(given, wanted)) {
       abort(
         "shape",
@@ -97,13 +134,16 @@ assign_all <- function(tensors, values) {
   for (i in seq_along(tensors)) {
     .Call(C_assign, master_of(tensors[[i]]), placed[[i]][[1L]])
     .Call(C_assign, tensors[[i]], placed[[i]][[2L]])
+    if (is_resizable[[i]]) with_labels_of(tensors[[i]], values[[i]])
   }
   .Call(C_release, placed)
 }
 
 # Copies in memory of their own, so that the originals can still be updated in place.
 copies_of <- function(tensors) {
-  lapply(tensors, function(x) .Call(C_map, quote(x * 1), list(x = master_of(x))))
+  lapply(tensors, function(x) {
+    if (dtype_of(x) == "i32") ag_detach(x) else .Call(C_map, quote(x * 1), list(x = master_of(x)))
+  })
 }
 
 on_cpu <- function(tensors) {
@@ -125,29 +165,6 @@ with_placement <- function(placement, code) {
   if (!.Call(C_identical, placement, previous)) {
     on.exit(set_defaults(previous[[1L]], previous[[2L]]))
     set_defaults(placement[[1L]], placement[[2L]])
-  }
-  code
-}
-
-# Afterwards each layer has the mode that it had.
-with_mode <- function(model, training, code) {
-  layers <- layers_within(model)
-  modes <- lapply(layers, .subset2, "training")
-  was_training <- !isFALSE(.subset2(model, "training"))
-  on.exit({
-    if (was_training) {
-      ag_train(model)
-    } else {
-      ag_eval(model)
-    }
-    for (i in which(vapply(layers, is.environment, NA) & lengths(modes) > 0L)) {
-      assign("training", modes[[i]], layers[[i]])
-    }
-  })
-  if (training) {
-    ag_train(model)
-  } else {
-    ag_eval(model)
   }
   code
 }

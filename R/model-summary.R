@@ -97,7 +97,7 @@ chain_of <- function(model) {
   if (!inherits(model, "ag_sequential")) {
     return(list(model))
   }
-  c(list(), do.call(c, lapply(unname(.subset2(model, "layers")), chain_of)))
+  c(list(), do.call(c, lapply(unname(member_of(model, "layers")), chain_of)))
 }
 
 table_shape <- function(model) {
@@ -112,17 +112,27 @@ table_shape <- function(model) {
   }
 }
 
+# An R6 object's methods are locked.
+is_traceable <- function(x) {
+  is.environment(x) && is_layer(x) && !("forward" %in% names(x) && bindingIsLocked("forward", x))
+}
+
 # Runs one sample through the model while each member reports what it gives.
 output_shapes <- function(model, members, shape) {
   shapes <- rep(NA_character_, length(members))
   if (is.null(shape)) {
     return(shapes)
   }
-  traced <- which(vapply(members, function(x) is.environment(x) && is_layer(x), NA))
+  traced <- which(vapply(members, is_traceable, NA))
   originals <- lapply(members[traced], .subset2, "forward")
   on.exit(
     for (i in seq_along(traced)) {
-      assign("forward", originals[[i]], members[[traced[[i]]]])
+      layer <- members[[traced[[i]]]]
+      if (!is.null(originals[[i]])) {
+        assign("forward", originals[[i]], layer)
+      } else if (exists("forward", layer, inherits = FALSE)) {
+        rm("forward", envir = layer)
+      }
     }
   )
   reporting <- function(i, forward) {
@@ -136,7 +146,7 @@ output_shapes <- function(model, members, shape) {
   }
 
   for (i in traced) {
-    assign("forward", reporting(i, .subset2(members[[i]], "forward")), members[[i]])
+    assign("forward", reporting(i, member_of(members[[i]], "forward")), members[[i]])
   }
   first_id <- max(0, unlist(lapply(layers_within(model), .subset2, "base")))
   preserving_seed(predict.ag_layer(model, array(first_id, c(shape, 1L))))

@@ -23,10 +23,12 @@
 #' w$grad
 #' @export
 ag_function <- function(forward, backward) {
-  self <- list(
-    format = 1L,
-    forward = check_function(forward, "forward"),
-    backward = check_function(backward, "backward")
+  self <- new_object(
+    "ag_function",
+    list(
+      forward = check_function(forward, "forward"),
+      backward = check_function(backward, "backward")
+    )
   )
   eval(
     quote(function(...) function_call(self, list(...))),
@@ -40,6 +42,7 @@ detached <- function(values) {
 }
 
 function_call <- function(self, arguments) {
+  self <- members_of(self, c("forward", "backward"))
   arguments <- in_order_of(self$forward, arguments)
   out <- call_with(self$forward, detached(arguments))
   # R's own arithmetic on arrays alone gives an array.

@@ -62,7 +62,9 @@ log_sum_exp <- function(x, axes) {
 #' @rdname ag_sum
 #' @export
 ag_argmax <- function(x, along = 1, base = 1) {
-  .Call(C_argmax, x, check_axis(along, "along", length(dim_of(x))), check_base(base))
+  along <- check_axis(along, "along", length(dim_of(x)))
+  base <- check_base(base)
+  counted_from(.Call(C_argmax, x, along, base), base, dim_of(x)[[along]])
 }
 
 reductions <- list(sum = 0L, max = 1L, min = 2L)

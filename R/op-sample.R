@@ -28,7 +28,7 @@ ag_sample <- function(logits, temperature = 1, top_k = NULL, base = 1) {
     operands <- list(scores = scores, temperature = temperature, draw = draw)
     scores <- .Call(C_map, quote(scores - temperature * log(-log(draw))), operands)
   }
-  .Call(C_argmax, scores, 1L, base)
+  counted_from(.Call(C_argmax, scores, 1L, base), base, extents[[1L]])
 }
 
 # -Inf in place of all but the `count` largest of each column. Of equals, the first are kept.
@@ -44,4 +44,28 @@ only_largest <- function(scores, count) {
     )
   }
   .Call(C_map, bquote(where(rest == scores, .(-Inf), scores)), list(rest = rest, scores = scores))
+}
+
+# Marks ids with their first value and their number, for whatever will look them up.
+counted_from <- function(ids, base, count) {
+  .Call(C_set_field, ids, "numbering", c(base, count))
+  ids
+}
+
+# A factor's codes count from 1, whatever `base` says. Ids that leave exactly the first of `count`
+# places free, as for padding, are meant so.
+id_base <- function(ids, base, count = NA) {
+  numbering <- if (is.environment(ids)) .subset2(ids, "numbering")
+  if (!is.null(numbering) && numbering[[1L]] != base && !isTRUE(sum(numbering) == base + count)) {
+    warn(
+      "value",
+      paste(
+        "These ids come from ag_argmax() or ag_sample() and count from %d, but are read as counting",
+        "from %d, so each is off by one. Give both functions the same `base`."
+      ),
+      numbering[[1L]],
+      base
+    )
+  }
+  if (is.null(levels_of(ids))) base else 1L
 }

@@ -125,9 +125,6 @@ gather_rule <- function(g, saved, needs) {
   list(.Call(C_scatter_add, g, saved$axis, saved$ids, saved$base, saved$extent))
 }
 
-# A factor's codes count from 1, whatever `base` says.
-id_base <- function(ids, base) if (is.null(levels_of(ids))) base else 1L
-
 # An i32 tensor on the device where an op on `ids` and `partner` would run.
 checked_ids <- function(ids, partner, base, count, name, ignore = NA) {
   .Call(C_checked_ids, ids, partner, c(base, count), ignore, name)

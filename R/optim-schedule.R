@@ -63,24 +63,12 @@ new_scheduler <- function(class, optimizer, fields) {
     refuse(optimizer, "optimizer", "an optimizer", FALSE)
   }
   fields <- c(fields, list(optimizer = optimizer, lr_max = optimizer$lr, calls = 0L))
-  add_scheduler_methods(new_object(c(class, "lr_scheduler"), fields))
+  new_object(c(class, "lr_scheduler"), fields)
 }
 
-add_scheduler_methods <- function(self) {
-  self$step <- function() scheduler_step(self)
-  self$get_lr <- function() scheduler_rate(self)
-  self
-}
+present_rate <- function(self) self$optimizer$lr
 
-scheduler_rate <- function(self) self$optimizer$lr
-
-scheduler_step <- function(self) {
-  watch_in_recording(self)
-  if (any(c("lr", "calls") %in% state$recorder$optimizer_fields)) {
-    give_up(state$recorder, "it both steps a scheduler and uses `$lr`")
-  }
-  invisible(at_each_run(as.call(list(advance_schedule, self))))
-}
+step_scheduler <- function(self) invisible(at_each_run(call("advance_schedule", self), self))
 
 advance_schedule <- function(self) {
   calls <- .Call(C_set_field, self, "calls", .subset2(self, "calls") + 1L)

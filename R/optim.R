@@ -89,12 +89,6 @@ new_optimizer <- function(class, params, lr, weight_decay, fields) {
   if (length(optimizer_slots(self)$parameters) == 0L) {
     abort("value", "`params` holds no parameter.")
   }
-  add_optimizer_methods(self)
-}
-
-add_optimizer_methods <- function(self) {
-  self$step <- function(grads = NULL) optimizer_step(self, grads)
-  self$zero_grad <- function() optimizer_zero_grad(self)
   self
 }
 
@@ -151,50 +145,36 @@ optimizer_slots <- function(self) {
   )
 }
 
-optimizer_step <- function(self, grads) {
+step_optimizer <- function(self, grads = NULL) {
   slots <- optimizer_slots(self)
   gradients <- gradients_in(grads, slots$parameters)
-  if (!is.null(state$recorder)) {
-    return(record_step(self, slots, gradients))
+  # A replay reads the settings and counts the step itself.
+  settings <- if (is.null(state$recorder)) {
+    .Call(C_step_settings, self)
+  } else {
+    record_step(self, gradients)
   }
-  apply_update(slots, gradients, .Call(C_step_settings, self, NULL))
-  if (slots$moments == 2L) {
-    .Call(C_set_field, self, "t", .subset2(self, "t") + 1L)
-  }
+  apply_update(slots, gradients, settings)
   invisible(self)
 }
 
 apply_update <- function(slots, gradients, settings) {
-  force(settings)
   guard <- if (!is.null(slots$scaler)) adjust_loss_scale(slots$scaler, gradients)
   .Call(C_update, slots$state, gradients, settings, slots$moments, guard)
 }
 
-# Replays read `$lr` and count `$t` themselves. The other settings are watched, and so fixed for a
-# plan; those two are as well if the recorded code names them.
-record_step <- function(self, slots, gradients) {
-  watch_in_recording(self)
+record_step <- function(self, gradients) {
   if (!all(vapply(gradients, function(g) is.null(g) || is_ag_tensor(g), NA))) {
-    give_up(state$recorder, "its gradients are R arrays")
+    give_up("its gradients are R arrays")
   }
-  fixed <- mget(
-    setdiff(setting_names(self), setdiff(c("lr", "t"), state$recorder$optimizer_fields)),
-    self
-  )
-  settings <- at_each_run(bquote(.Call(
-    C_step_settings,
-    .(self),
-    .(list2env(fixed, parent = emptyenv()))
-  )))
-  apply_update(slots, gradients, settings)
-  invisible(self)
+  at_each_run(bquote(.Call(C_step_settings, .(self))), self)
 }
 
 setting_names <- function(self) {
   intersect(c("lr", "momentum", "beta1", "beta2", "eps", "weight_decay", "t"), names(self))
 }
 
-optimizer_zero_grad <- function(self) {
+clear_gradients <- function(self) {
   .Call(C_release, optimizer_slots(self)$gradients)
   invisible(self)
 }

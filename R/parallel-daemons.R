@@ -48,7 +48,7 @@ collect_tasks <- function(tasks, daemons, so_far) {
 
 # What a turn reads of the model.
 shared_tensors <- function(model) {
-  tensors <- state_tensors(model)
+  tensors <- c(model_parameters(model), model_buffers(model))
   c(tensors, unlist(lapply(tensors, .subset2, "loss_scale")))
 }
 
@@ -103,8 +103,7 @@ globals_of <- function(replica) {
         is.null(utils::gethash(seen, x))
     ) {
       utils::sethash(seen, x, TRUE)
-      code <- scan_function(x)
-      for (name in c(code$variables, code$functions)) {
+      for (name in names_used_by(x)) {
         home <- home_of(name, environment(x))
         if (identical(home, globalenv())) {
           globals[name] <<- list(get(name, home))

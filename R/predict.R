@@ -23,7 +23,7 @@ predict.ag_layer <- function(object, x, batch_size = 256, ...) {
   with_placement(
     placement,
     with_mode(object, FALSE, {
-      ag_no_grad(run_in_batches(.subset2(object, "forward"), x, batch_size, intake))
+      ag_no_grad(run_in_batches(member_of(object, "forward"), x, batch_size, intake))
     })
   )
 }
@@ -36,7 +36,7 @@ new_data_in <- function(..., newdata = NULL, new_data = NULL) {
 # How a model takes its input: as tensors placed like `like`, which have a batch from `least_rank`
 # dimensions on.
 intake_of <- function(model, placement) {
-  layers <- layers_within(model)
+  layers <- layers_within(model, all_sublayers)
   has <- function(classes) any(vapply(layers, inherits, NA, classes))
   takes_ids <- has("ag_embedding")
   # Halves would round ids.

@@ -141,7 +141,15 @@ is_plain_vector <- function(x) {
 dim.ag_tensor <- function(x) .Call(C_dim, x, "x")
 
 #' @export
-dimnames.ag_tensor <- function(x) .subset2(x, "dimnames")
+dimnames.ag_tensor <- function(x) label_of(x, "dimnames")
+
+# An argument's levels are part of its signature.
+label_of <- function(x, name) {
+  if (!is.null(state$recorder) && .Call(C_origin_of, x) == "outside") {
+    watch_field(state$recorder, x, name)
+  }
+  .subset2(x, name)
+}
 
 #' @export
 `dimnames<-.ag_tensor` <- function(x, value) {
@@ -156,7 +164,7 @@ dimnames.ag_tensor <- function(x) .subset2(x, "dimnames")
 length.ag_tensor <- function(x) if (.Call(C_is_empty, x)) 0L else as.integer(prod(dim_of(x)))
 
 #' @export
-levels.ag_tensor <- function(x) levels_of(x)
+levels.ag_tensor <- function(x) label_of(x, "levels")
 
 #' @export
 as.array.ag_tensor <- function(x, ...) read_data(x)

@@ -107,6 +107,10 @@ with_levels_of <- function(tensor, source) {
   if (!is.null(levels) && dtype_of(tensor) == "i32") {
     assign("levels", levels, tensor)
   }
+  numbering <- if (is.environment(source)) .subset2(source, "numbering")
+  if (!is.null(numbering)) {
+    assign("numbering", numbering, tensor)
+  }
   tensor
 }
 
@@ -221,8 +225,15 @@ set_requires_grad <- function(x, flag) {
     device = device_of(x),
     dtype = dtype_of(x),
     id = .Call(C_id_of, list(x)),
-    .subset2(x, name)
+    field_of_tensor(x, name)
   )
+}
+
+field_of_tensor <- function(x, name) {
+  if (!is.null(state$recorder)) {
+    note_tensor_field(x, name)
+  }
+  .subset2(x, name)
 }
 
 #' @export
@@ -241,7 +252,10 @@ set_requires_grad <- function(x, flag) {
     loss_scale = ,
     levels = ,
     dimnames = abort("value", "`$%s` cannot be assigned.", name),
-    assign(name, value, x)
+    {
+      if (!is.null(state$recorder)) note_tensor_field(x, name, is_written = TRUE)
+      assign(name, value, x)
+    }
   )
   x
 }

@@ -66,7 +66,12 @@
 state <- new.env(parent = emptyenv())
 
 .onLoad <- function(libname, pkgname) {
-  .Call(C_set_namespace, topenv())
+  earlier <- .Call(C_set_namespace, topenv())
+  # Functions that were made before a reload belong to the earlier namespace.
+  if (!is.null(earlier)) {
+    assign("state", earlier$state, topenv())
+  }
+  register_methods()
   state$tape <- NULL
   state$recorder <- NULL
   # Bits for src/plan/optimize.c; the tests of the passes set them.
@@ -75,4 +80,13 @@ state <- new.env(parent = emptyenv())
   .Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA"))
   .Call(C_threads, initial_threads())
   register_with_parsnip_when_loaded()
+}
+
+# Once the library is unloaded, this namespace's functions cannot run. All look at the tape first.
+retire_namespace <- function(unused) {
+  rm("tape", envir = state)
+  retired <- function(value) {
+    abort("value", "This function was made before vulkgrad was unloaded. Make it again.")
+  }
+  makeActiveBinding("tape", retired, state)
 }

@@ -15,43 +15,66 @@ ag_plans(fn)
 \value{
 \code{ag_compile()}: a function, which prints its plans. \code{ag_plans()}: a data frame with each
 plan's \code{signature}, the kernels \code{recorded}, the \code{kernels} left after fusing, the \code{stages} that
-must run one after another, the \code{bytes} of its working memory, and its \code{replays} so far.
+must run one after another, the \code{bytes} of its working memory, and its \code{replays} so far,
+audits included.
 }
 \description{
-Returns a function with the results of \code{fn}, and its effects on tensors, optimizers and layers.
-The first call runs \code{fn} and records its operations, tape, \code{\link[=backward]{backward()}} and optimizer included.
-Later calls replay that plan from C, with its kernels fused, and give the same bits. A call's
-arguments are all evaluated before it starts.
+Returns a function with the results and the effects of \code{fn}. The first call runs \code{fn} and records
+its operations, tape, \code{\link[=backward]{backward()}} and optimizer included. Later calls replay that plan from C,
+with its kernels fused, and give the same bits. A call's arguments are all evaluated before it
+starts.
 }
 \section{What a plan depends on}{
 
 Tensors, arrays, factors and numeric vectors longer than one are \strong{inputs}, also inside plain
 lists: \code{fn} sees them as tensors, without dimnames. Their shapes, types, devices and levels, and
 the values of all other arguments, make the \strong{signature}. A parameter counts as itself, not as
-an input. Each signature gets its own plan, and the 16 used last are kept.
+an input. Each signature gets its own plan. The 16 used last are kept, and up to 256 if dropped
+ones come back and they take under 1 GiB.
 
-A replay sees the present values of parameters and other tensors, the optimizer's \verb{$lr} and
-\verb{$t}, and draws fresh dropout masks. If a variable that \code{fn} names has changed, a layer's mode or
-a field, the function is recorded again. The same goes for variables named by the functions,
-layers and lists that \code{fn} reaches, outside packages.
+A replay sees the present values of parameters and other tensors and the optimizer's settings,
+and draws fresh dropout masks.
+
+A recording watches which outside variables are really read and written, by \code{fn} or by anything
+that it calls: in the workspace, in enclosing functions, and in environments, layers, R6 and
+reference objects. If one that was read has changed, or an option, \code{fn} is recorded again. A
+replay repeats the assignments.
+
+Calls 2, 4, 8 and so on of each plan are \strong{audits}: they record again and compare. If the
+operations differ though nothing that is watched has changed, a warning says so, and \code{fn} runs
+uncompiled from then on.
 }
 
-\section{Limits}{
+\section{What cannot be replayed}{
 
 \itemize{
-\item While recording, it is a \code{vulkgrad_compile_error} to read a tensor's value, to use R's random
-numbers, or to take a batch from a loader. So \code{\link[=clip_grad_norm]{clip_grad_norm()}} and a scheduler's \verb{$step()}
-return a tensor there.
-\item What is not a tensor operation, such as printing or counting calls, happens only while
-recording.
-\item A change goes unnoticed if \code{fn} reaches the value without naming it: through \code{\link[=get]{get()}}, \code{\link[=eval]{eval()}},
-an option, a file, the clock, an S3 method or a package's own state.
-\item A function that stores a new tensor in an outside variable, or whose outside variables change
-at every call, stays right but is recorded each time, with a warning. Pass such values as
-tensors, and keep state with \code{total$data <- total + x}.
+\item It is a \code{vulkgrad_compile_error} to read a tensor's value, to use R's random numbers, or to
+take a batch from a loader. So \code{\link[=clip_grad_norm]{clip_grad_norm()}} and a scheduler's \verb{$step()} return a tensor
+there. Where \code{fn} itself would catch that error, it runs uncompiled instead.
+\item \code{fn} runs uncompiled, with one \code{vulkgrad_compile_warning} that names the cause, if it keeps
+changing a variable that it reads, as a counter does; if its arguments or outside variables
+differ at every call; if it calls \code{\link[=Sys.time]{Sys.time()}}, \code{\link[=Sys.getenv]{Sys.getenv()}}, \code{\link[=readRDS]{readRDS()}} or their like; or
+if it makes a function, an environment or a parameter and keeps or returns it. Pass changing
+numbers as tensors, and keep state with \code{total$data <- total + x}.
 \item The results are not on a tape. Called inside \code{\link[=with_grad_tape]{with_grad_tape()}}, a compiled function runs \code{fn}
 itself; inside another compiled function, it becomes part of that plan.
 }
+}
+
+\section{What remains unseen}{
+
+A change in one of these is noticed only by the next audit:
+\itemize{
+\item the state of a package other than the one that \code{fn} belongs to, and any state in C or C++;
+\item files, the clock and environment variables, when a package reads them or the call is written
+with \code{::};
+\item the frames of callers, read with \code{\link[=parent.frame]{parent.frame()}} or \code{\link[=dynGet]{dynGet()}};
+\item an argument of an enclosing function, or a variable that is locked or starts with a dot, when a
+package looks it up by a name that is not in your code;
+\item an S3 or S4 method that is registered after the recording.
+}
+
+Printing, messages, plots and writing files happen only in recordings and audits.
 }
 
 \examples{

@@ -24,6 +24,11 @@ Looks up one column of \verb{$weight}, \verb{[dim, vocab_size]}, for each id. Th
 within \code{sqrt(1 / vocab_size)} of zero. An id that is out of range, fractional or \code{NA} is an
 error.
 }
+\details{
+The first factor that the layer is trained on gives each level its column, and later ones are
+matched by label. In training, new levels take the columns that are left; any other unknown label
+is an error.
+}
 \examples{
 table <- ag_embedding(10, 3)
 table$forward(c(0, 9, 0))

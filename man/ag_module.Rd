@@ -9,8 +9,8 @@ ag_module(forward, ...)
 \arguments{
 \item{forward}{A \verb{function(self, x, ...)}, where \code{self} is the layer.}
 
-\item{...}{Named layers, parameters, lists of those, and any settings. They become the layer's
-fields.}
+\item{...}{Named layers, parameters, other tensors, lists of those, and any settings. They become
+the layer's fields. \code{\link[=ag_state]{ag_state()}} has the tensors, and not the settings.}
 }
 \value{
 A layer. A sublayer's parameters are named after it: \code{hidden_W}, or \code{blocks_1_W} in a

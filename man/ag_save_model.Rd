@@ -16,7 +16,8 @@ ag_load_model(path, model_fn = NULL, device = NULL)
 
 \item{model_fn}{A function of no arguments that builds the same architecture. One that is given
 when saving is kept in the file, with its enclosing variables but not global ones, and is used
-unless another is given when loading. It runs with the saved dtype as the default.}
+unless another is given when loading. A warning names any large variables that come along. It
+runs with the saved dtype as the default.}
 
 \item{device}{Where to put the model; \code{NULL} is the default device.}
 }
@@ -27,7 +28,7 @@ evaluation mode.
 \description{
 \code{ag_save_model()} writes a model's \code{\link[=ag_state]{ag_state()}} to a versioned RDS container. \code{ag_load_model()}
 builds a model with \code{model_fn} and fills it from such a file, or from one that ggmlR saved. A
-failed save leaves an earlier file whole.
+failed save leaves an earlier file whole, and a checksum makes a damaged file an error.
 }
 \details{
 An RDS file can carry code, which runs when the model is loaded or used, so open only files that

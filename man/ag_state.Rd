@@ -20,7 +20,10 @@ order. If it does not fit, nothing is changed.}
 }
 \description{
 A state is a named list of arrays: the parameters, under the names that \verb{$parameters()} gives
-them, then the running statistics.
+them, then the running statistics, then the other tensors that were given to \code{\link[=ag_module]{ag_module()}}. Those
+last take whatever shape the state has, and keep their values if it lacks them. The attribute
+\code{"fields"}, if there is one, has what the model was given after it was built: tensors, and the
+levels of factors.
 }
 \examples{
 model <- ag_sequential(ag_linear(2, 3), ag_batch_norm(3))

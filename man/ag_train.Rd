@@ -21,6 +21,11 @@ Sets \verb{$training} in a model and in every layer nested in it, which changes 
 batch norm do. Both are S3 generics, so a layer of your own class can have methods; on anything
 that holds no layer they do nothing.
 }
+\details{
+A layer is nested if it is in a field, or in a variable that the model's functions name. One
+whose parameters the model does not list, such as a teacher, keeps its mode, except during
+\code{predict()} and validation.
+}
 \examples{
 model <- ag_sequential(ag_linear(2, 2), ag_dropout(0.5))
 ag_eval(model)

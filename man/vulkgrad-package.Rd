@@ -74,8 +74,11 @@ the driver loses the GPU, its tensors are gone until R restarts, and the CPU sti
 
 Every error has the class \code{vulkgrad_error} and one of \code{vulkgrad_shape_error},
 \code{vulkgrad_type_error}, \code{vulkgrad_index_error}, \code{vulkgrad_value_error}, \code{vulkgrad_device_error},
-\code{vulkgrad_memory_error}, \code{vulkgrad_file_error} and \code{vulkgrad_compile_error}. Warnings have the
-class \code{vulkgrad_warning}.
+\code{vulkgrad_memory_error}, \code{vulkgrad_file_error} and \code{vulkgrad_compile_error}. Every warning has
+the class \code{vulkgrad_warning} and one of \code{vulkgrad_gradient_warning}, \code{vulkgrad_shape_warning},
+\code{vulkgrad_value_warning}, \code{vulkgrad_data_warning}, \code{vulkgrad_fit_warning},
+\code{vulkgrad_device_warning}, \code{vulkgrad_file_warning} and \code{vulkgrad_compile_warning}. Messages have
+the class \code{vulkgrad_message}.
 }
 
 \section{Environment variables}{

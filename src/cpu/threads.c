@@ -21,11 +21,15 @@ typedef struct {
   _Alignas(128) atomic_bool offered; // whoever clears it runs this worker's part
   atomic_bool asleep;
   pthread_cond_t wake;
+  pthread_t thread;
+  bool is_running;
 } worker;
 
 static worker workers[VG_MAX_THREADS];
 static pthread_mutex_t sleep_lock = PTHREAD_MUTEX_INITIALIZER;
 static int wanted = 1, started = 1; // the calling thread is number 0
+
+static atomic_bool stopping;
 
 static struct {
   _Alignas(128) vg_task task;
@@ -66,17 +70,17 @@ static void *work(void *argument) {
   worker *self = argument;
   for (;;) {
     await_offer(self);
+    if (atomic_load(&stopping)) return NULL;
     run_if_offered((int)(self - workers));
   }
-  return NULL;
 }
 
 // A part whose worker could not start is run by the caller.
 static void start_workers(int count) {
   for (; started < count; started++) {
-    pthread_t thread;
-    pthread_cond_init(&workers[started].wake, NULL);
-    if (vg_start_thread(&thread, (size_t)2 << 20, work, &workers[started])) pthread_detach(thread);
+    worker *fresh = &workers[started];
+    pthread_cond_init(&fresh->wake, NULL);
+    fresh->is_running = vg_start_thread(&fresh->thread, (size_t)2 << 20, work, fresh);
   }
 }
 
@@ -119,6 +123,19 @@ static void offer(worker *to) {
   pthread_mutex_lock(&sleep_lock);
   pthread_cond_signal(&to->wake);
   pthread_mutex_unlock(&sleep_lock);
+}
+
+void vg_stop_workers(void) {
+  if (vg_in_forked_child()) return;
+  atomic_store(&stopping, true);
+  for (; started > 1; started--) {
+    worker *last = &workers[started - 1];
+    offer(last);
+    if (last->is_running) pthread_join(last->thread, NULL);
+    atomic_store(&last->offered, false);
+    pthread_cond_destroy(&last->wake);
+  }
+  atomic_store(&stopping, false);
 }
 
 static void run_round(int lanes) {

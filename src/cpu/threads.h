@@ -29,5 +29,7 @@ int vg_lane_of(int part);
 static inline int64_t vg_part_start(int64_t total, int64_t part, int64_t parts) {
   return total * part / parts;
 }
+// Waits for them to end. Later work starts them again.
+void vg_stop_workers(void);
 
 #endif

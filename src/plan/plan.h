@@ -65,6 +65,13 @@ void vg_plan_admit(vg_plan *plan, vg_tensor *x, vg_slot_role role);
 vg_tensor vg_plan_keep(vg_plan *plan, const vg_tensor *x);
 vg_tensor vg_plan_assign(vg_plan *plan, const vg_tensor *before, const vg_tensor *after);
 
+// fingerprint.c. Each stirs something into a hash. A plan must not yet be optimized, and the values
+// of its constants are left out.
+void vg_mix(uint64_t *print, uint64_t word);
+void vg_mix_bytes(uint64_t *print, const void *bytes, size_t count);
+void vg_mix_view(uint64_t *print, const vg_tensor *x);
+void vg_mix_plan(uint64_t *print, const vg_plan *plan);
+
 // optimize.c. `skipped` has a bit for each pass to leave out, in the order that they run.
 void vg_plan_optimize(vg_plan *plan, unsigned skipped);
 int vg_plan_kernel_count(const vg_plan *plan);

@@ -35,17 +35,25 @@ SEXP call_list_gpus(SEXP validate) {
   return all;
 }
 
+static r_finalizer closing;
+
+static void close_gpu(SEXP unused) {
+  (void)unused;
+  r_forget_finalizer(&closing);
+  closing.reference = NULL;
+  vg_gpu_close();
+}
+
+// The global environment is never collected, so the GPU stays open until an exit or an unload.
 SEXP call_open_gpu(SEXP index, SEXP cache_folder) {
-  return text_or_null(
-      vg_gpu_open(Rf_asInteger(index) - 1, Rf_translateChar(Rf_asChar(cache_folder))));
+  const char *problem =
+      vg_gpu_open(Rf_asInteger(index) - 1, Rf_translateChar(Rf_asChar(cache_folder)));
+  if (!problem && !closing.reference)
+    r_add_last_finalizer(&closing, R_MakeWeakRefC(R_GlobalEnv, R_NilValue, close_gpu, TRUE));
+  return text_or_null(problem);
 }
 
 SEXP call_gpu_index(void) { return Rf_ScalarInteger(vg_gpu_index() + 1); }
-
-SEXP call_close_gpu(void) {
-  vg_gpu_close();
-  return R_NilValue;
-}
 
 // Three pairlists under construction: texts, limits, and for each fast path why it is off, or NA.
 static SEXP report;

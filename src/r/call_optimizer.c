@@ -15,9 +15,8 @@ static SEXP field_symbol(int field) {
   return symbols[field];
 }
 
-static double setting(SEXP optimizer, SEXP fixed, int field) {
-  SEXP value = fixed == R_NilValue ? R_NilValue : r_field(fixed, field_symbol(field));
-  if (value == R_NilValue) value = r_field(optimizer, field_symbol(field));
+static double setting(SEXP optimizer, int field) {
+  SEXP value = r_field(optimizer, field_symbol(field));
   bool is_number = (TYPEOF(value) == REALSXP || TYPEOF(value) == INTSXP) && XLENGTH(value) == 1;
   double number = is_number ? Rf_asReal(value) : NAN;
   double limit = field == BETA1 || field == BETA2 ? 1 : field == STEPS ? INT32_MAX : INFINITY;
@@ -27,32 +26,29 @@ static double setting(SEXP optimizer, SEXP fixed, int field) {
           CHAR(PRINTNAME(field_symbol(field))), limit);
 }
 
-// The next step's vg_update_setting values. A plan passes an environment of the fields that are
-// `fixed` for it, and then the step is counted here, as no R code follows.
-SEXP call_step_settings(SEXP optimizer, SEXP fixed) {
+// Counts a step, and gives its vg_update_setting values.
+SEXP call_step_settings(SEXP optimizer) {
   double s[VG_SETTING_COUNT] = {[VG_SHRINK] = 1, [VG_BETA1_REST] = 1};
-  double rate = s[VG_STEP_SIZE] = setting(optimizer, fixed, RATE),
-         decay = setting(optimizer, fixed, WEIGHT_DECAY);
+  double rate = s[VG_STEP_SIZE] = setting(optimizer, RATE),
+         decay = setting(optimizer, WEIGHT_DECAY);
   if (Rf_inherits(optimizer, "ag_optimizer_adamw")) {
     s[VG_SHRINK] = 1 - rate * decay;
   } else {
     s[VG_DECAY] = decay;
   }
   if (r_field(optimizer, field_symbol(MOMENTUM)) != R_NilValue) {
-    s[VG_BETA1] = setting(optimizer, fixed, MOMENTUM);
+    s[VG_BETA1] = setting(optimizer, MOMENTUM);
   } else {
-    double steps = setting(optimizer, fixed, STEPS) + 1;
-    s[VG_BETA1] = setting(optimizer, fixed, BETA1);
-    s[VG_BETA2] = setting(optimizer, fixed, BETA2);
-    s[VG_EPSILON] = setting(optimizer, fixed, EPS);
+    double steps = setting(optimizer, STEPS) + 1;
+    s[VG_BETA1] = setting(optimizer, BETA1);
+    s[VG_BETA2] = setting(optimizer, BETA2);
+    s[VG_EPSILON] = setting(optimizer, EPS);
     s[VG_BETA1_REST] = 1 - s[VG_BETA1];
     s[VG_BETA2_REST] = 1 - s[VG_BETA2];
     s[VG_STEP_SIZE] = rate / (1 - pow(s[VG_BETA1], steps));
     s[VG_ROOT_UNBIAS] = 1 / sqrt(1 - pow(s[VG_BETA2], steps));
-    if (fixed != R_NilValue) {
-      Rf_defineVar(field_symbol(STEPS), PROTECT(Rf_ScalarInteger((int)steps)), optimizer);
-      UNPROTECT(1);
-    }
+    Rf_defineVar(field_symbol(STEPS), PROTECT(Rf_ScalarInteger((int)steps)), optimizer);
+    UNPROTECT(1);
   }
   SEXP settings = Rf_allocVector(REALSXP, VG_SETTING_COUNT);
   for (int i = 0; i < VG_SETTING_COUNT; i++) REAL(settings)[i] = s[i];

@@ -4,18 +4,24 @@
 #include "r/array.h"
 #include "r/entry_points.h"
 #include "r/guards.h"
+#include "r/object.h"
 #include "r/recorder.h"
 
-// A cached plan is a list of these; R/compile.R builds it.
-enum { POINTER, SIGNATURE, WATCHES, EFFECTS, RESULT };
-// A result's recipe is a list: its kind, then a fixed value; a number and labels; or a list with
-// the right attributes and its elements' recipes.
+// A cached plan is a list of these; R/compile-record.R builds it. If only a watch on names fails,
+// the plan may still be right.
+enum { POINTER, SIGNATURE, VALUE_WATCHES, NAME_WATCHES, EFFECTS, RESULT, OUTCOME };
+// What became of a call. The first two are a plan's OUTCOME.
+enum { REPLAYED = 1, REPLAYED_INVISIBLY, NOT_REPLAYED };
+// A recipe is a list of its kind; a fixed value, a tensor's number or a list's skeleton; the
+// recipes of its fields or elements; and those of its attributes.
+enum { KIND, BASE, PARTS, ATTRIBUTES };
 enum { FIXED, TENSOR, LIST };
 
 typedef struct {
   r_plan *plan;
   SEXP entry, sources, host_calls;
   bool gives_arrays; // in place of new tensors
+  SEXP tensors;      // by number, those built so far, if one may be needed twice
 } replay;
 
 static bool holds_as_recorded(const r_capture *c) {
@@ -75,20 +81,36 @@ static void run_host_step(void *context, const vg_node *node) {
   }
 }
 
-static SEXP build_result(const replay *r, SEXP recipe) {
-  int kind = INTEGER_ELT(VECTOR_ELT(recipe, 0), 0);
-  if (kind == FIXED) return VECTOR_ELT(recipe, 1);
-  SEXP parts = VECTOR_ELT(recipe, 2), result;
-  if (kind == TENSOR) {
-    vg_tensor value =
-        vg_plan_value(r->plan->plan, &r->plan->results[Rf_asInteger(VECTOR_ELT(recipe, 1)) - 1]);
-    if (r->gives_arrays) return r_download(&value);
-    result = PROTECT(r_wrap(&value));
-    for (; parts != R_NilValue; parts = CDR(parts)) Rf_defineVar(TAG(parts), CAR(parts), result);
-  } else {
-    result = PROTECT(Rf_shallow_duplicate(VECTOR_ELT(recipe, 1)));
-    for (R_xlen_t i = 0; i < XLENGTH(parts); i++)
-      SET_VECTOR_ELT(result, i, build_result(r, VECTOR_ELT(parts, i)));
+static SEXP build(const replay *r, SEXP recipe, bool as_array);
+
+static SEXP build_tensor(const replay *r, SEXP recipe, bool as_array) {
+  const int at = Rf_asInteger(VECTOR_ELT(recipe, BASE)) - 1;
+  const vg_tensor value = vg_plan_value(r->plan->plan, &r->plan->results[at]);
+  if (as_array) return r_download(&value);
+  const bool may_recur = r->tensors != R_NilValue;
+  if (may_recur && VECTOR_ELT(r->tensors, at) != R_NilValue) return VECTOR_ELT(r->tensors, at);
+  SEXP tensor = PROTECT(r_wrap(&value));
+  if (may_recur) SET_VECTOR_ELT(r->tensors, at, tensor);
+  for (SEXP field = VECTOR_ELT(recipe, PARTS); field != R_NilValue; field = CDR(field)) {
+    Rf_defineVar(TAG(field), PROTECT(build(r, CAR(field), false)), tensor);
+    UNPROTECT(1);
+  }
+  UNPROTECT(1);
+  return tensor;
+}
+
+static SEXP build(const replay *r, SEXP recipe, bool as_array) {
+  const int kind = INTEGER_ELT(VECTOR_ELT(recipe, KIND), 0);
+  if (kind == FIXED) return VECTOR_ELT(recipe, BASE);
+  SEXP result = PROTECT(kind == TENSOR ? build_tensor(r, recipe, as_array)
+                                       : Rf_shallow_duplicate(VECTOR_ELT(recipe, BASE)));
+  SEXP parts = VECTOR_ELT(recipe, PARTS);
+  for (R_xlen_t i = 0; kind == LIST && i < Rf_xlength(parts); i++)
+    SET_VECTOR_ELT(result, i, build(r, VECTOR_ELT(parts, i), as_array));
+  SEXP rest = kind == TENSOR && as_array ? R_NilValue : VECTOR_ELT(recipe, ATTRIBUTES);
+  for (; rest != R_NilValue; rest = CDR(rest)) {
+    Rf_setAttrib(result, TAG(rest), PROTECT(build(r, CAR(rest), false)));
+    UNPROTECT(1);
   }
   UNPROTECT(1);
   return result;
@@ -103,8 +125,9 @@ static void apply_effects(const replay *r) {
   }
   SEXP effects = VECTOR_ELT(r->entry, EFFECTS);
   for (R_xlen_t i = 0; i < XLENGTH(effects); i++) {
-    SEXP effect = VECTOR_ELT(effects, i);
-    Rf_defineVar(VECTOR_ELT(effect, 1), VECTOR_ELT(effect, 2), VECTOR_ELT(effect, 0));
+    SEXP effect = VECTOR_ELT(effects, i), value = PROTECT(build(r, VECTOR_ELT(effect, 2), false));
+    Rf_defineVar(VECTOR_ELT(effect, 1), value, VECTOR_ELT(effect, 0));
+    UNPROTECT(1);
   }
 }
 
@@ -114,9 +137,16 @@ static SEXP run(void *context) {
   vg_plan_run(r->plan->plan, run_host_step, r);
   // Reading the result starts the work too, and then one submission holds both.
   if (r->plan->plan->on_gpu_alone && !r->gives_arrays) vg_backends[VG_GPU]->start_if_idle();
+  SEXP recipe = VECTOR_ELT(r->entry, RESULT);
+  const bool may_recur = XLENGTH(VECTOR_ELT(r->entry, EFFECTS)) > 0 ||
+                         VECTOR_ELT(recipe, PARTS) != R_NilValue ||
+                         VECTOR_ELT(recipe, ATTRIBUTES) != R_NilValue;
+  r->tensors = PROTECT(may_recur ? Rf_allocVector(VECSXP, r->plan->result_count) : R_NilValue);
   apply_effects(r);
   r->plan->replays++;
-  return build_result(r, VECTOR_ELT(r->entry, RESULT));
+  SEXP result = build(r, recipe, r->gives_arrays);
+  UNPROTECT(1);
+  return result;
 }
 
 static void forget_sources(const replay *r) {
@@ -130,46 +160,82 @@ static void finish_run(void *context) {
   vg_scope_release();
 }
 
-// Runs the first of the plans that fits, and moves it to the front of their list. If none does,
-// the result is null.
-static SEXP replay_first_fit(SEXP plans, SEXP arguments, bool gives_arrays) {
-  for (R_xlen_t i = 0; i < XLENGTH(plans); i++) {
-    SEXP entry = VECTOR_ELT(plans, i), pointer = VECTOR_ELT(entry, POINTER);
-    // A plan that was saved and restored has no address.
+static bool fits(const replay *r, SEXP arguments) {
+  int inputs = 0;
+  return r_matches(VECTOR_ELT(r->entry, SIGNATURE), arguments, r->sources, &inputs) &&
+         !r_first_failure(VECTOR_ELT(r->entry, VALUE_WATCHES)) && captures_hold(r);
+}
+
+// Runs the first of the plans that fits, and moves it to the front of their list. Otherwise the
+// result is null. `*entry` becomes the plan that ran, or one that an audit may confirm.
+static SEXP replay_first_fit(SEXP plans, SEXP arguments, bool gives_arrays, SEXP *entry) {
+  for (R_xlen_t i = 0; i < Rf_xlength(plans); i++) {
+    SEXP pointer = VECTOR_ELT(VECTOR_ELT(plans, i), POINTER);
     if (!r_plan_of(pointer) || r_plan_of(pointer)->running) continue;
     SEXP lists = R_ExternalPtrProtected(pointer);
-    replay r = {r_plan_of(pointer), entry, VECTOR_ELT(lists, R_SOURCES),
-                VECTOR_ELT(lists, R_HOST_CALLS), gives_arrays};
-    int inputs = 0;
-    if (!r_matches(VECTOR_ELT(entry, SIGNATURE), arguments, r.sources, &inputs) ||
-        !r_unchanged(VECTOR_ELT(entry, WATCHES)) || !captures_hold(&r)) {
-      forget_sources(&r);
-      continue;
+    replay r = {r_plan_of(pointer),
+                VECTOR_ELT(plans, i),
+                VECTOR_ELT(lists, R_SOURCES),
+                VECTOR_ELT(lists, R_HOST_CALLS),
+                gives_arrays,
+                R_NilValue};
+    const bool may_fit = fits(&r, arguments);
+    const bool does_fit = may_fit && !r_first_failure(VECTOR_ELT(r.entry, NAME_WATCHES));
+    if (does_fit || (may_fit && *entry == R_NilValue)) *entry = r.entry;
+    if (does_fit && r.plan->replays + 2 < r.plan->next_audit) {
+      for (; i > 0; i--) SET_VECTOR_ELT(plans, i, VECTOR_ELT(plans, i - 1));
+      SET_VECTOR_ELT(plans, 0, r.entry);
+      r.plan->running = true;
+      return R_ExecWithCleanup(run, &r, finish_run, &r);
     }
-    for (; i > 0; i--) SET_VECTOR_ELT(plans, i, VECTOR_ELT(plans, i - 1));
-    SET_VECTOR_ELT(plans, 0, entry);
-    r.plan->running = true;
-    return R_ExecWithCleanup(run, &r, finish_run, &r);
+    forget_sources(&r);
+    if (does_fit) break;
   }
   return NULL;
 }
 
-// Gives `plans` itself if none fits.
-SEXP call_replay(SEXP plans, SEXP arguments) {
-  SEXP result = replay_first_fit(plans, arguments, false);
-  return result ? result : plans;
+// The environment with the plans of a compiled function, or NULL if it may not replay now.
+static SEXP work_of(SEXP cache) {
+  static SEXP work;
+  if (!work) work = Rf_install(".work");
+  return r_recording || r_reference_mode ? R_NilValue : r_member(cache, work);
 }
 
-// The same for one array of doubles, which is placed like `like`; with no fit the result is NULL.
-// It makes no tensor that R must collect, which would be much of a small call's time.
-SEXP call_replay_on_array(SEXP plans, SEXP x, SEXP like) {
-  r_refuse_read();
+static SEXP plans_in(SEXP work) {
+  static SEXP plans;
+  if (!plans) plans = Rf_install("plans");
+  return work == R_NilValue ? work : r_field(work, plans);
+}
+
+// Sets `outcome` in the package's state. Without a replay it gives a plan to audit, or NULL.
+SEXP call_replay(SEXP tape, SEXP cache, SEXP arguments, SEXP state) {
+  static SEXP outcome, has_replayed;
+  if (!outcome) {
+    outcome = Rf_install("outcome");
+    has_replayed = Rf_install("has_replayed");
+  }
+  SEXP work = PROTECT(tape == R_NilValue ? work_of(cache) : R_NilValue), entry = R_NilValue;
+  SEXP replayed = replay_first_fit(PROTECT(plans_in(work)), arguments, false, &entry);
+  SEXP result = PROTECT(replayed ? replayed : entry);
+  if (replayed) Rf_defineVar(has_replayed, Rf_ScalarLogical(TRUE), work);
+  SEXP code = PROTECT(replayed ? VECTOR_ELT(entry, OUTCOME) : Rf_ScalarInteger(NOT_REPLAYED));
+  Rf_defineVar(outcome, code, state);
+  UNPROTECT(4);
+  return result;
+}
+
+// Replays on one array of doubles, which is placed like `like`; with no fit the result is NULL. It
+// makes no tensor that R must collect, which would be much of a small call's time.
+SEXP call_replay_on_array(SEXP cache, SEXP x, SEXP like) {
+  SEXP plans = plans_in(work_of(cache)), entry = R_NilValue;
+  if (plans == R_NilValue) return R_NilValue;
+  PROTECT(plans);
   const vg_tensor model = r_value(like);
   vg_tensor value = r_upload(x, (r_placement){vg_device_of(&model), model.dtype}, NULL, "x");
   SEXP arguments = PROTECT(Rf_allocVector(VECSXP, 1));
   SET_VECTOR_ELT(arguments, 0, r_finish_private(value));
-  SEXP result = replay_first_fit(plans, arguments, true);
+  SEXP result = replay_first_fit(plans, arguments, true, &entry);
   r_recycle(VECTOR_ELT(arguments, 0));
-  UNPROTECT(1);
+  UNPROTECT(2);
   return result ? result : R_NilValue;
 }

@@ -35,7 +35,7 @@ static vg_tensor weight_streams(SEXP weights, bool frozen, vg_device device, SEX
     vg_tensor streams = vg_tensor_over(cell->streams, VG_I32, &shape);
     vg_scope_hold(streams.storage);
     if (capture) {
-      r_note_constant(&streams);
+      r_note_constant(&streams, R_NilValue);
       capture->streams = streams.storage;
     }
     return streams;

@@ -1,51 +1,17 @@
 #include "r/cell.h"
 
-#include <R_ext/Altrep.h>
 #include <stdlib.h>
 
+#include "r/handle.h"
 #include "r/recorder.h"
-#include "r/saved.h"
 
-// A handle is an empty raw vector to R. Being ALTREP lets it save its cell's value.
-static R_altrep_class_t handle_class;
 static SEXP tensor_class;
 
 #define MAX_SPARES 256
 static SEXP spares;
 static int spare_count;
 
-static R_xlen_t handle_length(SEXP handle) {
-  (void)handle;
-  return 0;
-}
-
-static void *handle_data(SEXP handle, Rboolean writable) {
-  static Rbyte nothing;
-  (void)handle, (void)writable;
-  return &nothing;
-}
-
-static SEXP handle_duplicate(SEXP handle, Rboolean deep) {
-  (void)deep;
-  return R_new_altrep(handle_class, R_altrep_data1(handle), R_NilValue);
-}
-
-static SEXP handle_state(SEXP handle) {
-  return r_saved_state(R_ExternalPtrAddr(R_altrep_data1(handle)));
-}
-
-static SEXP handle_restore(SEXP altrep_class, SEXP state) {
-  (void)altrep_class;
-  return r_restore_handle(state);
-}
-
-void r_register_handles(DllInfo *dll) {
-  handle_class = R_make_altraw_class("tensor_handle", "vulkgrad", dll);
-  R_set_altrep_Length_method(handle_class, handle_length);
-  R_set_altvec_Dataptr_method(handle_class, handle_data);
-  R_set_altrep_Duplicate_method(handle_class, handle_duplicate);
-  R_set_altrep_Serialized_state_method(handle_class, handle_state);
-  R_set_altrep_Unserialize_method(handle_class, handle_restore);
+void r_prepare_cells(void) {
   spares = Rf_allocVector(VECSXP, MAX_SPARES);
   R_PreserveObject(spares);
   tensor_class = Rf_mkString("ag_tensor");
@@ -60,32 +26,38 @@ void r_hold(r_cell *cell, const vg_tensor *value) {
   vg_storage_release(previous);
   vg_storage_release(cell->streams);
   cell->streams = NULL;
+  free(cell->saved);
+  cell->saved = NULL;
+  cell->is_fetched = false;
 }
 
 static void finalize(SEXP pointer) {
   r_cell *cell = R_ExternalPtrAddr(pointer);
   if (!cell) return;
+  r_forget_finalizer(&cell->finalizer);
   r_hold(cell, NULL);
   free(cell);
   R_ClearExternalPtr(pointer);
 }
 
 SEXP r_new_handle(const vg_tensor *value, bool requires_grad) {
-  SEXP pointer = PROTECT(R_MakeExternalPtr(NULL, R_NilValue, R_NilValue));
-  R_RegisterCFinalizerEx(pointer, finalize, FALSE);
+  SEXP pointer = PROTECT(R_MakeExternalPtr(NULL, r_symbols.cell, R_NilValue));
+  SEXP reference = R_MakeWeakRefC(pointer, R_NilValue, finalize, FALSE);
   r_cell *cell = vg_calloc(1, sizeof *cell);
   R_SetExternalPtrAddr(pointer, cell);
+  r_add_finalizer(&cell->finalizer, reference);
   cell->requires_grad = requires_grad;
   cell->recording = r_recording;
   r_hold(cell, value);
-  SEXP handle = R_new_altrep(handle_class, pointer, R_NilValue);
+  SEXP handle = r_handle_of(pointer);
   UNPROTECT(1);
   return handle;
 }
 
 SEXP r_wrap(const vg_tensor *value) {
   SEXP handle = PROTECT(r_new_handle(value, false));
-  SEXP tensor = PROTECT(R_NewEnv(R_EmptyEnv, FALSE, 0));
+  // R loads an enclosing namespace when it reads a saved tensor, and so finds the methods.
+  SEXP tensor = PROTECT(R_NewEnv(r_namespace(), FALSE, 0));
   Rf_defineVar(r_symbols.handle, handle, tensor);
   Rf_classgets(tensor, tensor_class);
   UNPROTECT(2);
@@ -97,7 +69,7 @@ SEXP r_wrap_private(const vg_tensor *value) {
   SEXP spare = VECTOR_ELT(spares, --spare_count);
   SET_VECTOR_ELT(spares, spare_count, R_NilValue);
   r_cell *cell = r_cell_of(spare);
-  *cell = (r_cell){.recording = r_recording};
+  *cell = (r_cell){.finalizer = cell->finalizer, .recording = r_recording};
   r_hold(cell, value);
   return spare;
 }
@@ -148,13 +120,15 @@ bool r_is_tensor(SEXP x) {
 SEXP r_pointer_of(SEXP tensor) {
   if (TYPEOF(tensor) != ENVSXP)
     vg_fail(VG_TYPE_ERROR, "A tensor was expected, not a %s.", Rf_type2char(TYPEOF(tensor)));
-  SEXP handle = r_field(tensor, r_symbols.handle);
-  if (!ALTREP(handle) || !R_altrep_inherits(handle, handle_class) ||
-      !R_ExternalPtrAddr(R_altrep_data1(handle))) {
-    vg_fail(VG_VALUE_ERROR, "This tensor has lost its data. If it was saved, save it again with "
-                            "`version = 3`, R's default.");
-  }
-  return R_altrep_data1(handle);
+  SEXP handle = r_field(tensor, r_symbols.handle), pointer = r_pointer_in(handle);
+  if (pointer) return pointer;
+  handle = PROTECT(r_revive_handle(handle));
+  Rf_defineVar(r_symbols.handle, handle, tensor);
+  UNPROTECT(1);
+  pointer = r_pointer_in(handle);
+  // The tensor is older than any recording under way.
+  ((r_cell *)R_ExternalPtrAddr(pointer))->recording = 0;
+  return pointer;
 }
 
 r_cell *r_cell_of(SEXP tensor) { return R_ExternalPtrAddr(r_pointer_of(tensor)); }

@@ -3,9 +3,7 @@
 #ifndef VG_R_CELL_H
 #define VG_R_CELL_H
 
-#include <R_ext/Rdynload.h>
-
-#include "r/host.h"
+#include "r/finalizers.h"
 
 typedef struct {
   vg_tensor value; // without storage once freed, and in a gradient's cell while there is none
@@ -15,6 +13,9 @@ typedef struct {
   int last_position; // where a parameter last joined a tape
   SEXP key;          // the symbol that spells its id, once that was needed
   bool spare;
+  r_finalizer finalizer;
+  Rbyte *saved; // room for the saved bytes, once R has asked for them
+  bool is_fetched;
   // The value as bit streams, once a stochastic layer has drawn them.
   vg_storage *streams;
   int stream_seed, stream_length;
@@ -24,7 +25,7 @@ typedef struct {
   int source;  // if it stands for an R array
 } r_cell;
 
-void r_register_handles(DllInfo *dll);
+void r_prepare_cells(void);
 
 bool r_is_tensor(SEXP x);
 // The external pointer to the cell; its protected value is the cell's tape.

@@ -9,10 +9,15 @@
   /* host.c */ \
   X(set_namespace, 1) \
   /* call_device.c */ \
-  X(set_defaults, 3) X(list_gpus, 1) X(open_gpu, 2) X(gpu_index, 0) X(close_gpu, 0) \
+  X(set_defaults, 3) X(list_gpus, 1) X(open_gpu, 2) X(gpu_index, 0) \
   X(describe_device, 1) X(synchronize, 0) X(memory_stats, 1) \
   X(perf_stats, 2) X(empty_cache, 0) X(threads, 1) X(available_cores, 0) X(choose_kernels, 1) \
   X(seconds, 0) \
+  /* object.c */ \
+  X(set_methods, 1) X(member, 2) X(method, 2) X(stored, 2) \
+  /* walk.c, binding.c, traps.c */ \
+  X(references_in, 1) X(leads_in, 1) X(parts_of_code, 1) X(settled_values, 1) X(survey, 2) \
+  X(set_traps, 3) X(spring_trap, 2) X(lift_traps, 1) \
   /* call_shuffle.c */ \
   X(shuffle, 1) \
   /* call_testing.c */ \
@@ -37,11 +42,13 @@
   /* call_kernel.c, call_stochastic.c, call_profile.c */ \
   X(launch, 4) X(stream_product, 5) X(start_profile, 0) X(stop_profile, 0) X(profile_rows, 0) \
   /* call_optimizer.c */ \
-  X(step_settings, 2) X(update, 5) X(norm, 2) \
+  X(step_settings, 1) X(update, 5) X(norm, 2) \
   /* recorder.c, guards.c, call_replay.c */ \
   X(start_recording, 0) X(stop_recording, 0) X(record_input, 1) X(record_host_call, 2) \
-  X(record_result, 1) X(finish_recording, 1) X(describe_plan, 1) X(free_plan, 1) \
-  X(watched_value, 1) X(replay, 2) X(replay_on_array, 3)
+  X(record_result, 1) X(abandon_recording, 0) X(origin_of, 1) X(settle_arguments, 0) \
+  X(finish_recording, 0) X(optimize_plan, 2) X(schedule_audit, 3) X(describe_plan, 1) \
+  X(free_plan, 1) X(first_failure, 1) X(names_beyond, 2) X(is_same_object, 2) X(replay, 4) \
+  X(replay_on_array, 3)
 // clang-format on
 
 #define R_ARGUMENTS_0 void

@@ -4,16 +4,16 @@
 
 // A pattern is a list: its kind, then the fields that each kind has below.
 enum { FIXED, TENSOR, ARRAY, LIST };
-// A watch is a list of these. Its scope is one of those after them.
-enum { ENVIRONMENT, SYMBOL, SCOPE, VALUE };
-enum { OWN_FIELD, ANY_VARIABLE, OWN_FUNCTION };
+// A watch is a list of these. R/compile-watch.R describes its kinds.
+enum { KIND, ENVIRONMENT, SUBJECT, VALUE };
+enum { VARIABLE, PROBE, NO_FUNCTION, NO_VARIABLES, SIZE, NAMES };
 
 // Compares numbers by their bits, and closures with their environments.
 #define STRICTLY (1 | 16)
 
 static bool same(SEXP a, SEXP b) { return a == b || R_compute_identical(a, b, STRICTLY); }
 
-// Fields: device and dtype, extents, levels.
+// Fields: device and dtype, extents, levels, class.
 static bool matches_tensor(SEXP pattern, SEXP x) {
   if (!r_is_tensor(x) || r_field(x, r_symbols.gradient) != R_NilValue) return false;
   const vg_tensor *value = r_peek(x);
@@ -25,7 +25,8 @@ static bool matches_tensor(SEXP pattern, SEXP x) {
   for (int i = 0; i < value->shape.rank; i++) {
     if (value->shape.dim[i] != INTEGER_ELT(extents, i)) return false;
   }
-  return same(r_field(x, R_LevelsSymbol), VECTOR_ELT(pattern, 3));
+  return same(r_field(x, R_LevelsSymbol), VECTOR_ELT(pattern, 3)) &&
+         same(Rf_getAttrib(x, R_ClassSymbol), VECTOR_ELT(pattern, 4));
 }
 
 // Fields: an empty vector of the type, length, dim, levels, class.
@@ -59,32 +60,73 @@ bool r_matches(SEXP pattern, SEXP x, SEXP inputs, int *count) {
   return true;
 }
 
-// NULL if there is no such variable.
-static SEXP present_value(SEXP watch) {
-  SEXP environment = VECTOR_ELT(watch, ENVIRONMENT), symbol = VECTOR_ELT(watch, SYMBOL);
-  int scope = INTEGER_ELT(VECTOR_ELT(watch, SCOPE), 0);
-  for (; scope == ANY_VARIABLE && environment != R_EmptyEnv; environment = r_parent(environment)) {
-    if (R_existsVarInFrame(environment, symbol)) break;
-  }
-  SEXP value = r_field(environment, symbol);
-  return scope != OWN_FUNCTION || Rf_isFunction(value) ? value : R_NilValue;
+static bool has_value(SEXP watch) {
+  SEXP value = r_field(VECTOR_ELT(watch, ENVIRONMENT), VECTOR_ELT(watch, SUBJECT));
+  if (value == VECTOR_ELT(watch, VALUE)) return true;
+  PROTECT(value);
+  bool equal = same(value, VECTOR_ELT(watch, VALUE));
+  // An equal copy is remembered, so that the next comparison is by address again.
+  if (equal) SET_VECTOR_ELT(watch, VALUE, value);
+  UNPROTECT(1);
+  return equal;
 }
 
-SEXP call_watched_value(SEXP watch) {
-  SEXP value = present_value(watch);
-  return value == R_MissingArg ? R_NilValue : value;
+static bool gives_value(SEXP watch) {
+  SEXP value = PROTECT(r_evaluate(VECTOR_ELT(watch, SUBJECT)));
+  bool equal = same(value, VECTOR_ELT(watch, VALUE));
+  UNPROTECT(1);
+  return equal;
 }
 
-bool r_unchanged(SEXP watches) {
-  for (R_xlen_t i = 0; i < XLENGTH(watches); i++) {
-    SEXP watch = VECTOR_ELT(watches, i), value = call_watched_value(watch);
-    if (value == VECTOR_ELT(watch, VALUE)) continue;
-    PROTECT(value);
-    bool equal = same(value, VECTOR_ELT(watch, VALUE));
-    // An equal copy is remembered, so that the next comparison is by address again.
-    if (equal) SET_VECTOR_ELT(watch, VALUE, value);
-    UNPROTECT(1);
-    if (!equal) return false;
+static bool lacks_all(SEXP environment, SEXP symbols) {
+  for (R_xlen_t i = 0; i < XLENGTH(symbols); i++) {
+    if (R_existsVarInFrame(environment, VECTOR_ELT(symbols, i))) return false;
   }
   return true;
 }
+
+static bool has_names(SEXP environment, SEXP names) {
+  SEXP present = R_lsInternal3(environment, TRUE, FALSE);
+  if (XLENGTH(present) != XLENGTH(names)) return false;
+  for (R_xlen_t i = 0; i < XLENGTH(names); i++) {
+    if (STRING_ELT(present, i) != STRING_ELT(names, i)) return false;
+  }
+  return true;
+}
+
+static bool holds(SEXP watch) {
+  SEXP environment = VECTOR_ELT(watch, ENVIRONMENT), subject = VECTOR_ELT(watch, SUBJECT);
+  switch (INTEGER(VECTOR_ELT(watch, KIND))[0]) {
+  case VARIABLE: return has_value(watch);
+  case PROBE: return gives_value(watch);
+  case NO_FUNCTION: return !Rf_isFunction(r_field(environment, subject));
+  case NO_VARIABLES: return lacks_all(environment, subject);
+  case SIZE: return Rf_length(environment) == INTEGER(subject)[0];
+  default: return has_names(environment, subject);
+  }
+}
+
+int r_first_failure(SEXP watches) {
+  for (int i = 0; i < LENGTH(watches); i++) {
+    if (!holds(VECTOR_ELT(watches, i))) return i + 1;
+  }
+  return 0;
+}
+
+SEXP call_first_failure(SEXP watches) { return Rf_ScalarInteger(r_first_failure(watches)); }
+
+// Those of the names that are not in this environment but further out, as symbols.
+SEXP call_names_beyond(SEXP names, SEXP environment) {
+  SEXP symbols = PROTECT(Rf_allocVector(VECSXP, XLENGTH(names)));
+  R_xlen_t count = 0;
+  for (R_xlen_t i = 0; i < XLENGTH(names); i++) {
+    SEXP symbol = Rf_installTrChar(STRING_ELT(names, i)), home = environment;
+    while (home != R_EmptyEnv && !R_existsVarInFrame(home, symbol)) home = r_parent(home);
+    if (home != environment && home != R_EmptyEnv) SET_VECTOR_ELT(symbols, count++, symbol);
+  }
+  symbols = Rf_xlengthgets(symbols, count);
+  UNPROTECT(1);
+  return symbols;
+}
+
+SEXP call_is_same_object(SEXP a, SEXP b) { return Rf_ScalarLogical(a == b); }

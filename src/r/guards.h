@@ -7,7 +7,7 @@
 
 // Whether `x` fits the pattern. Puts the inputs in `inputs` from position `*count` on.
 bool r_matches(SEXP pattern, SEXP x, SEXP inputs, int *count);
-// Whether every watched variable has the value that it had.
-bool r_unchanged(SEXP watches);
+// The position, from 1, of the first watch that does not hold, or else 0.
+int r_first_failure(SEXP watches);
 
 #endif

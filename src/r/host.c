@@ -10,12 +10,13 @@ r_symbol_table r_symbols;
 
 static SEXP package;
 
-// Each load of the package has a namespace of its own.
+// Each load of the package has a namespace of its own. Gives the last one, or NULL.
 SEXP call_set_namespace(SEXP environment) {
+  SEXP last = package ? package : R_NilValue;
   R_PreserveObject(environment);
   if (package) R_ReleaseObject(package);
   package = environment;
-  return R_NilValue;
+  return last;
 }
 
 SEXP r_namespace(void) { return package; }

@@ -29,7 +29,7 @@ vg_tensor r_upload(SEXP x, r_placement placement, const vg_id_rule *rule, const 
   vg_shape shape = r_array_shape(x, name);
   vg_tensor value = vg_tensor_new(placement.device, placement.dtype, &shape);
   r_upload_into(&value, x, rule, name);
-  if (r_recording) r_note_constant(&value);
+  if (r_recording) r_note_constant(&value, x);
   return value;
 }
 

@@ -29,17 +29,21 @@ static void store(int which, int position, SEXP value) {
 
 SEXP call_free_plan(SEXP pointer) {
   r_plan *p = r_plan_of(pointer);
-  if (!p || p->running) return R_NilValue;
+  if (p && !p->running) R_RunWeakRefFinalizer(p->finalizer.reference);
+  return R_NilValue;
+}
+
+static void finalize(SEXP pointer) {
+  r_plan *p = r_plan_of(pointer);
+  if (!p) return;
+  r_forget_finalizer(&p->finalizer);
   if (p->plan) vg_plan_free(p->plan);
   free(p->captures);
   free(p->results);
   free(p);
   R_ClearExternalPtr(pointer);
   R_SetExternalPtrProtected(pointer, R_NilValue);
-  return R_NilValue;
 }
-
-static void finalize(SEXP pointer) { call_free_plan(pointer); }
 
 // The caller keeps the result alive until it has stopped the recording.
 SEXP call_start_recording(void) {
@@ -47,8 +51,9 @@ SEXP call_start_recording(void) {
   SEXP lists = PROTECT(Rf_allocVector(VECSXP, R_PLAN_LISTS));
   for (int i = 0; i < R_PLAN_LISTS; i++) SET_VECTOR_ELT(lists, i, Rf_allocVector(VECSXP, 0));
   SEXP pointer = PROTECT(R_MakeExternalPtr(NULL, R_NilValue, lists));
-  R_RegisterCFinalizerEx(pointer, finalize, FALSE);
+  SEXP reference = R_MakeWeakRefC(pointer, R_NilValue, finalize, FALSE);
   R_SetExternalPtrAddr(pointer, vg_calloc(1, sizeof(r_plan)));
+  r_add_finalizer(&r_plan_of(pointer)->finalizer, reference);
   r_plan_of(pointer)->plan = vg_plan_new();
   vg_plan_record_into(r_plan_of(pointer)->plan);
   r_recording = last_recording = last_recording % INT32_MAX + 1;
@@ -101,16 +106,33 @@ void r_note_write(SEXP tensor) {
   cell->source = 0;
 }
 
-void r_note_constant(vg_tensor *value) {
-  vg_plan_admit(r_plan_of(active)->plan, value, VG_CONSTANT);
+void r_note_constant(vg_tensor *value, SEXP array) {
+  r_plan *p = r_plan_of(active);
+  if (p->abandoned) return;
+  vg_plan_admit(p->plan, value, VG_CONSTANT);
+  if (Rf_xlength(array) == 0) return;
+  const size_t size = TYPEOF(array) == REALSXP ? sizeof(double) : sizeof(int);
+  vg_mix_bytes(&p->fingerprint, DATAPTR_RO(array), XLENGTH(array) * size);
+}
+
+SEXP call_abandon_recording(void) {
+  if (r_recording) r_plan_of(active)->abandoned = true;
+  vg_plan_record_into(NULL);
+  return R_NilValue;
 }
 
 void r_refuse_read(void) {
-  if (!r_recording) return;
-  vg_fail(VG_COMPILE_ERROR,
-          "A tensor's value was read while ag_compile() was recording, and a replay could not "
-          "repeat that. "
-          "Return the tensor and read it outside, or choose with ag_where() in place of `if`.");
+  if (r_recording && !r_plan_of(active)->abandoned) r_call("note_tensor_read", R_NilValue);
+}
+
+// Whether a tensor was made by the recording under way, is the stand-in of an argument, or is
+// older.
+SEXP call_origin_of(SEXP tensor) {
+  const r_cell *cell = r_cell_of(tensor);
+  const bool is_known = r_recording && cell->recording == r_recording;
+  if (is_known && !cell->capture) return Rf_mkString("inside");
+  const bool is_argument = is_known && r_plan_of(active)->captures[cell->capture - 1].argument;
+  return Rf_mkString(is_argument ? "argument" : "outside");
 }
 
 static vg_tensor feed_from(int source, r_placement placement, const vg_id_rule *rule,
@@ -122,7 +144,7 @@ static vg_tensor feed_from(int source, r_placement placement, const vg_id_rule *
                   .feed = {source, rule != NULL, rule ? *rule : (vg_id_rule){0}}};
   snprintf(node.feed.rule.name, sizeof node.feed.rule.name, "%s", name);
   r_upload_into(&value, array, rule, name);
-  vg_plan_add_node(r_plan_of(active)->plan, &node);
+  if (!r_plan_of(active)->abandoned) vg_plan_add_node(r_plan_of(active)->plan, &node);
   return value;
 }
 
@@ -158,6 +180,7 @@ SEXP call_record_input(SEXP x) {
   value = vg_dense(&value);
   vg_plan_record_into(p->plan);
   SEXP stand_in = PROTECT(r_finish(value));
+  r_cell_of(stand_in)->id = r_id_of(x);
   add_capture(stand_in, true, p->input_count);
   UNPROTECT(1);
   return stand_in;
@@ -171,12 +194,9 @@ SEXP call_record_host_call(SEXP call, SEXP value) {
   return fed_tensor(value, (r_placement){VG_CPU, VG_F64});
 }
 
-// The number, from 1, under which runs return this tensor; 0 if it existed before the recording.
+// The number, from 1, under which runs return this tensor.
 SEXP call_record_result(SEXP tensor) {
   r_plan *p = r_plan_of(active);
-  const r_cell *cell = r_cell_of(tensor);
-  if (cell->recording != r_recording || (cell->capture && !p->captures[cell->capture - 1].argument))
-    return Rf_ScalarInteger(0);
   vg_tensor value = r_value(tensor);
   p->results = vg_grow(p->results, &p->result_capacity, p->result_count + 1, sizeof(vg_tensor));
   p->results[p->result_count++] = vg_plan_keep(p->plan, &value);
@@ -201,33 +221,67 @@ static void settle_argument(const r_capture *capture, SEXP stand_in) {
                               "and in another way. Use it in one way only.");
   }
   if (capture->written) r_hold(r_cell_of(tensor), r_peek(stand_in));
+  if (r_cell_of(stand_in)->requires_grad && !r_cell_of(stand_in)->entry)
+    r_cell_of(tensor)->requires_grad = true;
 }
 
-// Completes the plan. False if it cannot stand for the function, which changed `$requires_grad`.
-SEXP call_finish_recording(SEXP skipped_passes) {
-  r_plan *p = r_plan_of(active);
-  bool faithful = true;
+// Passes on the changes to arguments. False if the function changed a `$requires_grad`.
+SEXP call_settle_arguments(void) {
+  const r_plan *p = r_plan_of(active);
+  bool is_unchanged = true;
   for (int i = 0; i < p->capture_count; i++) {
-    r_capture *c = &p->captures[i];
     SEXP tensor = VECTOR_ELT(plan_list(active, R_CAPTURED_TENSORS), i);
-    if (c->argument) settle_argument(c, tensor);
-    if (!c->argument && r_cell_of(tensor)->requires_grad != c->required_grad) faithful = false;
-    const vg_tensor *value = r_peek(tensor);
-    c->has_value = value != NULL;
-    if (!c->written || !value) continue;
-    c->after = c->read && c->had_value ? vg_plan_assign(p->plan, &c->before, value)
-                                       : vg_plan_keep(p->plan, value);
+    if (p->captures[i].argument) settle_argument(&p->captures[i], tensor);
+    if (r_cell_of(tensor)->requires_grad != p->captures[i].required_grad) is_unchanged = false;
   }
+  return Rf_ScalarLogical(is_unchanged);
+}
+
+static void finish_capture(r_plan *p, r_capture *c, SEXP tensor) {
+  const vg_tensor *value = r_peek(tensor);
+  c->has_value = value != NULL;
+  vg_mix(&p->fingerprint, (uintptr_t)c->cell);
+  vg_mix(&p->fingerprint, c->read | c->written << 1 | c->has_value << 2);
+  if (!c->written || !value) return;
+  c->after = c->read && c->had_value ? vg_plan_assign(p->plan, &c->before, value)
+                                     : vg_plan_keep(p->plan, value);
+  vg_mix_view(&p->fingerprint, &c->after);
+}
+
+// Completes the plan. Gives what is identical() for two recordings that did the same: a fingerprint
+// and the host calls.
+SEXP call_finish_recording(void) {
+  r_plan *p = r_plan_of(active);
+  SEXP tensors = plan_list(active, R_CAPTURED_TENSORS);
   for (int i = 0; i < p->capture_count; i++) {
-    if (p->captures[i].argument)
-      SET_VECTOR_ELT(plan_list(active, R_CAPTURED_TENSORS), i, R_NilValue);
+    finish_capture(p, &p->captures[i], VECTOR_ELT(tensors, i));
+    if (p->captures[i].argument) SET_VECTOR_ELT(tensors, i, R_NilValue);
   }
+  for (int i = 0; i < p->result_count; i++) vg_mix_view(&p->fingerprint, &p->results[i]);
+  vg_mix_plan(&p->fingerprint, p->plan);
   SET_VECTOR_ELT(R_ExternalPtrProtected(active), R_SOURCES,
                  Rf_allocVector(VECSXP, p->source_count));
-  call_stop_recording();
-  vg_plan_optimize(p->plan, Rf_asInteger(skipped_passes));
+  char text[17];
+  snprintf(text, sizeof text, "%08x%08x", (unsigned)(p->fingerprint >> 32),
+           (unsigned)p->fingerprint);
+  SEXP graph = PROTECT(Rf_allocVector(VECSXP, 2));
+  SET_VECTOR_ELT(graph, 0, Rf_mkString(text));
+  SET_VECTOR_ELT(graph, 1, plan_list(active, R_HOST_CALLS));
+  UNPROTECT(1);
+  return graph;
+}
+
+SEXP call_optimize_plan(SEXP pointer, SEXP skipped_passes) {
+  vg_plan_optimize(r_plan_of(pointer)->plan, Rf_asInteger(skipped_passes));
   vg_scope_release();
-  return Rf_ScalarLogical(faithful);
+  return R_NilValue;
+}
+
+// Counts these many calls as replays, and sets the number of the call that is next audited.
+SEXP call_schedule_audit(SEXP pointer, SEXP confirmed, SEXP next_audit) {
+  r_plan_of(pointer)->replays += Rf_asReal(confirmed);
+  r_plan_of(pointer)->next_audit = Rf_asReal(next_audit);
+  return R_NilValue;
 }
 
 SEXP call_describe_plan(SEXP pointer) {

@@ -21,13 +21,16 @@ typedef struct {
 
 typedef struct {
   vg_plan *plan;
+  r_finalizer finalizer;
   r_capture *captures;
   vg_tensor *results;
   int capture_count, capture_capacity, result_count, result_capacity;
   int input_count; // the sources are the inputs, then one for each host call
   int source_count;
-  double replays;
+  uint64_t fingerprint;
+  double replays, next_audit; // the latter counts calls, the recording among them
   bool running;
+  bool abandoned; // the call goes on, but nothing more is noted
 } r_plan;
 
 // The protected value of an r_plan's external pointer is a list of these lists.
@@ -43,11 +46,11 @@ void r_capture_cell(SEXP tensor, bool reading);
 // with.
 r_capture *r_unwritten_capture(const r_cell *cell);
 void r_note_write(SEXP tensor);
-// Gives a freshly uploaded array its slot.
-void r_note_constant(vg_tensor *value);
+// Gives a value that no run computes its slot. `array` is what it was uploaded from, or NULL.
+void r_note_constant(vg_tensor *value, SEXP array);
 // The R array behind a fed tensor, as this placement. A rule makes it checked ids.
 vg_tensor r_feed(SEXP tensor, r_placement placement, const vg_id_rule *rule, const char *name);
-// Fails during a recording.
+// During a recording this fails, or else the recording is abandoned.
 void r_refuse_read(void);
 
 #endif

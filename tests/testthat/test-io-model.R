@@ -39,7 +39,7 @@ test_devices("loading keeps the dtype, goes to the device asked for, and draws n
   expect_identical(.Random.seed, seed)
   expect_identical(c(loaded$W$device, loaded$W$dtype), c(device, "bf16"))
   expect_identical(ag_state(loaded), ag_state(model))
-  expect_output(print(readRDS(path)), "ag_state, version 1: 2 arrays")
+  expect_output(print(readRDS(path)), "ag_state, version 2: 2 arrays")
 })
 
 test_devices("ggmlR's files, and ours of version 1, open", {

@@ -1,0 +1,210 @@
+# Decides, for a call that was not replayed, whether to audit a plan, record one or run uncompiled.
+
+least_plans <- 16L
+most_plans <- 256L
+most_plan_bytes <- 2^30
+
+# A recording costs a few uncompiled calls, so after these many in vain they become rare.
+most_vain_recordings <- 32L
+longest_pause <- 256L
+
+# What a compiled function learns as it runs, and is not saved with it.
+work_of <- function(cache) {
+  if (!is.object(cache)) {
+    upgrade_cache_1(cache)
+  }
+  work <- member_of(cache, ".work")
+  if (is.null(work)) {
+    fn <- member_of(cache, "fn")
+    work <- list2env(
+      parent = emptyenv(),
+      list(
+        fn = fn,
+        roots = member_of(cache, "roots") %||% list(fn),
+        plans = list(),
+        room = least_plans,
+        has_replayed = FALSE,
+        vain = 0L,
+        pause = 0L,
+        waiting = 0L
+      )
+    )
+    assign(".work", unsaved(work), cache)
+  }
+  work
+}
+
+unreplayed_call <- function(cache, arguments, candidate) {
+  if (!is.null(state$tape) || !is.null(state$recorder) || state$reference_mode) {
+    return(call_with(member_of(cache, "fn") %||% work_of(cache)$fn, arguments))
+  }
+  work <- work_of(cache)
+  if (work$has_replayed) {
+    forget_failures(work)
+  }
+  is_due <- !is.null(candidate) && .Call(C_first_failure, candidate$name_watches) == 0L
+  if (!is_due && work$waiting > 0L) {
+    work$waiting <- work$waiting - 1L
+    return(uncompiled_call(work, arguments))
+  }
+  if (!is_due) {
+    note_miss(work)
+  }
+  outcome <- record_call(work, arguments)
+  if (!is.null(candidate) && is_confirmed(candidate, outcome$plan)) {
+    renew(work, candidate, outcome$plan, is_due)
+  } else if (is_due && !candidate$is_provisional) {
+    stop_compiling(work, candidate, outcome)
+  } else {
+    earlier_calls <- if (is_due) calls_of(candidate) else 0
+    drop_plans(work, if (is_due) list(candidate))
+    admit(work, outcome, arguments, earlier_calls)
+  }
+  if (outcome$visible) outcome$value else invisible(outcome$value)
+}
+
+# Arrays still reach the function as tensors, which takes a recording that notes nothing.
+uncompiled_call <- function(work, arguments) {
+  if (!has_array_input(arguments)) {
+    return(call_with(work$fn, arguments))
+  }
+  outcome <- record_call(work, arguments, "it is not to be compiled")
+  if (outcome$visible) outcome$value else invisible(outcome$value)
+}
+
+forget_failures <- function(work) {
+  work$has_replayed <- FALSE
+  work$vain <- 0L
+  work$feedback <- NULL
+}
+
+# The next calls that find no plan run uncompiled, twice as many each time.
+pause_recording <- function(work, reason) {
+  work$pause <- min(max(1L, 2L * work$pause), longest_pause)
+  work$waiting <- work$pause
+  if (!is.null(reason)) {
+    warn_once(work, "This function runs uncompiled, because %s. See ?ag_compile.", reason)
+  }
+}
+
+warn_once <- function(work, format, ...) {
+  if (is.null(work$has_warned)) {
+    work$has_warned <- TRUE
+    warn("compile", format, ...)
+  }
+}
+
+note_miss <- function(work) {
+  work$vain <- work$vain + 1L
+  if (work$vain >= most_vain_recordings && length(work$plans) > 0L) {
+    changed <- changed_variable(work$plans[[1L]])
+    what <- if (is.null(changed)) "its arguments, or what it looks into," else sprintf("`%s`", changed)
+    pause_recording(work, sprintf("%s changed in %d calls in a row", what, work$vain))
+  }
+}
+
+changed_variable <- function(plan) {
+  position <- .Call(C_first_failure, plan$value_watches)
+  if (position > 0L) plan$value_watches[[position]][[5L]]
+}
+
+is_confirmed <- function(plan, again) {
+  parts <- c("graph", "effects", "result", "outcome")
+  !is.null(again) && identical(plan[parts], again[parts], num.eq = FALSE)
+}
+
+calls_of <- function(plan) .Call(C_describe_plan, plan$pointer)[["replays"]] + 1
+
+needs_audit <- function(plan) plan$runs_user_code || plan$is_provisional
+
+# The plan stays, with the watches of the recording that confirmed it.
+renew <- function(work, plan, again, is_due) {
+  .Call(C_free_plan, again$pointer)
+  renewed <- c("value_watches", "name_watches", "is_provisional", "runs_user_code")
+  plan[renewed] <- again[renewed]
+  due <- if (plan$is_provisional) 0 else 2^floor(log2(calls_of(plan) + 1) + 1)
+  .Call(C_schedule_audit, plan$pointer, 1, if (needs_audit(plan)) due else Inf)
+  work$plans <- c(list(plan), other_plans(work, list(plan)))
+  if (is_due) forget_failures(work)
+}
+
+other_plans <- function(work, plans) {
+  pointers <- lapply(plans, `[[`, "pointer")
+  Filter(function(plan) !any(vapply(pointers, identical, NA, plan$pointer)), work$plans)
+}
+
+drop_plans <- function(work, plans) {
+  if (length(plans) > 0L) {
+    work$plans <- other_plans(work, plans)
+    lapply(plans, function(plan) .Call(C_free_plan, plan$pointer))
+  }
+}
+
+stop_compiling <- function(work, plan, outcome) {
+  calls <- calls_of(plan)
+  drop_plans(work, c(work$plans, if (!is.null(outcome$plan)) list(outcome$plan)))
+  work$waiting <- Inf
+  work$has_warned <- NULL
+  warn_once(
+    work,
+    "This function runs uncompiled from now on, because %s.%s See ?ag_compile.",
+    outcome$obstacle %||% "its operations changed though no variable that it is seen to read did",
+    if (calls > 2) sprintf(" Up to %.0f earlier results may be stale.", calls %/% 2) else ""
+  )
+}
+
+# A first call may set things up, so only an obstacle that comes again counts.
+admit <- function(work, outcome, arguments, earlier_calls) {
+  plan <- outcome$plan
+  obstacle <- outcome$obstacle %||% feedback_in(work, plan)
+  if (is.null(obstacle)) {
+    .Call(C_optimize_plan, plan$pointer, state$skipped_passes)
+    .Call(C_schedule_audit, plan$pointer, earlier_calls, if (needs_audit(plan)) 0 else Inf)
+    make_room(work, plan)
+    work$plans <- c(list(c(plan, label = signature_label(arguments))), work$plans)
+    return()
+  }
+  drop_plans(work, if (!is.null(plan)) list(plan))
+  if (obstacle %in% work$obstacles || !is.null(plan)) {
+    pause_recording(work, obstacle)
+  }
+  work$obstacles <- union(work$obstacles, obstacle)
+}
+
+# An obstacle, once three recordings in a row have each spoilt their own watch of one variable.
+feedback_in <- function(work, plan) {
+  changed <- changed_variable(plan)
+  work$feedback <- if (!is.null(changed)) c(work$feedback[work$feedback == changed], changed)
+  if (length(work$feedback) >= 3L) {
+    sprintf("it assigns `%s`, which it also reads", changed)
+  }
+}
+
+# A plan that was dropped and has come back shows that the room is too small.
+make_room <- function(work, plan) {
+  if (length(work$plans) < work$room) {
+    return()
+  }
+  if (plan$graph[[1L]] %in% work$dropped) {
+    bytes <- vapply(work$plans, function(plan) .Call(C_describe_plan, plan$pointer)[["bytes"]], 0)
+    if (work$room < most_plans && 2 * sum(bytes) < most_plan_bytes) {
+      work$room <- 2L * work$room
+      return()
+    }
+    pause_recording(work, NULL)
+  }
+  oldest <- work$plans[[work$room]]
+  work$dropped <- utils::head(c(oldest$graph[[1L]], work$dropped), 4L * most_plans)
+  work$plans <- work$plans[-work$room]
+  .Call(C_free_plan, oldest$pointer)
+}
+
+# After code has run that may have changed what no watch sees, each plan's next call is an audit.
+doubt_plans <- function(compiled) {
+  work <- work_of(cache_of(compiled))
+  work$plans <- lapply(work$plans, function(plan) {
+    plan$is_provisional <- TRUE
+    .Call(C_schedule_audit, plan$pointer, 0, 0)
+    plan
+  })
+}
