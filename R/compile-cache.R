@@ -48,7 +48,7 @@ unreplayed_call <- function(cache, arguments, candidate) {
     return(uncompiled_call(work, arguments))
   }
   if (!is_due) {
-    note_miss(work)
+    note_miss(work, arguments)
   }
   outcome <- record_call(work, arguments)
   if (!is.null(candidate) && is_confirmed(candidate, outcome$plan)) {
@@ -56,8 +56,9 @@ unreplayed_call <- function(cache, arguments, candidate) {
   } else if (is_due && !candidate$is_provisional) {
     stop_compiling(work, candidate, outcome)
   } else {
-    earlier_calls <- if (is_due) calls_of(candidate) else 0
-    drop_plans(work, if (is_due) list(candidate))
+    superseded <- if (is_due) list(candidate) else first_attempts(work, outcome$plan)
+    earlier_calls <- sum(vapply(superseded, calls_of, 0))
+    drop_plans(work, superseded)
     admit(work, outcome, arguments, earlier_calls)
   }
   if (outcome$visible) outcome$value else invisible(outcome$value)
@@ -94,13 +95,22 @@ warn_once <- function(work, format, ...) {
   }
 }
 
-note_miss <- function(work) {
+# Shapes that differ at every call may yet come round again, so there the warning waits.
+note_miss <- function(work, arguments) {
   work$vain <- work$vain + 1L
-  if (work$vain >= most_vain_recordings && length(work$plans) > 0L) {
-    changed <- changed_variable(work$plans[[1L]])
-    what <- if (is.null(changed)) "its arguments, or what it looks into," else sprintf("`%s`", changed)
-    pause_recording(work, sprintf("%s changed in %d calls in a row", what, work$vain))
+  if (work$vain < most_vain_recordings || length(work$plans) == 0L) {
+    return()
   }
+  last <- work$plans[[1L]]
+  changed <- changed_variable(last)
+  what <- if (!is.null(changed)) {
+    sprintf("`%s` has", changed)
+  } else if (.Call(C_first_failure, last$name_watches) > 0L) {
+    "an environment that it looks into has"
+  } else if (!identical(last$fixed, fixed_arguments(arguments)) || work$pause == longest_pause) {
+    "its arguments have"
+  }
+  pause_recording(work, if (!is.null(what)) paste(what, "changed at every call"))
 }
 
 changed_variable <- function(plan) {
@@ -111,6 +121,17 @@ changed_variable <- function(plan) {
 is_confirmed <- function(plan, again) {
   parts <- c("graph", "effects", "result", "outcome")
   !is.null(again) && identical(plan[parts], again[parts], num.eq = FALSE)
+}
+
+# A recording that evaluated promises may hold work that is done only once.
+first_attempts <- function(work, again) {
+  is_attempt <- function(plan) {
+    plan$is_provisional &&
+      calls_of(plan) == 1 &&
+      identical(plan$signature, again$signature) &&
+      is.null(changed_variable(plan))
+  }
+  Filter(is_attempt, work$plans)
 }
 
 calls_of <- function(plan) .Call(C_describe_plan, plan$pointer)[["replays"]] + 1
@@ -161,7 +182,8 @@ admit <- function(work, outcome, arguments, earlier_calls) {
     .Call(C_optimize_plan, plan$pointer, state$skipped_passes)
     .Call(C_schedule_audit, plan$pointer, earlier_calls, if (needs_audit(plan)) 0 else Inf)
     make_room(work, plan)
-    work$plans <- c(list(c(plan, label = signature_label(arguments))), work$plans)
+    plan <- c(plan, list(label = signature_label(arguments), fixed = fixed_arguments(arguments)))
+    work$plans <- c(list(plan), work$plans)
     return()
   }
   drop_plans(work, if (!is.null(plan)) list(plan))
@@ -189,6 +211,7 @@ make_room <- function(work, plan) {
     bytes <- vapply(work$plans, function(plan) .Call(C_describe_plan, plan$pointer)[["bytes"]], 0)
     if (work$room < most_plans && 2 * sum(bytes) < most_plan_bytes) {
       work$room <- 2L * work$room
+      forget_failures(work)
       return()
     }
     pause_recording(work, NULL)

@@ -119,13 +119,15 @@ refuse_replay <- function(reason, what, advice) {
   }
   if (is_catching_errors(recorder$frame)) {
     give_up(reason)
-  } else if (has_evaluated_promise(lift_traps(recorder)) || is_in_promise(recorder$frame)) {
-    # `make_step(ag_linear(2, 2))` draws its weights once, whenever R gets round to it.
-    give_up("it evaluates the argument of an enclosing function")
+  } else if (is_in_promise(recorder$frame)) {
+    give_up(late_argument)
   } else {
     refuse_in_recording(what, advice)
   }
 }
+
+# `make_step(ag_linear(2, 2))` draws its weights once, whenever R gets round to it.
+late_argument <- "it evaluates the argument of an enclosing function"
 
 has_evaluated_promise <- function(scopes) {
   any(vapply(scopes, function(scope) length(scope$outcome$evaluated) > 0L, NA))
@@ -136,7 +138,7 @@ is_in_promise <- function(first_frame) {
   parents <- sys.parents()
   frames <- seq.int(first_frame + 1L, length(parents))
   frames <- frames[parents[frames] < first_frame | parents[frames] >= frames]
-  !all(vapply(frames, function(frame) identical(sys.function(frame), note_tensor_read), NA))
+  !all(vapply(frames, function(frame) is_called_from_c(sys.function(frame)), NA))
 }
 
 is_catching_errors <- function(first_frame) {
@@ -170,6 +172,8 @@ note_tensor_read <- function(unused) {
 check_generator <- function(recorder) {
   seed <- random_state()
   if (!identical(seed, recorder$seed)) {
+    scopes <- Filter(function(scope) !isNamespace(scope$environment), lift_traps(recorder))
+    if (has_evaluated_promise(scopes)) give_up(late_argument)
     refuse_replay(
       "it uses R's random numbers",
       "R's random number generator was used",

@@ -113,9 +113,12 @@ effects_of <- function(recorder, scopes) {
       give_up(sprintf("it removes or rebinds `%s`", name))
     }
     written <- c(outcome$written, created_variables(scope))
-    written <- written[order(names(written), method = "radix")]
+    written <- written[order(as.character(names(written)), method = "radix")]
     Map(
       function(name, value) {
+        if (bindingIsLocked(name, scope$environment)) {
+          give_up(sprintf("it assigns `%s`, which is locked", name))
+        }
         reason <- sprintf("it assigns `%s` a new function, environment or parameter", name)
         list(scope$environment, as.name(name), recipe_of(value, recorder, reason))
       },

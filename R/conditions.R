@@ -38,7 +38,7 @@ user_call <- function(frame) {
   }
   caller_of <- function(i) {
     # A call from C has no parent frame. Below it may lie base functions that forced the .Call.
-    if (identical(sys.function(i), abort_from_c)) {
+    if (is_called_from_c(sys.function(i))) {
       return(Find(is_ours, seq_len(i - 1L), right = TRUE) %||% 0L)
     }
     caller <- parents[[i]]
@@ -62,3 +62,5 @@ user_call <- function(frame) {
 }
 
 is_iterator <- function(fn) identical(fn, lapply) || identical(fn, vapply)
+
+is_called_from_c <- function(fn) identical(fn, abort_from_c) || identical(fn, note_tensor_read)

@@ -129,6 +129,12 @@ check_format <- function(format, newest, what) {
     write_buffer(buffer, name, value)
     return(x)
   }
+  # To a recording, a look at the old value would be a read.
+  if (!is.null(state$recorder)) {
+    watch_own_object(x)
+    assign(name, stored(value), x)
+    return(x)
+  }
   before <- member_of(x, name)
   # `x$a$b <- value` assigns `x$a` as well.
   if (is.null(before) || is.atomic(before) || !identical(before, value)) {
@@ -155,6 +161,9 @@ check_format <- function(format, newest, what) {
   if (!is.null(state$recorder) && is_live_setting(x, name)) {
     write_setting_at_each_run(x, name, value)
     return(x)
+  }
+  if (!is.null(state$recorder)) {
+    watch_own_object(x)
   }
   NextMethod()
 }

@@ -32,3 +32,31 @@ stepper <- function(model, optimizer) function(x, y) train_step(model, optimizer
 steps <- function(step, count = 3, batch = 6) {
   lapply(seq_len(count), function(i) step(ag_tensor(normal(3, batch)), ag_tensor(normal(2, batch))))
 }
+
+# The messages of the warnings of this kind that the code draws.
+warnings_of <- function(code, kind = "compile") {
+  messages <- character()
+  withCallingHandlers(code, warning = function(warning) {
+    if (inherits(warning, sprintf("vulkgrad_%s_warning", kind))) {
+      messages <<- c(messages, conditionMessage(warning))
+      invokeRestart("muffleWarning")
+    }
+  })
+  messages
+}
+
+# As expect_equals_eager(), for functions that must say once why they are not replayed.
+expect_runs_uncompiled <- function(reason, scenario) {
+  messages <- warnings_of(expect_equals_eager(scenario))
+  testthat::expect_length(messages, 1)
+  testthat::expect_match(messages, reason)
+}
+
+# Calls `f` past its audits at 2, 4 and 8, and after each change makes a call that is no audit.
+after_each_change <- function(f, ..., x = ag_tensor(1:2)) {
+  caller <- parent.frame()
+  lapply(c(list(NULL), eval(substitute(alist(...)))), function(change) {
+    eval(change, caller)
+    lapply(1:9, function(i) values_of(f(x)))
+  })
+}

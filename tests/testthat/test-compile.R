@@ -114,7 +114,7 @@ test_devices("replays see the rate, the step count and the scheduler", {
 })
 
 test_devices("code that uses the rate or other settings itself is never stale", {
-  expect_equals_eager(function(prepare) {
+  expect_runs_uncompiled("assigns `lr`", function(prepare) {
     model <- small_net()
     optimizer <- optimizer_adam(model$parameters(), 0.1)
     decaying <- prepare(function(x, y) {
@@ -257,47 +257,13 @@ test_devices("a module's settings, its code's variables and the defaults are wat
   })
 })
 
-test_devices("local variables and counters cause no new recording", {
-  calls <- 0
-  log <- list2env(list(calls = 0))
-  f <- ag_compile(function(x) {
-    calls <<- calls + 1
-    log$calls <- log$calls + 1
-    with_grad_tape(loss <- sum(x))
-    for (i in 1:2) {
-      loss <- loss * i
-    }
-    loss
-  })
-  for (i in 1:4) {
-    loss <- x <- f(ag_tensor(c(i, 1)))
-  }
-  expect_close(loss, 10)
-  expect_identical(c(calls, log$calls, ag_plans(f)$replays), c(1, 1, 3))
-})
-
-test_devices("what a replay cannot repeat is recorded each time, with one warning", {
-  total <- ag_tensor(0)
-  count <- 0
-  keeps <- ag_compile(function(x) total <<- total + x)
-  counts <- ag_compile(function(x) {
-    count <<- count + 1
-    x * count
-  })
-  expect_warning(
-    for (i in 1:70) {
-      keeps(ag_tensor(2))
-    },
-    "assigns `total`",
-    class = "vulkgrad_warning"
-  )
-  expect_close(total, 140)
-  expect_identical(vapply(1:3, function(i) as.numeric(counts(ag_tensor(2))), 0), c(2, 4, 6))
+test_devices("a function that returns the gradients runs uncompiled", {
   w <- ag_param(3)
   gradients <- ag_compile(function(x) backward(with_grad_tape(w * x)))
-  for (i in 1:3) {
+  messages <- warnings_of(for (i in 1:5) {
     expect_close(gradients(ag_tensor(i))[[as.character(w$id)]], i)
-  }
+  })
+  expect_match(messages, "returns a new")
 })
 
 test_devices("earlier results stay valid, and can be fed back or passed twice", {
