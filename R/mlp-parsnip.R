@@ -30,8 +30,9 @@ register_with_parsnip <- function() {
       mode,
       "vulkgrad",
       list(
-        interface = "data.frame",
-        protect = c("x", "y"),
+        # For any other interface, parsnip drops offsets and rows with gaps before we see them.
+        interface = "formula",
+        protect = c("formula", "data"),
         func = c(pkg = "vulkgrad", fun = "ag_mlp"),
         defaults = list(verbose = FALSE)
       )

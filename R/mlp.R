@@ -8,13 +8,31 @@
 #' * Numbers, logicals, dates and times are standardised. A value that is missing or infinite counts
 #'   as the mean, and is flagged to the net if training had such values. Constant columns are
 #'   ignored.
-#' * Factors and text get an input for each level, `NA` included, up to the 256 commonest. Other
-#'   levels count as the average, with a warning if training did not see them.
-#' * Rows with no outcome are dropped, with a message.
+#' * Factors and text get an input for each level, `NA` included, up to the 256 commonest; more draw
+#'   a warning. Other levels count as the average, with a warning if training did not see them.
+#' * Text that looks like numbers or dates is still taken as levels, with a warning. `factor()`
+#'   around it in the formula says that this is meant.
+#' * Values that a column from SPSS declares missing (`na_values`, `na_range`) are missing.
+#' * Rows with no outcome are dropped, with a message. A predictor that is the outcome is dropped,
+#'   with a warning. A censored outcome, from `survival::Surv()`, is an error.
+#'
+#' New data must hold the same kind of values in each column: numbers, logicals, text or factors,
+#' dates or times, or durations. The columns within a matrix or a data frame column are found by
+#' name too, if they have names.
 #'
 #' The optimizer is AdamW. From 1,000 rows on, a part of them is held out, and the fit stops when it
 #' has not improved there for 20 epochs, or after 200. Fewer rows are all trained on, for 100 epochs
 #' at a falling rate, since a small held-out part misleads.
+#'
+#' @section Formulas:
+#' An `offset()` is subtracted from a numeric outcome for training, and added to the predictions. A
+#' row without one is not trained on, and its prediction is `NA`.
+#'
+#' Write columns by their names: a fit of `y ~ d$u` cannot predict. A vector from outside `data`
+#' with a value for each row must be a column of `new_data`. Other variables and functions that the
+#' formula names are kept in the fit, as they were. A call draws a warning if it makes a missing or
+#' infinite value of a finite one, as `log(0)` does, or if it depends on the other rows, as
+#' `I(u - mean(u))` does. `scale()`, `poly()` and splines keep what they learnt in training.
 #'
 #' @section In tidymodels:
 #' This is the engine `"vulkgrad"` of `parsnip::mlp()`, for both modes, once both packages are
@@ -26,13 +44,18 @@
 #' @param data,new_data A data frame. Columns are found by name, and others are ignored.
 #' @param hidden The widths of the hidden layers.
 #' @param ... Arguments of [ag_fit()], such as `epochs`, `batch_size`, `validation` (a fraction),
-#'   `patience` and `verbose`. The losses that it reports are of the standardised outcomes.
+#'   `patience` and `verbose`. The losses that it reports are of the standardised outcomes, and the
+#'   `metrics` are in the outcomes' own units, less any offset. `predict()` uses none, and warns.
 #' @param x A data frame or a matrix of predictors, with a row for each sample.
 #' @param y A vector, a factor, or a matrix or data frame with a column for each outcome.
 #' @param activation The name of the hidden layers' activation, as in [ag_linear()].
 #' @param dropout The rate of dropout after each hidden layer.
 #' @param penalty AdamW's weight decay. `NULL` is 300 over the number of rows, and at most 1.
 #' @param learn_rate AdamW's rate.
+#' @param scale_outcome Whether numeric outcomes are standardised for training. `NULL` does so, and
+#'   warns if `loss` is not [ag_mse_loss()], [ag_l1_loss()] or [ag_huber_loss()]. With `FALSE`,
+#'   which a likelihood needs, `loss` gets the outcomes as they are and `predict()` gives the net's
+#'   output.
 #' @param object A result of `ag_mlp()`.
 #' @param type `"numeric"` for regression; `"class"` (the default) or `"prob"` for classification.
 #' @return `ag_mlp()` returns a list with the `model` and its `history`; `plot()` shows the latter.
@@ -56,7 +79,8 @@ ag_mlp <- function(
   activation = "relu",
   dropout = 0,
   penalty = NULL,
-  learn_rate = 3e-3
+  learn_rate = 3e-3,
+  scale_outcome = NULL
 ) {
   require_package("hardhat", "ag_mlp()")
   if (!is_whole(hidden) || any(hidden < 1)) {
@@ -64,37 +88,29 @@ ag_mlp <- function(
   }
   check_activation(activation)
   check_rate(dropout, "dropout")
-  given <- if (!missing(formula) && inherits(formula, "formula")) {
-    columns_by_formula(formula, if (!missing(data)) data)
-  } else {
-    columns_as_given(
-      if (!missing(x)) {
-        x
-      } else if (!missing(formula)) {
-        formula
-      },
-      if (!missing(y)) {
-        y
-      } else if (!missing(data)) {
-        data
-      } else if (!missing(x) && !missing(formula)) {
-        formula
-      }
-    )
-  }
-  molded <- mold_rows(given)
-  encoders <- lapply(molded$predictors, function(column) column_encoder(plain_column(column, "")))
-  inputs <- encode_predictors(lapply(molded$predictors, plain_column, ""), encoders)
-  targets <- encode_outcomes(molded$outcomes)
-  is_classifier <- !is.null(targets$decoder$levels)
+  is_scaled <- check_flag(scale_outcome %||% TRUE, "scale_outcome")
+  table <- training_table(given_columns(c(
+    if (!missing(formula)) list(formula = formula),
+    if (!missing(data)) list(data = data),
+    if (!missing(x)) list(x = x),
+    if (!missing(y)) list(y = y)
+  )))
+  encoders <- map_named(table$predictors, column_encoder)
+  inputs <- encode_predictors(table$predictors, encoders)
+  targets <- encode_outcomes(table$outcomes, table$offset, is_scaled)
   model <- dense_net(
     c(nrow(inputs), hidden, length(targets$decoder$levels %||% targets$decoder$names)),
     activation,
     dropout
   )
   settings <- mlp_settings(ncol(inputs), list(...))
-  settings$loss <- settings$loss %||%
-    if (is_classifier) ag_softmax_cross_entropy_loss else ag_mse_loss
+  if (is.factor(targets$y)) {
+    settings$loss <- settings$loss %||% ag_softmax_cross_entropy_loss
+  } else {
+    check_regression_loss(settings$loss, scale_outcome, !is.null(table$offset))
+    settings$loss <- settings$loss %||% ag_mse_loss
+    settings$metrics <- unscaled_metrics(settings$metrics, targets$decoder)
+  }
   optimizer <- optimizer_adamw(
     model,
     check_nonnegative(learn_rate, "learn_rate"),
@@ -102,17 +118,34 @@ ag_mlp <- function(
   )
   history <- call_with(ag_fit, c(list(model, inputs, targets$y, optimizer = optimizer), settings))
   hardhat::new_model(
-    format = 1L,
+    format = mlp_format,
     model = ag_eval(model),
     history = history,
     rows = ncol(inputs),
-    terms = given$terms,
-    columns = given$columns,
+    design = table$design,
+    columns = names(table$types),
+    types = table$types,
     encoders = encoders,
     decoder = targets$decoder,
-    blueprint = molded$blueprint,
     class = "ag_mlp"
   )
+}
+
+mlp_format <- 2L
+
+# The fit in this version's format.
+current_mlp <- function(fit) {
+  if (isTRUE(fit$format == 1L)) {
+    return(upgrade_mlp_1(fit))
+  }
+  if (!isTRUE(fit$format == mlp_format)) {
+    abort(
+      "file",
+      "This fit has format %s, so it was saved by a newer version of vulkgrad. Update the package.",
+      toString(fit$format)
+    )
+  }
+  fit
 }
 
 require_package <- function(package, user) {
@@ -120,110 +153,6 @@ require_package <- function(package, user) {
     abort("value", "%s needs the %s package. Run install.packages(\"%s\").", user, package, package)
   }
 }
-
-as_table <- function(x, name) {
-  if (!is.data.frame(x) && !is.matrix(x)) {
-    refuse(x, name, "a data frame or a matrix, with a row for each sample", FALSE)
-  }
-  table <- as.data.frame(x)
-  if (!has_distinct_names(table)) {
-    abort("value", "Each column of `%s` needs a name of its own.", name)
-  }
-  table
-}
-
-require_columns <- function(table, wanted, name) {
-  absent <- setdiff(wanted, names(table))
-  if (length(absent) > 0L) {
-    abort(
-      "value",
-      "`%s` lacks the %s %s.",
-      name,
-      if (length(absent) > 1L) "columns" else "column",
-      toString(sprintf("`%s`", absent), width = 200)
-    )
-  }
-}
-
-# Each gives the `predictors` and `outcomes`, the `columns` that new data needs, and any `terms`.
-columns_as_given <- function(x, y) {
-  predictors <- as_table(x, "x")
-  if (is.null(y) || NROW(y) != nrow(predictors)) {
-    abort("shape", "`x` has %d rows, but `y` has %d.", nrow(predictors), NROW(y))
-  }
-  list(predictors = predictors, outcomes = plain_outcomes(y), columns = names(predictors))
-}
-
-columns_by_formula <- function(formula, data) {
-  data <- as_table(data, "data")
-  if (length(formula) != 3L) {
-    abort("value", "`formula` has no outcome. Write one before the `~`.")
-  }
-  home <- environment(formula) %||% globalenv()
-  is_constant <- function(name) exists(name, home) && !is.function(get(name, home))
-  require_columns(data, Filter(Negate(is_constant), setdiff(all.vars(formula), ".")), "data")
-  outcomes <- outcome_expressions(formula[[2L]])
-  values <- lapply(outcomes, eval, data, home)
-  names(values) <- vapply(
-    outcomes,
-    function(code) if (is.name(code)) as.character(code) else deparse1(code),
-    ""
-  )
-
-  whole <- stats::terms(formula, data = data)
-  uses <- attr(whole, "factors")
-  variables <- if (length(uses) > 0L) as.list(attr(whole, "variables"))[-1L][rowSums(uses) > 0]
-  right <- Reduce(function(sum, variable) call("+", sum, variable), variables, 0)
-  frame <- stats::model.frame(eval(call("~", right), home), data, na.action = stats::na.pass)
-  # The caller's variables would be saved with the fit; only those that the terms name are kept.
-  terms <- attr(frame, "terms")
-  borrowed <- Filter(
-    function(name) exists(name, home) && !identical(get(name, home), get0(name, topenv(home))),
-    setdiff(all.names(right), names(data))
-  )
-  environment(terms) <- list2env(mget(borrowed, home, inherits = TRUE), parent = topenv(home))
-  list(
-    predictors = frame,
-    outcomes = plain_outcomes(
-      if (length(values) == 1L && is.matrix(values[[1L]])) values[[1L]] else list2DF(values)
-    ),
-    columns = intersect(all.vars(right), names(data)),
-    terms = terms
-  )
-}
-
-outcome_expressions <- function(code) {
-  is_list <- is.call(code) &&
-    (identical(code[[1L]], quote(cbind)) || identical(code[[1L]], quote(`+`)))
-  if (is_list) do.call(c, lapply(unname(as.list(code)[-1L]), outcome_expressions)) else list(code)
-}
-
-mold_rows <- function(given) {
-  kept <- stats::complete.cases(given$outcomes)
-  if (length(given$predictors) == 0L || !any(kept)) {
-    abort(
-      "value",
-      "There is nothing to learn from: no %s.",
-      if (any(kept)) "predictor" else "row has an outcome"
-    )
-  }
-  if (!all(kept)) {
-    message(sprintf("Dropped %d of %d rows, which have no outcome.", sum(!kept), length(kept)))
-  }
-  if (is.factor(given$outcomes[[1L]]) && nlevels(given$outcomes[[1L]]) < 2L) {
-    abort("value", "The outcome has only one class, so there is nothing to tell apart.")
-  }
-  predictors <- plain_columns(given$predictors)[kept, , drop = FALSE]
-  molded <- hardhat::mold(numbered(predictors), numbered(given$outcomes[kept, , drop = FALSE]))
-  list(
-    predictors = stats::setNames(as.list(molded$predictors), names(predictors)),
-    outcomes = stats::setNames(as.data.frame(molded$outcomes), names(given$outcomes)),
-    blueprint = molded$blueprint
-  )
-}
-
-# hardhat refuses some names that data frames may have, such as `..1`, so it sees only numbers.
-numbered <- function(frame) stats::setNames(frame, sprintf("column_%d", seq_along(frame)))
 
 dense_net <- function(widths, activation, dropout) {
   depth <- length(widths) - 1L
@@ -264,51 +193,9 @@ mlp_settings <- function(rows, given) {
   settings
 }
 
-#' @rdname ag_mlp
-#' @export
-predict.ag_mlp <- function(object, new_data, type = NULL, ...) {
-  require_package("hardhat", "predict() for ag_mlp()")
-  decoder <- object$decoder
-  types <- if (is.null(decoder$levels)) "numeric" else c("class", "prob")
-  type <- check_choice(type %||% types[[1L]], "type", types)
-  table <- as_table(if (missing(new_data)) new_data_in(...) else new_data, "new_data")
-  require_columns(table, object$columns, "new_data")
-  frame <- if (is.null(object$terms)) {
-    table[object$columns]
-  } else {
-    stats::model.frame(object$terms, table, na.action = stats::na.pass)
-  }
-  is_text <- vapply(
-    names(frame),
-    function(name) is.logical(frame[[name]]) && !is.null(object$encoders[[name]]$levels),
-    NA
-  )
-  frame[is_text] <- lapply(frame[is_text], as.character)
-  columns <- with_training_types(plain_columns(frame), object$encoders)
-  require_columns(columns, names(object$encoders), "new_data")
-  forged <- hardhat::forge(numbered(columns[names(object$encoders)]), object$blueprint)$predictors
-  forged <- stats::setNames(lapply(forged, plain_column, ""), names(object$encoders))
-  out <- predict.ag_layer(
-    object$model,
-    encode_predictors(forged, object$encoders),
-    batch_size = 4096L
-  )
-  if (type == "numeric") {
-    values <- t(out * decoder$spread + decoder$center)
-    colnames(values) <- if (ncol(values) == 1L) ".pred" else paste0(".pred_", decoder$names)
-    return(tibble::as_tibble(values))
-  }
-  best <- max.col(t(out), "first")
-  if (type == "class") {
-    return(hardhat::spruce_class(factor(decoder$levels[best], decoder$levels)))
-  }
-  weights <- exp(t(out) - out[cbind(best, seq_along(best))])
-  hardhat::spruce_prob(decoder$levels, weights / rowSums(weights))
-}
-
 #' @export
 print.ag_mlp <- function(x, ...) {
-  decoder <- x$decoder
+  decoder <- current_mlp(x)$decoder
   dense <- Filter(function(layer) inherits(layer, "ag_linear"), x$model$layers)
   cat(sprintf(
     "<ag_mlp for %s, from %s and %s>\nLayers: %s, with %s parameters\n",
@@ -333,6 +220,6 @@ print.ag_mlp <- function(x, ...) {
 
 #' @export
 plot.ag_mlp <- function(x, ...) {
-  plot.ag_history(x$history, ...)
+  plot.ag_history(current_mlp(x)$history, ...)
   invisible(x)
 }

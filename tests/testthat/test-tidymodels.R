@@ -53,3 +53,32 @@ test_that("the engine is there if parsnip is loaded first", {
   }))
   expect_identical(sum(engines == "vulkgrad"), 2L)
 })
+
+test_that("parsnip's formulas mean what they do in ag_mlp()", {
+  spec <- vulkgrad_mlp("regression", hidden_units = 4, epochs = 2, activation = "tanh")
+  through_parsnip <- function(...) withr::with_seed(1, parsnip::fit(spec, ...))
+  for (formula in c(Ozone ~ ., Ozone ~ . - Day, log(Ozone) ~ Solar.R + offset(log(Temp)))) {
+    fit <- suppressMessages(through_parsnip(formula, airquality))
+    expect_identical(fit$fit$rows, 116L)
+    expect_equal(
+      predict(fit, airquality),
+      predict(suppressMessages(quick_mlp(formula, airquality)), airquality)
+    )
+  }
+  fit <- through_parsnip(Sepal.Length ~ ., iris)
+  warned_once(predict(fit, transform(iris[1, ], Species = "rosa")), "rosa")
+  skip_if_not_installed("survival")
+  times <- survival::Surv(mtcars$mpg, mtcars$am)
+  expect_refusal(through_parsnip(survival::Surv(mpg, am) ~ wt, mtcars), "type", "censoring")
+  expect_refusal(parsnip::fit_xy(spec, mtcars[3:4], times), "type", "censoring")
+})
+
+test_that("fit_xy() takes gaps, odd names and a matrix", {
+  spec <- vulkgrad_mlp("regression", hidden_units = 4, epochs = 2, activation = "tanh")
+  x <- stats::setNames(airquality[1:3], c("a b", "if", "data"))
+  for (given in list(x, as.matrix(x))) {
+    fit <- withr::with_seed(1, parsnip::fit_xy(spec, given, airquality$Temp))
+    expect_equal(predict(fit, x), predict(quick_mlp(x, airquality$Temp), x))
+    expect_output(print(fit$fit), "regression of outcome")
+  }
+})
