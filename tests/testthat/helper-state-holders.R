@@ -78,7 +78,10 @@ state_holders <- function(cleanup = parent.frame()) {
     },
     helper_by_name = function(k) {
       helper <- function() k
-      pair(function() do.call("helper", list()), function(value) helper <<- function() value)
+      pair(function() do.call("helper", list()), function(value) {
+        force(value)
+        helper <<- function() value
+      })
     },
     formula = function(k) {
       home <- list2env(list(weight = k))
