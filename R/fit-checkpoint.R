@@ -1,51 +1,52 @@
-# All that training changes, and the file that keeps it.
+# The file from which a fit resumes, and the proof that it is this fit's.
 
-# The model's state, then the optimizer's moments, loss scale and any parameters of its own.
-training_tensors <- function(fit) {
-  slots <- optimizer_slots(fit$optimizer)
-  model <- state_tensors(fit$model)
-  others <- unlist(list(slots$state, slots$scaler), use.names = FALSE)
-  others <- others[!gradient_key(others) %in% gradient_key(model)]
-  c(model, structure(others, names = sprintf("optimizer state %d", seq_along(others))))
-}
+checkpoint_version <- 2L
 
-# `keep` makes what is kept of a list of tensors.
-training_state <- function(fit, keep, tensors = training_tensors(fit)) {
-  list(
-    tensors = keep(tensors),
-    optimizer = mget(intersect(c("lr", "t"), names(fit$optimizer)), fit$optimizer),
-    scheduler = if (!is.null(fit$scheduler)) mget(c("calls", "lr_max"), fit$scheduler)
+# `given` and `validation` are the user's data.
+open_checkpoint <- function(fit, given, validation) {
+  fit$digests <- list(
+    data = digest_of_samples(given, fit$train$data),
+    validation = if (is.list(validation)) {
+      digest_of_samples(validation_pair(validation), fit$validation$data)
+    }
   )
-}
-
-restore_training_state <- function(fit, kept) {
-  assign_all(training_tensors(fit), kept$tensors)
-  list2env(kept$optimizer, fit$optimizer)
-  if (!is.null(fit$scheduler)) {
-    list2env(kept$scheduler, fit$scheduler)
+  fit$parts <- digests_of_parts(fit)
+  if (file.exists(fit$checkpoint)) {
+    resume(fit)
   }
 }
 
 # What a fit must share with a checkpoint to go on from it.
 checkpoint_terms <- function(fit) {
+  keys <- gradient_key(model_parameters(fit$model))
+  trained <- trained_names(fit$optimizer, state_tensors(fit$model))
   list(
-    "tensors in the model and the optimizer" = names(training_tensors(fit)),
-    optimizer = class(fit$optimizer)[[1L]],
-    scheduler = class(fit$scheduler)[[1L]],
     "number of samples" = sample_count(fit$train$data$x),
-    "validation or metrics" = c(length(fit$held_out), is.null(fit$validation), metric_columns(fit))
+    "data `x`" = fit$digests$data[["x"]],
+    "data `y`" = unname(fit$digests$data["y"]),
+    "validation or metrics" = c(length(fit$held_out), is.null(fit$validation), metric_columns(fit)),
+    "validation data" = fit$digests$validation,
+    "model's parameters" = structure(match(keys, keys), names = names(model_parameters(fit$model))),
+    optimizer = class(fit$optimizer)[[1L]],
+    "optimizer's parameters" = sort(trained, method = "radix"),
+    scheduler = class(fit$scheduler)[[1L]]
   )
 }
 
 write_checkpoint <- function(fit) {
+  # What changes as the fit runs, such as a count or an annealed weight, does not identify it.
+  fit$varying <- union(fit$varying, differing_parts(fit$parts, digests_of_parts(fit)))
   progress <- fit$progress
   progress$best_state <- if (!is.null(progress$best_state)) on_cpu(progress$best_state)
   write_rds(
     path = fit$checkpoint,
     list(
       format = "vulkgrad.checkpoint",
-      version = 1L,
+      version = checkpoint_version,
       terms = checkpoint_terms(fit),
+      parts = fit$parts,
+      varying = fit$varying,
+      started = fit$started,
       state = training_state(fit, on_cpu),
       progress = progress,
       held_out = fit$held_out,
@@ -57,21 +58,15 @@ write_checkpoint <- function(fit) {
 resume <- function(fit) {
   saved <- read_container(
     fit$checkpoint,
-    c(vulkgrad.checkpoint = 1L),
+    c(vulkgrad.checkpoint = checkpoint_version),
     "a checkpoint container from ag_fit()"
   )
-  terms <- checkpoint_terms(fit)
-  for (name in names(terms)) {
-    if (!identical(terms[[name]], saved$terms[[name]])) {
-      abort(
-        "file",
-        "Checkpoint mismatch: \"%s\" is of a fit that differs in its %s. Name another file.",
-        fit$checkpoint,
-        name
-      )
-    }
+  if (saved$version == 1L) {
+    saved <- upgrade_checkpoint_1(saved, fit)
   }
-  restore_training_state(fit, saved$state)
+  check_same_fit(fit, saved)
+  changed <- restore_with_given_settings(fit, saved)
+  fit$varying <- saved$varying
   fit$progress <- saved$progress
   if (is.null(fit$patience)) {
     fit$progress$best_state <- NULL
@@ -80,4 +75,51 @@ resume <- function(fit) {
     hold_out(fit, saved$held_out)
   }
   restore_random_state(saved$seed)
+  announce_resume(fit, changed, saved$caveat)
+}
+
+check_same_fit <- function(fit, saved) {
+  terms <- checkpoint_terms(fit)
+  for (name in names(saved$terms)) {
+    if (!identical(terms[[name]], saved$terms[[name]])) {
+      refuse_checkpoint(fit, name)
+    }
+  }
+  for (part in setdiff(differing_parts(fit$parts, saved$parts), saved$varying)) {
+    whole <- if (startsWith(part, "model")) "model" else "loss"
+    refuse_checkpoint(fit, if (part == whole) whole else sprintf("%s, at `%s`", whole, part))
+  }
+  shapes <- lapply(list(training_tensors(fit), saved$state$tensors), function(tensors) {
+    vapply(tensors, function(x) toString(padded_dim(dim_of(x))), "")
+  })
+  for (name in differing_parts(shapes[[1L]], shapes[[2L]])) {
+    refuse_checkpoint(fit, sprintf("model, at `%s`", name))
+  }
+}
+
+refuse_checkpoint <- function(fit, difference) {
+  abort(
+    "file",
+    "Checkpoint mismatch: \"%s\" is of a fit that differs in its %s. %s",
+    fit$checkpoint,
+    difference,
+    "Name another file, or delete this one to start again."
+  )
+}
+
+announce_resume <- function(fit, changed, caveat) {
+  done <- length(fit$progress$rows)
+  settings <- paste(changed, vapply(mget(changed, fit$optimizer), format, ""), sep = " = ")
+  inform(
+    "%s",
+    paste(collapse = " ", c(
+      sprintf("Resuming from epoch %d, the last in \"%s\".", done, fit$checkpoint),
+      if (done >= fit$epochs || is_out_of_patience(fit)) {
+        "No epoch is left to train; delete the file to start again."
+      } else if (length(changed) > 0L) {
+        sprintf("The optimizer's new settings give %s.", toString(settings))
+      },
+      caveat
+    ))
+  )
 }

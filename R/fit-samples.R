@@ -4,10 +4,8 @@
 prepare_samples <- function(fit, x, y, validation) {
   fit$train <- new_samples(x, y)
   if (is.list(validation) && !is.data.frame(validation) && length(validation) %in% 1:2) {
-    if (setequal(names(validation), c("x", "y"))) {
-      validation <- validation[c("x", "y")]
-    }
-    fit$validation <- new_samples(validation[[1L]], if (length(validation) == 2L) validation[[2L]])
+    validation <- validation_pair(validation)
+    fit$validation <- new_samples(validation$x, validation$y)
     check_alike(fit$train$data, fit$validation$data)
   } else if (!is.null(validation)) {
     if (!is.numeric(validation)) {
@@ -20,6 +18,13 @@ prepare_samples <- function(fit, x, y, validation) {
     }
     hold_out(fit, if (held > 0) sort(sample.int(count, held)))
   }
+}
+
+validation_pair <- function(validation) {
+  if (setequal(names(validation), c("x", "y"))) {
+    return(validation)
+  }
+  list(x = validation[[1L]], y = if (length(validation) == 2L) validation[[2L]])
 }
 
 hold_out <- function(fit, held) {

@@ -4,13 +4,14 @@
 eager_steps_per_recording <- 20L
 
 # A list of `batches(ids, batch_size, visit)`; `run(batch)`, which trains on what that visits;
-# `run_short` for an epoch's short last batch; and the `total` that they add its summed loss to.
-new_step <- function(fit, prepare = ag_compile) {
+# `run_short` for an epoch's short last batch; the `tally` that they add its loss to; and whether
+# it `is_compiled`.
+new_step <- function(fit, compile = fit$compile) {
   lesson <- c(
     mget(c("model", "loss", "optimizer", "max_norm"), fit),
     list(
       scheduler = if (inherits(fit$scheduler, "lr_scheduler_one_cycle")) fit$scheduler,
-      total = new_total()
+      tally = new_tally(length(fit$train$positions))
     )
   )
   data <- fit$train$data
@@ -23,9 +24,19 @@ new_step <- function(fit, prepare = ag_compile) {
   } else {
     function(batch) learn(lesson, own_tensors(batch))
   }
-  run <- prepare(train)
-  run_short <- if (fit$epochs < eager_steps_per_recording) train else run
-  list(batches = batches, run = run, run_short = run_short, total = lesson$total)
+  # A plan lasts until the next callback.
+  has_callbacks <- length(fit$callbacks) > 0L
+  is_compiled <- compile &&
+    (!has_callbacks || lesson$tally$count / fit$batch_size >= eager_steps_per_recording)
+  run <- if (is_compiled) ag_compile(train) else train
+  list(
+    batches = batches,
+    run = run,
+    run_short = if (has_callbacks || fit$epochs < eager_steps_per_recording) train else run,
+    tally = lesson$tally,
+    is_compiled = is_compiled,
+    bindings = if (is_compiled) users_bindings(fit$model, fit$loss)
+  )
 }
 
 # The model and the loss may keep what they get.
@@ -44,7 +55,7 @@ learn <- function(lesson, batch) {
   if (!is.null(lesson$scheduler)) {
     lesson$scheduler$step()
   }
-  add_to_total(lesson$total, value, sample_count(batch$x))
+  add_to_tally(lesson$tally, value, sample_count(batch$x))
 }
 
 checked_loss <- function(value) {
@@ -58,26 +69,23 @@ checked_loss <- function(value) {
   value
 }
 
-new_total <- function() {
-  .Call(C_fill, 1L, state$device, if (state$dtype == "f64") "f64" else "f32", 0)
-}
-
-add_to_total <- function(total, value, count) {
-  .Call(
-    C_assign,
-    total,
-    .Call(C_map, quote(total + value * count), list(total = total, value = value, count = count))
-  )
-}
-
-# The mean loss. `before` is the training state at its start.
+# The epoch's loss. `before` is the training state at its start.
 train_epoch <- function(fit, bar, before) {
+  if (!fit$step$is_compiled) {
+    return(train_batches(fit, bar))
+  }
   seed <- random_state()
+  values <- bound_values(fit$step$bindings)
   tryCatch(train_batches(fit, bar), vulkgrad_compile_error = function(error) {
-    warn("compile", "Training without ag_compile(), which is slower. %s", conditionMessage(error))
     restore_training_state(fit, before)
+    restore_bindings(fit$step$bindings, values)
     restore_random_state(seed)
-    fit$step <- new_step(fit, identity)
+    warn(
+      "compile",
+      "Training without ag_compile(), which is slower; `compile = FALSE` asks for that. %s",
+      conditionMessage(error)
+    )
+    fit$step <- new_step(fit, compile = FALSE)
     train_batches(fit, bar)
   })
 }
@@ -85,8 +93,8 @@ train_epoch <- function(fit, bar, before) {
 train_batches <- function(fit, bar) {
   run <- fit$step$run
   run_short <- fit$step$run_short
-  total <- fit$step$total
-  .Call(C_assign, total, new_total())
+  tally <- fit$step$tally
+  clear_tally(tally)
   count <- length(fit$train$positions)
   full <- min(fit$batch_size, count)
   seen <- 0
@@ -99,13 +107,13 @@ train_batches <- function(fit, bar) {
     }
     if (verbose) {
       seen <<- seen + size
-      bar$update(seen / count, as.double(total) / seen)
+      bar$update(seen / count, tally_value(tally, seen))
     }
   })
   if (state$device == "gpu" && length(fit$progress$rows) + 1L < fit$epochs) {
     shuffle_ahead(fit)
   }
-  as.double(total) / count
+  tally_value(tally)
 }
 
 # `update(share, loss)` evaluates `loss`, and so waits for the device, only a few times a second.

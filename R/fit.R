@@ -1,18 +1,42 @@
 #' Train a model
 #'
-#' Trains `model` in place, on its own device, for some passes over all the samples. The step is
-#' compiled with [ag_compile()]. The data goes to the device once if it fits there, and otherwise a
-#' batch at a time. Afterwards the model has the mode that it had.
+#' Trains `model` in place, on its own device, for some passes over all the samples. It warns if
+#' that is the CPU while the default is the GPU. The data goes to the device once if it fits there,
+#' and otherwise a batch at a time.
 #'
-#' Ctrl-C ends the fit with a warning, and leaves the model as it was after the last step. A loss
-#' that is no longer finite is an error, which first puts back the model and the optimizer of the
-#' epoch before; the error's field `history` has the epochs up to then.
+#' The model is in training mode for the fit, and afterwards has the mode that it had. But a layer
+#' that is in [ag_eval()] and has only frozen parameters stays so, and keeps its running statistics.
 #'
-#' @section Metrics:
+#' Ctrl-C ends the fit with a warning, and leaves the model as it was after the last step. If a loop
+#' then makes the same call again, the interrupt ends the loop there. A loss that is no longer finite
+#' is an error, which first puts back the model and the optimizer of the epoch before; the error's
+#' field `history` has the epochs up to then.
+#'
+#' @section Losses and metrics:
+#' The column `loss` is the mean over the epoch's steps, each weighted by its samples. `val_loss` is
+#' the loss of all the validation samples at once, whatever the batch size. It is a mean over parts
+#' only if the outputs have over `2^24` elements, or if the loss uses something that the model
+#' computes for a batch as a whole.
+#'
 #' After each epoch a metric is measured, in evaluation mode, on the training samples and as
 #' `val_<name>` on the validation samples. `"accuracy"` compares the largest output with a factor,
-#' ids or one-hot targets. Ids count from 0, unless the largest is the number of classes. With a
-#' single output it asks whether that is above 0, or above 0.5 if the model ends in a sigmoid.
+#' ids or one-hot targets. It counts ids as `loss` does, and leaves out those that `loss` ignores;
+#' to learn that, it calls a loss of your own once on made-up scores. With a single output it asks
+#' whether that is above 0, or above 0.5 if the model ends in a sigmoid; the labels may be 0 and 1,
+#' -1 and 1, or 1 and 2. With several labels to a sample it asks so of each, and warns.
+#'
+#' @section Checkpoints:
+#' A checkpoint has the state of the model, the optimizer, the scheduler and R's random numbers. If
+#' the file exists the fit says so and resumes from it, up to `epochs`, and ends as an unbroken one
+#' would. It is an RDS file: resume only from one that you trust.
+#'
+#' It is an error if the file is of other data, another model or another loss. Layers, settings,
+#' code and the variables that the code names are compared; initial weights are not, nor variables
+#' that changed during the fit.
+#'
+#' If the optimizer has other settings than the first fit started with, those are used. Under a
+#' scheduler, a new optimizer's rate becomes the peak of the schedule, which goes on from where it
+#' was; a rate that you assign to the first fit's optimizer becomes the present one.
 #'
 #' @param model A layer.
 #' @param x,y Arrays or tensors with the samples along the last dimension. A vector or a factor has
@@ -32,14 +56,15 @@
 #' @param scheduler A scheduler, or a function that makes one from the optimizer. It steps after
 #'   each epoch; [lr_scheduler_one_cycle()] steps after each batch.
 #' @param max_norm The gradients' largest norm, as in [clip_grad_norm()].
-#' @param checkpoint A file to write after each epoch, with the state of the model, the optimizer,
-#'   the scheduler and R's random numbers. If it exists the fit resumes from it, up to `epochs`, and
-#'   ends as an unbroken one would. It is an RDS file: resume only from one that you trust.
+#' @param checkpoint A file to write after each epoch, and to resume from if it exists.
 #' @param callbacks A function, or a list of them. Each gets the epoch's row of the history, and may
-#'   return `FALSE` to stop.
+#'   return `FALSE` to stop. The fit then says so, with a warning if the `FALSE` is invisible, as
+#'   that of an assignment is.
 #' @param verbose Whether to show a progress bar.
-#' @return The history: a data frame with the columns `epoch`, `loss` (the mean over the epoch's
-#'   steps), `val_loss` and the metrics. It has `print()` and `plot()` methods.
+#' @param compile Whether the step may be compiled with [ag_compile()]. It is recorded again after
+#'   callbacks have run.
+#' @return The history: a data frame with the columns `epoch`, `loss`, `val_loss` and the metrics.
+#'   It has `print()` and `plot()` methods.
 #' @examples
 #' x <- t(scale(iris[1:4]))
 #' model <- ag_sequential(ag_linear(4, 16, "relu"), ag_linear(16, 3))
@@ -66,9 +91,12 @@ ag_fit <- function(
   max_norm = Inf,
   checkpoint = NULL,
   callbacks = NULL,
-  verbose = interactive()
+  verbose = interactive(),
+  compile = TRUE
 ) {
   refuse_in_recording("ag_fit() cannot be used", "It compiles its own step.")
+  frame <- sys.nframe()
+  end_interrupted_loop(frame)
   if (!is_layer(model)) {
     refuse(model, "model", "a model, such as an ag_sequential()", FALSE)
   }
@@ -93,25 +121,57 @@ ag_fit <- function(
         checkpoint = if (!is.null(checkpoint)) check_writable(checkpoint, "checkpoint"),
         callbacks = lapply(c(list(), callbacks), check_function, "callbacks"),
         verbose = check_flag(verbose, "verbose"),
+        compile = check_flag(compile, "compile"),
+        frame = frame,
         progress = list(rows = list(), best = Inf, best_epoch = NA_integer_, waited = 0L)
       ),
       optimizer_and_scheduler(model, optimizer, scheduler)
     )
   )
+  given <- list(x = x, y = if (!missing(y)) y)
+  frozen <- frozen_layers(model, fit$optimizer)
   with_placement(
-    model_placement(model),
+    fit_placement(model),
     with_mode(
       model,
       TRUE,
       ag_no_grad({
-        prepare_samples(fit, x, if (!missing(y)) y, validation)
-        if (!is.null(checkpoint) && file.exists(fit$checkpoint)) {
-          resume(fit)
+        lapply(frozen, function(layer) ag_eval(layer))
+        prepare_samples(fit, given$x, given$y, validation)
+        if (!is.null(checkpoint)) {
+          open_checkpoint(fit, given, validation)
         }
         run_fit(fit)
       })
     )
   )
+}
+
+fit_placement <- function(model) {
+  placement <- model_placement(model)
+  if (placement[[1L]] == "cpu" && state$device == "gpu") {
+    warn(
+      "device",
+      "The model is on the CPU and trains there, though the default device is the GPU. %s",
+      "Move it with ag_to_device(model, \"gpu\"), or call ag_device(\"cpu\")."
+    )
+  }
+  placement
+}
+
+# The layers that are in evaluation mode throughout, and have parameters but none that will change.
+# A model that is in that mode as a whole may just have been loaded, so there it takes frozen ones.
+frozen_layers <- function(model, optimizer) {
+  is_evaluating <- function(layer) is.environment(layer) && isFALSE(layer$training)
+  Filter(x = Filter(is_evaluating, layers_within(model)), function(layer) {
+    parameters <- parameter_list(layer)
+    learns <- vapply(parameters, function(x) x$requires_grad, NA)
+    if (!is_evaluating(model)) {
+      trained <- gradient_key(optimizer_slots(optimizer)$parameters)
+      learns <- learns & gradient_key(parameters) %in% trained
+    }
+    length(learns) > 0L && !any(learns) && all(vapply(layers_within(layer), is_evaluating, NA))
+  })
 }
 
 optimizer_and_scheduler <- function(model, optimizer, scheduler) {
@@ -134,6 +194,7 @@ optimizer_and_scheduler <- function(model, optimizer, scheduler) {
   ) {
     abort("value", "`optimizer` holds none of this model's parameters.")
   }
+  started <- starting_settings(optimizer, scheduler)
   if (is.function(scheduler)) {
     scheduler <- scheduler(optimizer)
   }
@@ -148,7 +209,7 @@ optimizer_and_scheduler <- function(model, optimizer, scheduler) {
       inherits(scheduler, "lr_scheduler")
     )
   }
-  list(optimizer = optimizer, scheduler = scheduler)
+  list(optimizer = optimizer, scheduler = scheduler, started = started)
 }
 
 run_fit <- function(fit) {
@@ -156,16 +217,20 @@ run_fit <- function(fit) {
   fit$optimizer$zero_grad()
   bar <- new_progress_bar(fit)
   on.exit(bar$close())
+  if (!is.null(fit$checkpoint)) {
+    on.exit(note_final_rate(fit$optimizer), add = TRUE)
+  }
   ending <- tryCatch(run_epochs(fit, bar), interrupt = function(unused) "interrupted")
   fit$optimizer$zero_grad()
   if (ending == "interrupted") {
+    note_interrupt(fit$frame)
     warn(
       "fit",
       "The fit was interrupted in epoch %d. The model can be used, or trained further.",
       length(fit$progress$rows) + 1L
     )
   } else if (!is.null(fit$progress$best_state)) {
-    assign_all(state_tensors(fit$model), fit$progress$best_state)
+    assign_by_name(state_tensors(fit$model), fit$progress$best_state)
   }
   new_history(fit, ending)
 }
@@ -191,16 +256,40 @@ run_epochs <- function(fit, bar) {
     if (!is.null(fit$checkpoint)) {
       write_checkpoint(fit)
     }
-    wishes <- lapply(fit$callbacks, function(callback) callback(history_frame(fit, list(row))))
-    if (any(vapply(wishes, isFALSE, NA))) {
-      return("callback")
-    }
-    # A callback may have replaced a parameter.
-    if (length(wishes) > 0L) {
+    if (length(fit$callbacks) > 0L) {
+      if (!run_callbacks(fit, row)) {
+        return("callback")
+      }
+      # A callback may have replaced a parameter.
       tensors <- training_tensors(fit)
     }
   }
   if (is_out_of_patience(fit)) "patience" else "finished"
+}
+
+# Returns whether the fit goes on.
+run_callbacks <- function(fit, row) {
+  wishes <- lapply(fit$callbacks, function(callback) {
+    withVisible(callback(history_frame(fit, list(row))))
+  })
+  if (fit$step$is_compiled) {
+    doubt_plans(fit$step$run)
+  }
+  # An unbroken fit would go on with what they changed or drew.
+  if (!is.null(fit$checkpoint)) {
+    write_checkpoint(fit)
+  }
+  stops <- which(vapply(wishes, function(wish) isFALSE(wish$value), NA))
+  epoch <- row[["epoch"]]
+  for (i in stops) {
+    news <- sprintf("Callback %d returned FALSE, so the fit stops after epoch %d.", i, epoch)
+    if (wishes[[i]]$visible) {
+      inform("%s A callback that should not stop it can end with NULL.", news)
+    } else {
+      warn("fit", "%s It was invisible, as from an assignment: end with NULL to go on.", news)
+    }
+  }
+  length(stops) == 0L
 }
 
 note_epoch <- function(fit, row) {

@@ -20,7 +20,8 @@ ag_fit(
   max_norm = Inf,
   checkpoint = NULL,
   callbacks = NULL,
-  verbose = interactive()
+  verbose = interactive(),
+  compile = TRUE
 )
 }
 \arguments{
@@ -54,35 +55,63 @@ each epoch; \code{\link[=lr_scheduler_one_cycle]{lr_scheduler_one_cycle()}} step
 
 \item{max_norm}{The gradients' largest norm, as in \code{\link[=clip_grad_norm]{clip_grad_norm()}}.}
 
-\item{checkpoint}{A file to write after each epoch, with the state of the model, the optimizer,
-the scheduler and R's random numbers. If it exists the fit resumes from it, up to \code{epochs}, and
-ends as an unbroken one would. It is an RDS file: resume only from one that you trust.}
+\item{checkpoint}{A file to write after each epoch, and to resume from if it exists.}
 
 \item{callbacks}{A function, or a list of them. Each gets the epoch's row of the history, and may
-return \code{FALSE} to stop.}
+return \code{FALSE} to stop. The fit then says so, with a warning if the \code{FALSE} is invisible, as
+that of an assignment is.}
 
 \item{verbose}{Whether to show a progress bar.}
+
+\item{compile}{Whether the step may be compiled with \code{\link[=ag_compile]{ag_compile()}}. It is recorded again after
+callbacks have run.}
 }
 \value{
-The history: a data frame with the columns \code{epoch}, \code{loss} (the mean over the epoch's
-steps), \code{val_loss} and the metrics. It has \code{print()} and \code{plot()} methods.
+The history: a data frame with the columns \code{epoch}, \code{loss}, \code{val_loss} and the metrics.
+It has \code{print()} and \code{plot()} methods.
 }
 \description{
-Trains \code{model} in place, on its own device, for some passes over all the samples. The step is
-compiled with \code{\link[=ag_compile]{ag_compile()}}. The data goes to the device once if it fits there, and otherwise a
-batch at a time. Afterwards the model has the mode that it had.
+Trains \code{model} in place, on its own device, for some passes over all the samples. It warns if
+that is the CPU while the default is the GPU. The data goes to the device once if it fits there,
+and otherwise a batch at a time.
 }
 \details{
-Ctrl-C ends the fit with a warning, and leaves the model as it was after the last step. A loss
-that is no longer finite is an error, which first puts back the model and the optimizer of the
-epoch before; the error's field \code{history} has the epochs up to then.
+The model is in training mode for the fit, and afterwards has the mode that it had. But a layer
+that is in \code{\link[=ag_eval]{ag_eval()}} and has only frozen parameters stays so, and keeps its running statistics.
+
+Ctrl-C ends the fit with a warning, and leaves the model as it was after the last step. If a loop
+then makes the same call again, the interrupt ends the loop there. A loss that is no longer finite
+is an error, which first puts back the model and the optimizer of the epoch before; the error's
+field \code{history} has the epochs up to then.
 }
-\section{Metrics}{
+\section{Losses and metrics}{
+
+The column \code{loss} is the mean over the epoch's steps, each weighted by its samples. \code{val_loss} is
+the loss of all the validation samples at once, whatever the batch size. It is a mean over parts
+only if the outputs have over \code{2^24} elements, or if the loss uses something that the model
+computes for a batch as a whole.
 
 After each epoch a metric is measured, in evaluation mode, on the training samples and as
 \verb{val_<name>} on the validation samples. \code{"accuracy"} compares the largest output with a factor,
-ids or one-hot targets. Ids count from 0, unless the largest is the number of classes. With a
-single output it asks whether that is above 0, or above 0.5 if the model ends in a sigmoid.
+ids or one-hot targets. It counts ids as \code{loss} does, and leaves out those that \code{loss} ignores;
+to learn that, it calls a loss of your own once on made-up scores. With a single output it asks
+whether that is above 0, or above 0.5 if the model ends in a sigmoid; the labels may be 0 and 1,
+-1 and 1, or 1 and 2. With several labels to a sample it asks so of each, and warns.
+}
+
+\section{Checkpoints}{
+
+A checkpoint has the state of the model, the optimizer, the scheduler and R's random numbers. If
+the file exists the fit says so and resumes from it, up to \code{epochs}, and ends as an unbroken one
+would. It is an RDS file: resume only from one that you trust.
+
+It is an error if the file is of other data, another model or another loss. Layers, settings,
+code and the variables that the code names are compared; initial weights are not, nor variables
+that changed during the fit.
+
+If the optimizer has other settings than the first fit started with, those are used. Under a
+scheduler, a new optimizer's rate becomes the peak of the schedule, which goes on from where it
+was; a rate that you assign to the first fit's optimizer becomes the present one.
 }
 
 \examples{

@@ -23,13 +23,28 @@ the layouts. It takes \code{\link[=ag_linear]{ag_linear()}}, \code{\link[=ag_con
 the error names the first such tensor and nothing is changed.
 }
 \details{
-A safetensors file does not keep the order of its modules. So a layer takes the module with its
-own name in \code{\link[=ag_module]{ag_module()}} (nested names joined by dots) if there is one. Otherwise it takes the
-next module of its kind, in the order of their names with numbers as numbers: \code{"fc2"} before
-\code{"fc10"}. Where that is not the model's order, give \code{modules}.
-
 Afterwards the model takes what PyTorch's takes with the dimensions reversed, as \code{\link[=aperm]{aperm()}} does.
 }
+\section{Which module a layer takes}{
+
+Names come first: those in \code{\link[=ag_module]{ag_module()}}, in \code{\link[=ag_sequential]{ag_sequential()}} and in lists, at any depth. A name
+that only one side has, such as a wrapper's \verb{_orig_mod}, \code{module} or \code{model}, is passed over.
+Numbered modules go in order to the layers of a list or a chain, whatever their first number and
+their gaps.
+
+A safetensors file does not keep the order of its modules. So any other layer takes the next
+module of its kind that fits, in the order of their names with numbers as numbers: \code{"fc2"} before
+\code{"fc10"}. Where neither numbers nor shapes settle it, a warning says what was guessed. Then name
+the layers, or give \code{modules}.
+}
+
+\section{Tied weights}{
+
+A tensor that the file's metadata lists as an alias of another, as \code{save_model()} in Python's
+safetensors writes it, is loaded under both names. A parameter that several layers share needs to
+be in the file only once; it is an error if the file has different values for it.
+}
+
 \examples{
 # In Python: safetensors.torch.save_file(model.state_dict(), path)
 path <- tempfile(fileext = ".safetensors")

@@ -191,7 +191,15 @@ test_devices("a callback or an interrupt ends the fit, and leaves a usable model
   data <- line_data()
   model <- small_net()
   fit <- function(callback) ag_fit(model, data$x, data$y, ag_mse_loss, callbacks = list(callback))
-  expect_identical(fit(function(row) row$epoch < 2)$epoch, 1:2)
+  expect_message(history <- fit(function(row) row$epoch < 2), "FALSE.*after epoch 2")
+  expect_identical(history$epoch, 1:2)
+  is_good <- NULL
+  expect_warning(
+    history <- fit(function(row) is_good <<- row$loss < 0),
+    "FALSE.*after epoch 1.*assignment",
+    class = "vulkgrad_fit_warning"
+  )
+  expect_identical(history$epoch, 1L)
   skip_on_os("windows")
   ctrl_c <- function(row) {
     tools::pskill(Sys.getpid(), tools::SIGINT)
@@ -243,11 +251,8 @@ test_that("a checkpoint of version 1 resumes, and one of another fit is refused"
   path <- withr::local_tempfile()
   file.copy(test_path("fixtures", "checkpoint-1.rds"), path, copy.mode = FALSE)
   fit <- eval(resumable_fit)
-  expect_equal(
-    fit("cpu", "f32", path, 4, seed = 2)[[1]],
-    fit("cpu", "f32", NULL, 4, seed = 1)[[1]],
-    tolerance = 1e-2
-  )
+  expect_message(resumed <- fit("cpu", "f32", path, 4, seed = 2), "from epoch 2")
+  expect_equal(resumed[[1]], fit("cpu", "f32", NULL, 4, seed = 1)[[1]], tolerance = 1e-2)
   data <- line_data()
   expect_refusal(
     ag_fit(small_net(), data$x, data$y, ag_mse_loss, checkpoint = path),
@@ -298,6 +303,7 @@ test_that("a fit refuses bad arguments before it changes anything", {
   expect_refusal(fit(metrics = "auc"), "value", "`metrics`")
   expect_refusal(fit(metrics = list(mean)), "value", "name")
   expect_refusal(fit(optimizer = optimizer_adam(small_net())), "value", "none of this model's")
+  expect_refusal(fit(compile = NA), "value", "`compile`")
   expect_refusal(fit(scheduler = 1), "type", "`scheduler`")
   expect_refusal(fit(checkpoint = file.path(tempfile(), "x")), "file", "folder")
   expect_identical(ag_state(model), before)
@@ -320,4 +326,78 @@ test_that("an epoch's order is the one that sample() draws", {
       withr::with_seed(count, list(positions[sample.int(count)], stats::runif(1)))
     )
   }
+})
+
+test_devices("a fit that is not compiled calls the loss at each step, and gives the same bits", {
+  data <- line_data(16)
+  calls <- 0
+  counting <- function(out, y) {
+    calls <<- calls + 1
+    ag_mse_loss(out, y)
+  }
+  trained <- function(loss, ...) {
+    withr::local_seed(2)
+    model <- small_net(ag_dropout(0.2))
+    ag_fit(model, data$x, data$y, loss, epochs = 2, batch_size = 4, ...)
+    ag_state(model)
+  }
+  expect_identical(expect_silent(trained(counting, compile = FALSE)), trained(ag_mse_loss))
+  expect_identical(calls, 8)
+  calls <- 0
+  reading <- function(out, y) {
+    loss <- counting(out, y)
+    if (as.numeric(loss) >= 0) loss
+  }
+  expect_warning(state <- trained(reading), class = "vulkgrad_compile_warning")
+  expect_identical(state, trained(ag_mse_loss))
+  expect_identical(calls, 8)
+})
+
+test_devices("a step sees what a callback has changed, however the loss reaches it", {
+  withr::local_options(vulkgrad_test_weight = 0)
+  loss <- function(out, y) mean(out * 0) + getOption("vulkgrad_test_weight")
+  raise <- function(row) options(vulkgrad_test_weight = row$epoch)
+  for (sizes in list(c(count = 45, epochs = 3), c(count = 2, epochs = 40))) {
+    raise(list(epoch = 0))
+    history <- expect_silent(ag_fit(
+      ag_linear(1, 1), normal(1, sizes[["count"]]), NULL, loss,
+      epochs = sizes[["epochs"]], batch_size = 2, callbacks = raise
+    ))
+    expect_equal(history$loss, seq_len(sizes[["epochs"]]) - 1)
+  }
+})
+
+test_devices("a layer that is frozen and in evaluation mode keeps its statistics", {
+  data <- line_data()
+  moves <- function(prepare, trained = identity) {
+    norm <- ag_batch_norm(5)
+    model <- small_net(norm)
+    prepare(model, norm)
+    modes <- c(model$training, norm$training)
+    optimizer <- optimizer_adam(trained(model))
+    ag_fit(model, data$x, data$y, ag_mse_loss, optimizer, epochs = 2, validation = 0.2)
+    expect_identical(c(model$training, norm$training), modes)
+    any(norm$running_mean != 0)
+  }
+  freeze <- function(layer) {
+    for (parameter in layer$parameters()) {
+      parameter$requires_grad <- FALSE
+    }
+  }
+  expect_false(moves(function(model, norm) freeze(ag_eval(norm))))
+  expect_false(moves(function(model, norm) c(ag_eval(model), freeze(norm))))
+  expect_false(moves(function(model, norm) ag_eval(norm), function(model) model$layers[[1]]))
+  expect_true(moves(function(model, norm) freeze(norm)))
+  expect_true(moves(function(model, norm) ag_eval(model)))
+})
+
+test_that("a model on the CPU says so when the default is the GPU", {
+  skip_without_gpu()
+  data <- withr::with_seed(1, line_data())
+  model <- small_net()
+  local_defaults("gpu")
+  fit <- function() ag_fit(model, data$x, data$y, ag_mse_loss, epochs = 1)
+  expect_warning(fit(), "on the CPU.*ag_to_device", class = "vulkgrad_device_warning")
+  ag_to_device(model, "gpu")
+  expect_silent(fit())
 })

@@ -118,3 +118,29 @@ test_that("work that runs in several rounds gives the bits of one", {
   }
   expect_identical(results(1), results(2))
 })
+
+test_that("Ctrl-C ends a loop of fits, and whatever passes it on", {
+  skip_on_cran()
+  skip_on_os("windows")
+  withr::local_seed(1)
+  started <- 0
+  fit <- function() {
+    ag_fit(ag_linear(1, 1), t(1:2 / 2), 1:2 / 2, ag_mse_loss, callbacks = function(row) {
+      started <<- started + 1
+      tools::pskill(Sys.getpid(), tools::SIGINT)
+      Sys.sleep(2)
+    })
+  }
+  ending <- function(code) {
+    expect_warning(value <- tryCatch(code, interrupt = function(unused) "ended"), "interrupted")
+    value
+  }
+  expect_identical(ending(for (i in 1:3) fit()), "ended")
+  expect_identical(ending(lapply(1:3, function(i) fit())), "ended")
+  expect_identical(ending(pass_on_interrupt(fit())), "ended")
+  expect_identical(started, 3)
+  # As when a notebook's cell is run again.
+  for (i in 1:2) {
+    expect_s3_class(ending(eval(quote(fit()))), "ag_history")
+  }
+})

@@ -1,0 +1,58 @@
+# All that training changes, and how it is put back.
+
+# The model's state and then the optimizer's, each tensor under a name of its own.
+training_tensors <- function(fit) {
+  model <- state_tensors(fit$model)
+  c(model, optimizer_tensors(fit$optimizer, model))
+}
+
+# `keep` makes what is kept of a list of tensors.
+training_state <- function(fit, keep, tensors = training_tensors(fit)) {
+  list(
+    tensors = keep(tensors),
+    optimizer = optimizer_state(fit$optimizer),
+    scheduler = if (!is.null(fit$scheduler)) mget(c("calls", "lr_max"), fit$scheduler)
+  )
+}
+
+# The settings go first, since they decide which moments there are.
+restore_training_state <- function(fit, kept) {
+  restore_optimizer_state(fit$optimizer, kept$optimizer)
+  assign_by_name(training_tensors(fit), kept$tensors)
+  if (!is.null(fit$scheduler)) {
+    list2env(kept$scheduler, fit$scheduler)
+  }
+}
+
+# A tensor for which there is no value stays as it is.
+assign_by_name <- function(tensors, values) {
+  shared <- intersect(names(tensors), names(values))
+  assign_all(tensors[shared], values[shared])
+}
+
+# What an optimizer holds besides tensors: its settings and its count of steps.
+optimizer_state <- function(optimizer) mget(setting_names(optimizer), optimizer)
+
+restore_optimizer_state <- function(optimizer, kept) list2env(kept, optimizer)
+
+# Its moments, its loss scale, and any parameters that are not among the tensors of the `model`.
+optimizer_tensors <- function(optimizer, model) {
+  slots <- optimizer_slots(optimizer)
+  labels <- trained_names(optimizer, model)
+  tensors <- lapply(seq_along(labels), function(i) {
+    held <- slots$state[[i]]
+    names(held) <- c(labels[[i]], moment_names(labels[[i]], length(held) - 1L))
+    if (labels[[i]] %in% names(model)) held[-1L] else held
+  })
+  scaler <- as.list(slots$scaler)
+  c(do.call(c, tensors), structure(scaler, names = sprintf("loss %s", names(scaler))))
+}
+
+moment_names <- function(parameter, count) sprintf("moment %d of %s", seq_len(count), parameter)
+
+# The optimizer's parameters go by the model's names, so their order in it does not matter.
+trained_names <- function(optimizer, model) {
+  keys <- gradient_key(optimizer_slots(optimizer)$parameters)
+  labels <- names(model)[match(keys, gradient_key(model))]
+  replace(labels, is.na(labels), sprintf("other parameter %d", seq_len(sum(is.na(labels)))))
+}
