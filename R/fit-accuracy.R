@@ -159,7 +159,7 @@ label_judge <- function(fit, targets, classes, nlevels) {
   function(out, y) share_of((widened(out) > threshold) == (reshape(y, dim_of(out)) > mean(labels)))
 }
 
-# Those for no and yes, or NULL. Targets between 0 and 1 are soft labels.
+# The labels for no and yes, or NULL. Targets between 0 and 1 are soft labels.
 two_labels <- function(targets, nlevels) {
   if (nlevels > 0L) {
     if (nlevels <= 2L) c(1, 2)

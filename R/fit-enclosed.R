@@ -12,9 +12,7 @@ enclosed_in <- function(roots) {
 }
 
 note_enclosed <- function(found, x, label) {
-  if (inherits(x, "ag_compiled")) {
-    x <- cache_of(x)$fn
-  }
+  x <- unwrapped(x)
   found$values[label] <- list(x)
   if (is_opaque(x) || is_all_plain(x)) {
     return()
@@ -36,6 +34,15 @@ note_enclosed <- function(found, x, label) {
   for (i in seq_along(parts)) {
     note_enclosed(found, parts[[i]], paste0(label, "$", labels[[i]]))
   }
+}
+
+# What a compiled function runs, or the layer from which a method was taken.
+unwrapped <- function(x) {
+  if (inherits(x, "ag_compiled")) {
+    return(unwrapped(cache_of(x)$fn))
+  }
+  code <- if (is.function(x)) body(x)
+  if (is.call(code) && length(code) > 1L && inherits(code[[2L]], "ag_layer")) code[[2L]] else x
 }
 
 is_all_plain <- function(x) {
@@ -87,7 +94,8 @@ bound_value <- function(home, name) {
 
 noted_field <- function(found, home, name) {
   found$bindings[[length(found$bindings) + 1L]] <- list(home, name)
-  bound_value(home, name)
+  is_ours <- inherits(home, c("ag_layer", "ag_function"))
+  if (is_ours) do.call("$", list(home, name)) else bound_value(home, name)
 }
 
 # Follows a path such as `config$weight`, since the other fields of `config` are not the function's.

@@ -7,7 +7,10 @@ as_weighted_mean <- function(value, weight) {
   value
 }
 
-as_sum <- function(value) as_weighted_mean(value, "no divisor")
+as_sum <- function(value) {
+  assign("divisor", NA, value)
+  value
+}
 
 divisor_of <- function(value) .subset2(value, "divisor")
 

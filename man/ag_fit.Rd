@@ -80,9 +80,10 @@ The model is in training mode for the fit, and afterwards has the mode that it h
 that is in \code{\link[=ag_eval]{ag_eval()}} and has only frozen parameters stays so, and keeps its running statistics.
 
 Ctrl-C ends the fit with a warning, and leaves the model as it was after the last step. If a loop
-then makes the same call again, the interrupt ends the loop there. A loss that is no longer finite
-is an error, which first puts back the model and the optimizer of the epoch before; the error's
-field \code{history} has the epochs up to then.
+then makes the same call again, the interrupt ends the loop there.
+
+A loss that is no longer finite is an error, which first puts back the model and the optimizer of
+the epoch before; the error's field \code{history} has the epochs up to then.
 }
 \section{Losses and metrics}{
 
