@@ -52,6 +52,17 @@ buffer_access <- function(buffer, name, value) {
   if (missing(value)) read_data(buffer) else write_buffer(buffer, name, value)
 }
 
+# For saved copies of the constructors themselves.
+buffer_binding <- function(buffer, name) {
+  force(buffer)
+  force(name)
+  function(value) buffer_access(buffer, name, value)
+}
+
+add_loader_methods <- identity
+
+new_runner <- function(model) NULL
+
 # The cache of a compiled function had no class, and was saved with its dead plans.
 upgrade_cache_1 <- function(cache) {
   rm(list = setdiff(names(cache), c(".format", "fn")), envir = cache)

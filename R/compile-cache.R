@@ -136,22 +136,35 @@ first_attempts <- function(work, again) {
 
 calls_of <- function(plan) .Call(C_describe_plan, plan$pointer)[["replays"]] + 1
 
-needs_audit <- function(plan) plan$runs_user_code || plan$is_provisional
+# Many plans share the cost of auditing, since any of them can give the function away.
+next_audit <- function(work, plan, calls) {
+  if (plan$is_provisional || !plan$runs_user_code) {
+    return(if (plan$is_provisional) 0 else Inf)
+  }
+  step <- if (length(work$plans) > 4L) length(work$plans) else 2
+  due <- step
+  while (due <= calls) {
+    due <- due * step
+  }
+  due
+}
 
 # The plan stays, with the watches of the recording that confirmed it.
 renew <- function(work, plan, again, is_due) {
   .Call(C_free_plan, again$pointer)
   renewed <- c("value_watches", "name_watches", "is_provisional", "runs_user_code")
   plan[renewed] <- again[renewed]
-  due <- if (plan$is_provisional) 0 else 2^floor(log2(calls_of(plan) + 1) + 1)
-  .Call(C_schedule_audit, plan$pointer, 1, if (needs_audit(plan)) due else Inf)
+  .Call(C_schedule_audit, plan$pointer, 1, next_audit(work, plan, calls_of(plan) + 1))
   work$plans <- c(list(plan), other_plans(work, list(plan)))
   if (is_due) forget_failures(work)
 }
 
 other_plans <- function(work, plans) {
-  pointers <- lapply(plans, `[[`, "pointer")
-  Filter(function(plan) !any(vapply(pointers, identical, NA, plan$pointer)), work$plans)
+  kept <- work$plans
+  for (plan in plans) {
+    kept <- kept[!vapply(lapply(kept, .subset2, "pointer"), identical, NA, plan$pointer)]
+  }
+  kept
 }
 
 drop_plans <- function(work, plans) {
@@ -170,7 +183,7 @@ stop_compiling <- function(work, plan, outcome) {
     work,
     "This function runs uncompiled from now on, because %s.%s See ?ag_compile.",
     outcome$obstacle %||% "its operations changed though no variable that it is seen to read did",
-    if (calls > 2) sprintf(" Up to %.0f earlier results may be stale.", calls %/% 2) else ""
+    if (calls > 2) " Results since the last audit may be stale." else ""
   )
 }
 
@@ -180,9 +193,10 @@ admit <- function(work, outcome, arguments, earlier_calls) {
   obstacle <- outcome$obstacle %||% feedback_in(work, plan)
   if (is.null(obstacle)) {
     .Call(C_optimize_plan, plan$pointer, state$skipped_passes)
-    .Call(C_schedule_audit, plan$pointer, earlier_calls, if (needs_audit(plan)) 0 else Inf)
+    due <- if (earlier_calls > 0 && plan$runs_user_code) 0 else next_audit(work, plan, 1)
+    .Call(C_schedule_audit, plan$pointer, earlier_calls, due)
     make_room(work, plan)
-    plan <- c(plan, list(label = signature_label(arguments), fixed = fixed_arguments(arguments)))
+    plan <- c(plan, list(fixed = fixed_arguments(arguments)))
     work$plans <- c(list(plan), work$plans)
     return()
   }

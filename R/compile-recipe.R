@@ -55,7 +55,7 @@ tensor_recipe <- function(x, recorder, reason, recipes_of) {
   # A tensor may be its own field.
   recipe <- list(recipe_kinds$tensor, .Call(C_record_result, x), NULL, NULL)
   utils::sethash(recorder$recipes, x, recipe)
-  fields <- mget(sort(setdiff(names(x), tensor_internals), method = "radix"), x)
+  fields <- fields_of(x, tensor_internals)
   attributes <- attributes(x)
   if (identical(attributes$class, "ag_tensor")) {
     attributes$class <- NULL

@@ -10,10 +10,8 @@ new_recorder <- function(roots) {
   recorder$runs_user_code <- recorder$is_reflective <- recorder$in_host_call <- FALSE
   recorder$seed <- random_state()
   recorder$namespaces <- home_packages(roots)
-  recorder$watches <- list(
-    variable_watch(state, "device", state$device),
-    variable_watch(state, "dtype", state$dtype)
-  )
+  defaults <- list(device = state$device, dtype = state$dtype)
+  recorder$watches <- .Call(C_variable_watches, state, defaults)
   recorder
 }
 

@@ -56,7 +56,7 @@ with_stand_ins <- function(x, recorder) {
     list2env(list(was_vector = is_plain_vector(x), was_logical = is.logical(x)), stand_in)
     with_levels_of(stand_in, x)
   } else {
-    list2env(mget(setdiff(names(x), c(tensor_internals, "dimnames")), x), stand_in)
+    list2env(fields_of(x, c(tensor_internals, "dimnames")), stand_in)
     oldClass(stand_in) <- oldClass(x)
     recorder$stand_ins[[length(recorder$stand_ins) + 1L]] <- list(stand_in, x)
   }
@@ -65,6 +65,11 @@ with_stand_ins <- function(x, recorder) {
     recorder$has_attributes <- TRUE
   }
   stand_in
+}
+
+fields_of <- function(tensor, left_out) {
+  fields <- .Call(C_settled_values, tensor)
+  fields[!names(fields) %in% left_out]
 }
 
 own_attributes <- function(x) {
@@ -80,7 +85,7 @@ settle_stand_ins <- function(recorder) {
   for (pair in recorder$stand_ins) {
     if (!is.null(recorder$obstacle) || is_parameter(pair[[1L]])) {
       give_up("it makes an argument a parameter")
-      list2env(mget(setdiff(names(pair[[1L]]), "handle"), pair[[1L]]), pair[[2L]])
+      list2env(fields_of(pair[[1L]], "handle"), pair[[2L]])
     }
   }
   if (isTRUE(recorder$has_attributes) && any(c("attr", "attributes") %in% recorder$mentioned)) {
@@ -100,19 +105,21 @@ fixed_arguments <- function(x) {
   switch(argument_kind(x), fixed = list(x), list = do.call(c, lapply(unname(x), fixed_arguments)))
 }
 
-signature_label <- function(arguments) {
-  labels <- vapply(
-    arguments,
-    function(x) {
-      switch(
-        argument_kind(x),
-        tensor = paste(format_dim(dim_of(x)), dtype_of(x), device_of(x)),
-        array = paste(format_dim(dim(x) %||% length(x)), if (is.factor(x)) "factor" else typeof(x)),
-        list = sprintf("list(%s)", signature_label(x)),
-        fixed = if (is.environment(x)) class(x)[[1]] else describe(x)
-      )
-    },
-    ""
+pattern_label <- function(pattern) {
+  switch(
+    pattern[[1L]] + 1L,
+    if (is.environment(pattern[[2L]])) class(pattern[[2L]])[[1L]] else describe(pattern[[2L]]),
+    paste(
+      format_dim(pattern[[3L]]),
+      all_dtypes[[pattern[[2L]][[2L]] + 1L]],
+      c("cpu", "gpu")[[pattern[[2L]][[1L]] + 1L]]
+    ),
+    paste(
+      format_dim(pattern[[4L]] %||% pattern[[3L]]),
+      if ("factor" %in% pattern[[6L]]) "factor" else typeof(pattern[[2L]])
+    ),
+    sprintf("list(%s)", signature_label(pattern))
   )
-  paste(labels, collapse = ", ")
 }
+
+signature_label <- function(signature) toString(vapply(signature[[3L]], pattern_label, ""))

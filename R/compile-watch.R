@@ -14,10 +14,6 @@ watch_kinds <- list(
   names = 5L
 )
 
-variable_watch <- function(environment, name, value) {
-  list(watch_kinds$variable, environment, as.name(name), value, name)
-}
-
 add_probe <- function(recorder, call, value, label) {
   probe <- list(watch_kinds$probe, NULL, call, value, label)
   recorder$watches[[length(recorder$watches) + 1L]] <- probe
@@ -28,7 +24,8 @@ watch_field <- function(recorder, environment, name, value = .subset2(environmen
   watched <- utils::gethash(recorder$watched_fields, environment)
   if (!name %in% watched) {
     utils::sethash(recorder$watched_fields, environment, c(watched, name))
-    recorder$watches[[length(recorder$watches) + 1L]] <- variable_watch(environment, name, value)
+    watch <- .Call(C_variable_watches, environment, structure(list(value), names = name))
+    recorder$watches[length(recorder$watches) + 1L] <- watch
     follow_value(value)
   }
 }
@@ -53,24 +50,20 @@ lift_traps <- function(recorder) {
 value_watches <- function(recorder, scopes) {
   of_scope <- function(scope) {
     values <- c(scope$outcome$read, scope$claimed)
-    lapply(seq_along(values), function(i) {
-      name <- names(values)[[i]]
-      if (is_passed_over(recorder, scope, name, values[[i]])) {
-        list(watch_kinds$no_function, scope$environment, as.name(name), NULL, name)
-      } else {
-        variable_watch(scope$environment, name, values[[i]])
-      }
-    })
+    watches <- .Call(C_variable_watches, scope$environment, values)
+    for (i in if (!scope$is_value) which(is_passed_over(recorder, values))) {
+      watches[[i]][[1L]] <- watch_kinds$no_function
+    }
+    watches
   }
   c(recorder$watches, unlist(lapply(scopes, of_scope), FALSE), attribute_probes(recorder, scopes))
 }
 
 # To call t(), R reads a loop's `t` only to see that it is no function.
-is_passed_over <- function(recorder, scope, name, value) {
-  !scope$is_value &&
-    !is.function(value) &&
-    name %in% recorder$mentioned &&
-    !name %in% recorder$used_as_values &&
+is_passed_over <- function(recorder, values) {
+  !vapply(values, is.function, NA) &
+    names(values) %in% recorder$mentioned &
+    !names(values) %in% recorder$used_as_values &
     !any(c("get", "get0", "mget", "eval") %in% recorder$mentioned)
 }
 

@@ -20,9 +20,9 @@
 #' reference objects. If one that was read has changed, or an option, `fn` is recorded again. A
 #' replay repeats the assignments.
 #'
-#' Calls 2, 4, 8 and so on of each plan are **audits**: they record again and compare. If the
-#' operations differ though nothing that is watched has changed, a warning says so, and `fn` runs
-#' uncompiled from then on.
+#' Calls 2, 4, 8 and so on of each plan are **audits**: they record again and compare. (Among `n`
+#' plans, for `n` above 4, they are calls `n`, `n^2` and so on.) If the operations differ though
+#' nothing that is watched has changed, a warning says so, and `fn` runs uncompiled from then on.
 #'
 #' @section What cannot be replayed:
 #' * It is a `vulkgrad_compile_error` to read a tensor's value, to use R's random numbers, or to
@@ -96,7 +96,8 @@ ag_plans <- function(fn) {
   plans <- work_of(cache_of(fn))$plans
   columns <- c(recorded = 0, kernels = 0, stages = 0, bytes = 0, replays = 0)
   facts <- vapply(plans, function(plan) .Call(C_describe_plan, plan$pointer), columns)
-  data.frame(signature = vapply(plans, function(plan) plan$label, ""), t(facts))
+  labels <- vapply(plans, function(plan) signature_label(plan$signature), "")
+  data.frame(signature = labels, t(facts))
 }
 
 #' @export

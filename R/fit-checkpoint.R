@@ -48,6 +48,7 @@ write_checkpoint <- function(fit) {
       varying = fit$varying,
       started = fit$started,
       state = training_state(fit, on_cpu),
+      fields = later_fields(fit$model),
       progress = progress,
       held_out = fit$held_out,
       seed = random_state()
@@ -65,6 +66,7 @@ resume <- function(fit) {
     saved <- upgrade_checkpoint_1(saved, fit)
   }
   check_same_fit(fit, saved)
+  assign_later_fields(fit$model, saved$fields)
   changed <- restore_with_given_settings(fit, saved)
   fit$varying <- saved$varying
   fit$progress <- saved$progress
@@ -89,10 +91,11 @@ check_same_fit <- function(fit, saved) {
     whole <- if (startsWith(part, "model")) "model" else "loss"
     refuse_checkpoint(fit, if (part == whole) whole else sprintf("%s, at `%s`", whole, part))
   }
+  constants <- names(model_constants(fit$model))
   shapes <- lapply(list(training_tensors(fit), saved$state$tensors), function(tensors) {
     vapply(tensors, function(x) toString(padded_dim(dim_of(x))), "")
   })
-  for (name in differing_parts(shapes[[1L]], shapes[[2L]])) {
+  for (name in setdiff(differing_parts(shapes[[1L]], shapes[[2L]]), constants)) {
     refuse_checkpoint(fit, sprintf("model, at `%s`", name))
   }
 }

@@ -39,7 +39,7 @@ note_enclosed <- function(found, x, label) {
 # What a compiled function runs, or the layer from which a method was taken.
 unwrapped <- function(x) {
   if (inherits(x, "ag_compiled")) {
-    return(unwrapped(cache_of(x)$fn))
+    return(unwrapped(work_of(cache_of(x))$fn))
   }
   code <- if (is.function(x)) body(x)
   if (is.call(code) && length(code) > 1L && inherits(code[[2L]], "ag_layer")) code[[2L]] else x
@@ -94,8 +94,7 @@ bound_value <- function(home, name) {
 
 noted_field <- function(found, home, name) {
   found$bindings[[length(found$bindings) + 1L]] <- list(home, name)
-  is_ours <- inherits(home, c("ag_layer", "ag_function"))
-  if (is_ours) do.call("$", list(home, name)) else bound_value(home, name)
+  if (is_own_object(home)) member_of(home, name) else bound_value(home, name)
 }
 
 # Follows a path such as `config$weight`, since the other fields of `config` are not the function's.

@@ -18,16 +18,16 @@ training_state <- function(fit, keep, tensors = training_tensors(fit)) {
 # The settings go first, since they decide which moments there are.
 restore_training_state <- function(fit, kept) {
   restore_optimizer_state(fit$optimizer, kept$optimizer)
-  assign_by_name(training_tensors(fit), kept$tensors)
+  assign_by_name(training_tensors(fit), kept$tensors, fit$model)
   if (!is.null(fit$scheduler)) {
     list2env(kept$scheduler, fit$scheduler)
   }
 }
 
 # A tensor for which there is no value stays as it is.
-assign_by_name <- function(tensors, values) {
+assign_by_name <- function(tensors, values, model) {
   shared <- intersect(names(tensors), names(values))
-  assign_all(tensors[shared], values[shared])
+  assign_all(tensors[shared], values[shared], resizable = names(model_constants(model)))
 }
 
 # What an optimizer holds besides tensors: its settings and its count of steps.

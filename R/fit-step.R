@@ -28,7 +28,7 @@ new_step <- function(fit, compile = fit$compile) {
   has_callbacks <- length(fit$callbacks) > 0L
   is_compiled <- compile &&
     (!has_callbacks || lesson$tally$count / fit$batch_size >= eager_steps_per_recording)
-  run <- if (is_compiled) ag_compile(train) else train
+  run <- if (is_compiled) compile_from(train, lesson) else train
   list(
     batches = batches,
     run = run,
@@ -42,7 +42,6 @@ new_step <- function(fit, compile = fit$compile) {
 # The model and the loss may keep what they get.
 own_tensors <- function(batch) lapply(batch, function(part) if (!is.null(part)) ag_detach(part))
 
-# A function of the namespace, since a recording need not scan those.
 learn <- function(lesson, batch) {
   optimizer <- lesson$optimizer
   value <- with_grad_tape(checked_loss(lesson$loss(lesson$model$forward(batch$x), batch$y)))

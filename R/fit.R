@@ -231,7 +231,7 @@ run_fit <- function(fit) {
       length(fit$progress$rows) + 1L
     )
   } else if (!is.null(fit$progress$best_state)) {
-    assign_by_name(state_tensors(fit$model), fit$progress$best_state)
+    assign_by_name(state_tensors(fit$model), fit$progress$best_state, fit$model)
   }
   new_history(fit, ending)
 }

@@ -65,7 +65,7 @@ flattened <- function(members, find) {
 }
 
 # One named list from a list of them.
-concatenated <- function(lists) c(structure(list(), names = character()), unlist(lists, FALSE))
+concatenated <- function(lists) unlist(lists, FALSE) %||% structure(list(), names = character())
 
 # Warns when an assignment to a layer's field loses what the user would expect to keep.
 note_new_member <- function(self, name, before, value) {

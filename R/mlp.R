@@ -117,6 +117,7 @@ ag_mlp <- function(
     weight_decay = check_nonnegative(penalty %||% min(1, 300 / ncol(inputs)), "penalty")
   )
   history <- call_with(ag_fit, c(list(model, inputs, targets$y, optimizer = optimizer), settings))
+  pass_on_interrupt(history)
   hardhat::new_model(
     format = mlp_format,
     model = ag_eval(model),

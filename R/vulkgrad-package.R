@@ -82,6 +82,12 @@ state <- new.env(parent = emptyenv())
   register_with_parsnip_when_loaded()
 }
 
+# To fetch a lazily loaded function later would load the package again.
+.onUnload <- function(libpath) {
+  eapply(topenv(), force)
+  invisible()
+}
+
 # Once the library is unloaded, this namespace's functions cannot run. All look at the tape first.
 retire_namespace <- function(unused) {
   rm("tape", envir = state)

@@ -16,6 +16,7 @@ void vg_lay_out_arena(vg_plan *plan, bool reuse);
 typedef struct {
   int writers, readers;      // nodes, each counted once
   int producer, last_reader; // positions in the list, where there is one
+  int last_reads;            // how many of the last reader's inputs it is
 } vg_slot_use;
 
 // Zeroed host memory that the current scope owns.

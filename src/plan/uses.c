@@ -20,6 +20,9 @@ vg_slot_use *vg_count_uses(const vg_plan *plan) {
       } else if (use->readers == 0 || use->last_reader != n) {
         use->readers++;
         use->last_reader = n;
+        use->last_reads = 1;
+      } else {
+        use->last_reads++;
       }
     }
   }

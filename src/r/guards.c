@@ -5,7 +5,7 @@
 // A pattern is a list: its kind, then the fields that each kind has below.
 enum { FIXED, TENSOR, ARRAY, LIST };
 // A watch is a list of these. R/compile-watch.R describes its kinds.
-enum { KIND, ENVIRONMENT, SUBJECT, VALUE };
+enum { KIND, ENVIRONMENT, SUBJECT, VALUE, LABEL, WATCH_FIELDS };
 enum { VARIABLE, PROBE, NO_FUNCTION, NO_VARIABLES, SIZE, NAMES };
 
 // Compares numbers by their bits, and closures with their environments.
@@ -114,6 +114,22 @@ int r_first_failure(SEXP watches) {
 }
 
 SEXP call_first_failure(SEXP watches) { return Rf_ScalarInteger(r_first_failure(watches)); }
+
+// A watch on each variable of a named list.
+SEXP call_variable_watches(SEXP environment, SEXP values) {
+  SEXP watches = PROTECT(Rf_allocVector(VECSXP, Rf_xlength(values)));
+  SEXP kind = PROTECT(Rf_ScalarInteger(VARIABLE)), names = Rf_getAttrib(values, R_NamesSymbol);
+  for (R_xlen_t i = 0; i < XLENGTH(watches); i++) {
+    SEXP watch = SET_VECTOR_ELT(watches, i, Rf_allocVector(VECSXP, WATCH_FIELDS));
+    SET_VECTOR_ELT(watch, KIND, kind);
+    SET_VECTOR_ELT(watch, ENVIRONMENT, environment);
+    SET_VECTOR_ELT(watch, SUBJECT, Rf_installTrChar(STRING_ELT(names, i)));
+    SET_VECTOR_ELT(watch, VALUE, VECTOR_ELT(values, i));
+    SET_VECTOR_ELT(watch, LABEL, Rf_ScalarString(STRING_ELT(names, i)));
+  }
+  UNPROTECT(2);
+  return watches;
+}
 
 // Those of the names that are not in this environment but further out, as symbols.
 SEXP call_names_beyond(SEXP names, SEXP environment) {

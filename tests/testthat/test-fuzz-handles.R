@@ -42,3 +42,15 @@ test_that("a damaged saved tensor opens as a usable one or is refused, and nothi
     sum(copy)$data
   })
 })
+
+test_that("so do a tensor's damaged bytes", {
+  sound <- c(get("handle", ag_tensor(matrix(1:6, 2))))
+  expect_survives_fuzzing(function() {
+    places <- sample(32, sample(3, 1))
+    bytes <- replace(sound, places, as.raw(sample(c(0:7, 127, 255), length(places), TRUE)))
+    bytes <- head(bytes, if (runif(1) < 0.8) length(bytes) else sample(length(bytes), 1))
+    copy <- structure(list2env(list(handle = bytes)), class = "ag_tensor")
+    stopifnot(length(copy$data) == length(copy))
+    sum(copy)$data
+  })
+})

@@ -83,3 +83,51 @@ test_devices("a state goes in whole or not at all", {
   expect_identical(ag_state(model), state)
   expect_equal(ag_state(ag_load_state(model, rev(changed))), changed, tolerance = 1e-6)
 })
+
+test_that("any flipped bit in a file is an error", {
+  path <- withr::local_tempfile()
+  make <- function() ag_linear(2, 2)
+  ag_save_model(make(), path)
+  sound <- readBin(path, "raw", file.size(path))
+  for (at in unique(c(seq(1, length(sound), 5), length(sound) - 0:50))) {
+    writeBin(replace(sound, at, xor(sound[[at]], as.raw(2^(at %% 8)))), path)
+    expect_refusal(ag_load_model(path, make), "file", "damaged")
+  }
+})
+
+test_that("a large variable that comes along with `model_fn` is named", {
+  path <- withr::local_tempfile()
+  save_beside <- function(rows) {
+    training_data <- matrix(0, rows, 10)
+    make <- function() ag_module(function(self, x) self$inner$forward(x), inner = ag_linear(2, 2))
+    ag_save_model(make(), path, make)
+  }
+  environment(save_beside) <- list2env(list(path = path), parent = asNamespace("vulkgrad"))
+  expect_warning(save_beside(5e4), "`training_data`", class = "vulkgrad_file_warning")
+  expect_silent(save_beside(5))
+})
+
+test_devices("a model's other tensors are saved, and a state without them still loads", {
+  make <- function() {
+    ag_module(
+      function(self, x) self$last <- self$inner$forward(x - self$mu) * self$more[[1]],
+      inner = ag_linear(2, 1),
+      mu = ag_tensor(0),
+      more = list(ag_tensor(1), ids = ag_tensor(1:2, dtype = "i32")),
+      later = NULL
+    )
+  }
+  model <- make()
+  model$mu$data <- c(5, 7)
+  model$more <- list(ag_tensor(3), ids = ag_tensor(c(2^24 + 1, 1), dtype = "i32"))
+  model$later <- ag_tensor(9)
+  expected <- predict(model, 1:2)
+  expect_named(ag_state(model), c("inner_W", "inner_b", "mu", "more_1", "more_ids"))
+  path <- withr::local_tempfile()
+  ag_save_model(model, path)
+  expect_silent(loaded <- ag_load_model(path, make))
+  expect_null(loaded$last)
+  expect_identical(predict(loaded, 1:2), expected)
+  expect_identical(c(loaded$later$data, loaded$more$ids$data), c(9, 2^24 + 1, 1))
+  expect_message(ag_load_state(make(), ag_state(model)[1:2]), "`mu`", class = "vulkgrad_message")
+})

@@ -38,7 +38,10 @@ test_devices("a copy keeps everything but its id", {
 
 test_that("a tensor that lost its data, or is from a later format, is an error", {
   x <- ag_tensor(1)
-  expect_refusal(unserialize(serialize(x, NULL, version = 2)) + 1, "value", "version = 3")
+  emptied <- structure(list2env(list(handle = raw())), class = "ag_tensor")
+  expect_refusal(emptied + 1, "value", "version = 3")
+  assign("handle", replace(get("handle", x)[1:36], 4, as.raw(99)), emptied)
+  expect_refusal(emptied + 1, "file", "format 99")
   text <- rawToChar(serialize(x, NULL, ascii = TRUE))
   edited <- function(from, to) unserialize(charToRaw(sub(from, to, text, fixed = TRUE)))
   expect_refusal(edited("19\n6\n13\n1\n1\n", "19\n6\n13\n1\n99\n"), "file", "format 99")
