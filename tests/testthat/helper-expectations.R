@@ -1,5 +1,5 @@
 # Every element must be close, relative to its own size or to `floor`, whichever is larger.
-# Elements that are not finite must be the same.
+# Elements that are not finite must be the same. Never work out `floor` from `actual`.
 expect_close <- function(actual, expected, tolerance = 1e-5, floor = NULL, label = NULL) {
   label <- c(label, deparse1(substitute(actual)))[[1]]
   if (is_ag_tensor(actual)) {
@@ -13,6 +13,12 @@ expect_close <- function(actual, expected, tolerance = 1e-5, floor = NULL, label
 }
 
 difference <- function(actual, expected, tolerance, floor) {
+  if (!all(is.finite(c(tolerance, floor)))) {
+    return("the tolerance is not finite, so anything would pass")
+  }
+  if (!is.numeric(actual) && !is.logical(actual)) {
+    return(sprintf("it is of class %s, not numbers", class(actual)[[1]]))
+  }
   if (
     length(actual) != length(expected) ||
       (is.array(expected) && !identical(dim(actual), dim(expected)))

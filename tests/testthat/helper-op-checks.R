@@ -28,11 +28,13 @@ check_op_case <- function(case, label) {
     directions <- replicate(4, normal(dim(case$inputs[[i]])), simplify = FALSE)
     gradient <- tensors[[i]]$grad
     testthat::expect_identical(dim(gradient), dim(case$inputs[[i]]))
+    slopes <- vapply(directions, function(d) directional_slope(weighted, case$inputs[[i]], d), 0)
     expect_close(
       vapply(directions, function(d) sum(d * gradient), 0),
-      vapply(directions, function(d) directional_slope(weighted, case$inputs[[i]], d), 0),
+      slopes,
       c(f64 = 1e-6, f32 = 3e-5, f16 = 4e-3, bf16 = 3e-2)[[dtype]],
-      floor = sqrt(sum(gradient^2)),
+      # About the norm of the true gradient, known without the gradient under test.
+      floor = sqrt(mean(slopes^2)),
       label = paste(label, "gradient", i)
     )
   }

@@ -81,6 +81,39 @@ test_that("the table's check fails on a wrong value and on a wrong gradient", {
   expect_error(check_op_case(halved, "gradient"), class = "expectation_failure")
 })
 
+test_that("the checks of ops fail on a gradient that is slightly off, huge or not finite", {
+  withr::local_seed(1)
+  with_gradient_times <- function(factor) {
+    doubled <- ag_function(function(x) 2 * x, function(grad, output, x) list(2 * grad * factor))
+    op_case(function(x) doubled(x), list(matrix(c(1, 2, 3))), function(x) 2 * x)
+  }
+  check_op_case(with_gradient_times(1), "right")
+  for (factor in list(1.001, 1e30, Inf, c(1, -Inf, 1), NaN)) {
+    expect_error(check_op_case(with_gradient_times(factor), "wrong"), class = "expectation_failure")
+  }
+  for (factor in c(Inf, NaN)) {
+    case <- with_gradient_times(factor)
+    expect_error(check_large_case(case, "wrong"), class = "expectation_failure")
+  }
+})
+
+test_that("expect_close() tells apart values that are not finite, and shapes", {
+  values <- c(1, Inf, -Inf, NaN)
+  for (i in seq_along(values)) {
+    for (j in seq_along(values)) {
+      outcome <- if (i == j) expect_success else expect_failure
+      outcome(expect_close(c(2, values[[i]]), c(2, values[[j]])))
+    }
+  }
+  expect_failure(expect_close(c(1.1, Inf), c(1, Inf)))
+  expect_failure(expect_close(5, 1, floor = Inf))
+  expect_failure(expect_close(matrix(1, 2, 3), matrix(1, 3, 2)))
+  expect_failure(expect_close(rep(1, 6), matrix(1, 3, 2)))
+  expect_failure(expect_close(1, c(1, 1)))
+  expect_failure(expect_close(NULL, NULL))
+  expect_failure(expect_close("1", 1))
+})
+
 test_devices("random views of random shapes broadcast and reduce as in base R", {
   for (trial in 1:25) {
     extents <- sample(c(1, 2, 3, 4, 5, 8), sample(2:6, 1), replace = TRUE)
