@@ -10,7 +10,8 @@
 #'   one id for each position.
 #' @param base The id of the first class: 0 or 1. A factor is right with either.
 #' @param weights A weight for each class. With ids, the mean divides by the total weight of the
-#'   samples; with soft targets, by their number.
+#'   samples; with soft targets, by their number. If the samples weigh nothing in all, as when
+#'   every one is ignored, the mean is `NaN` and its gradient is zero.
 #' @param ignore An id, counted from `base`, or a factor's level. Its positions add nothing, and the
 #'   mean leaves them out.
 #' @param reduction The mean over the samples, their sum, or each one's own loss.
@@ -51,16 +52,17 @@ ag_softmax_cross_entropy_loss <- function(
   ignore <- ignored_id(ignore, target, first - base)
   ids <- checked_ids(target, logits, first, extents[[1]], "target", ignore)
   both <- .Call(C_cross_entropy, logits, ids, first, ignore)
-  losses <- record(both[[1L]], entropy_rule, list(logits), list(slope = both[[2L]]))
+  rule <- if (is.null(weights)) entropy_rule else weighted_entropy_rule
+  losses <- record(both[[1L]], rule, list(logits), list(slope = both[[2L]]))
   .Call(C_release, both[[2L]])
   if (is.null(weights) && is.na(ignore)) {
     return(reduce_loss(losses, reduction))
   }
 
   shares <- position_weights(losses, ids, first, weights, ignore)
-  losses <- ag_mul(losses, shares)
+  losses <- apply_op(ops$weighted, list(loss = losses, share = shares))
   if (check_reduction(reduction) == "mean") {
-    ag_div(ag_sum(losses), ag_sum(shares))
+    apply_op(ops$weighted_mean, list(total = ag_sum(losses), weight = ag_sum(shares)))
   } else {
     reduce_loss(losses, reduction)
   }
@@ -78,6 +80,19 @@ ops$surprise <- formula_op(
   wide(-target * log(minimum(maximum(pred, 1e-7), 0.9999999))),
   pred = -g * target / minimum(maximum(pred, 1e-7), 0.9999999),
   target = -g * log(minimum(maximum(pred, 1e-7), 0.9999999))
+)
+
+# A position of no weight adds nothing, even if its loss or the gradient of that is infinite.
+ops$weighted <- formula_op(
+  where(share == 0, 0, loss * share),
+  loss = where(share == 0, 0, g * share),
+  share = where(g == 0, 0, g * loss)
+)
+
+ops$weighted_mean <- formula_op(
+  total / weight,
+  total = where(weight == 0, 0, g / weight),
+  weight = where(weight == 0, 0, -g * y / weight)
 )
 
 class_weights <- function(weights, classes) {
@@ -142,4 +157,9 @@ entropy_rule <- function(g, saved, needs) {
     if (needs[[1L]]) ag_mul(saved$slope, g),
     if (length(needs) > 1L && needs[[2L]]) -ag_mul(ag_log_softmax(saved$logits), g)
   )
+}
+
+# The kernel gives zeros for an ignored position, but does not know which ones have no weight.
+weighted_entropy_rule <- function(g, saved, needs) {
+  list(.Call(C_map, quote(where(g == 0, 0, slope * g)), list(slope = saved$slope, g = g)))
 }

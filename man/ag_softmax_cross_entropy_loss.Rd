@@ -25,7 +25,8 @@ one id for each position.}
 \item{base}{The id of the first class: 0 or 1. A factor is right with either.}
 
 \item{weights}{A weight for each class. With ids, the mean divides by the total weight of the
-samples; with soft targets, by their number.}
+samples; with soft targets, by their number. If the samples weigh nothing in all, as when
+every one is ignored, the mean is \code{NaN} and its gradient is zero.}
 
 \item{ignore}{An id, counted from \code{base}, or a factor's level. Its positions add nothing, and the
 mean leaves them out.}

@@ -48,3 +48,37 @@ test_devices("a factor is right with either base, and a level can be ignored", {
   }
   expect_close(ag_softmax_cross_entropy_loss(logits, classes, ignore = "c"), mean(losses[-1]))
 })
+
+test_devices("samples that weigh nothing give a gradient of zeros", {
+  logits <- normal(3, 2)
+  losses <- list(
+    function(x) ag_softmax_cross_entropy_loss(x, c(2L, 2L), ignore = 2),
+    function(x) ag_softmax_cross_entropy_loss(x, c(-100, -100), ignore = -100)^2,
+    function(x) ag_softmax_cross_entropy_loss(x, 0:1, weights = c(0, 0, 1)),
+    function(x) ag_softmax_cross_entropy_loss(x, 0:1, weights = c(0, 1, 1), ignore = 1),
+    function(x) ag_softmax_cross_entropy_loss(x, 0:1, weights = c(1, -1, 1))
+  )
+  for (loss in losses) {
+    for (x in list(logits, replace(logits, c(1, 6), c(-Inf, NaN)))) {
+      expect_close(gradient_of(loss, x), 0 * logits, 0)
+    }
+  }
+  expect_close(losses[[1]](logits), NaN)
+  of_weights <- function(w) ag_softmax_cross_entropy_loss(logits, 0:1, weights = w)
+  expect_close(gradient_of(of_weights, c(0, 0, 1)), c(0, 0, 0), 0)
+})
+
+test_devices("the scores of a position without weight do not matter", {
+  good <- normal(3, 1)
+  for (bad in list(c(0, 0, -Inf), c(Inf, 0, 1), rep(-Inf, 3), c(NaN, 1, 2))) {
+    for (how in list(list(ignore = 2), list(weights = c(1, 1, 0)))) {
+      loss <- function(x) do.call(ag_softmax_cross_entropy_loss, c(list(x, c(0, 2)), how))
+      expect_close(loss(cbind(good, bad)), class_losses(good, 1))
+      expected <- cbind(exp(log_softmax_along(good)) - c(1, 0, 0), 0)
+      expect_close(gradient_of(loss, cbind(good, bad)), expected)
+    }
+  }
+  roots <- function(x) sqrt(ag_softmax_cross_entropy_loss(x, 2, ignore = 2, reduction = "none"))
+  expect_close(gradient_of(roots, good), c(0, 0, 0), 0)
+  expect_close(ag_softmax_cross_entropy_loss(c(NaN, 1, 2), 1, weights = c(1, 1, 0)), NaN)
+})
