@@ -13,7 +13,9 @@
 #' @param scale The factor on the inner products; `NULL` is one over the root of their width.
 #' @param causal Whether query `i` sees only the keys up to `i`.
 #' @param mask `NULL`, or `TRUE` (or not zero) where a key may be seen. It broadcasts to
-#'   `[keys, queries, heads, batch]`. A query that sees no key gives zeros.
+#'   `[keys, queries, heads, batch]`. A query that sees no key gives zeros. It is not added to the
+#'   scores, so a mask of 0 and `-Inf` (or -100 and below) means the reverse of PyTorch's, and draws
+#'   a warning. That is not seen in a tensor computed on the GPU, or in a compiled replay.
 #' @param dropout The share of the weights to set to zero, at random; the rest are scaled up.
 #' @return A tensor with the width of `v` and the time of `q`.
 #' @seealso [ag_multihead_attention()] for the layer.
@@ -31,8 +33,8 @@ ag_attention <- function(q, k, v, scale = NULL, causal = FALSE, mask = NULL, dro
     check_flag(causal, "causal"),
     check_rate(dropout, "dropout")
   )
-  if (is.atomic(mask) && anyNA(mask)) {
-    abort("value", "`mask` holds NA.")
+  if (!is.null(mask)) {
+    check_mask(mask)
   }
   seed <- if (dropout > 0) at_each_run(quote(draw_key()))
   both <- .Call(C_attention, list(q, k, v), mask, seed, settings)
@@ -53,6 +55,21 @@ ag_attention <- function(q, k, v, scale = NULL, causal = FALSE, mask = NULL, dro
   )
   .Call(C_release, both[[2L]])
   both[[1L]]
+}
+
+check_mask <- function(mask) {
+  if (is.atomic(mask) && anyNA(mask)) {
+    abort("value", "`mask` holds NA.")
+  }
+  if (.Call(C_is_additive_mask, mask)) {
+    warn(
+      "value",
+      paste(
+        "`mask` holds -Inf or large negative numbers, as if it were added to the scores. But a key",
+        "is seen wherever `mask` is not zero, so this hides the wrong keys. Pass `mask == 0`."
+      )
+    )
+  }
 }
 
 attention_rule <- function(g, saved, needs) {

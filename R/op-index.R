@@ -3,14 +3,15 @@
 #' `x[i, j, ...]` takes one index for each dimension: positive or negative positions, a logical
 #' vector, dimnames, an i32 tensor of positions, or nothing for all. Extents are never dropped.
 #' With one index, `x[i]` counts through all the elements and gives a column; that index may also
-#' be a logical array, or a matrix with a row of positions for each element. A position that is out
-#' of range or `NA` is an error.
+#' be a logical array. A matrix or an i32 tensor with a column for each dimension of `x` has a row
+#' of positions for each element. A position that is out of range or `NA` is an error.
 #'
 #' `x[...] <- value` takes a value that broadcasts to the selection, or a vector with one number
 #' for each element. If a position is repeated, its last value stays. It makes a new tensor, as it
 #' does for R's arrays, except for a parameter outside a tape, which it changes in place.
 #'
-#' Both are differentiable.
+#' Both are differentiable. A loop over small selections costs, with its gradient, what the
+#' selections do, and not a pass over `x` for each. A replacement copies all of `x`.
 #'
 #' @name tensor-indexing
 #' @examples
@@ -24,9 +25,10 @@ NULL
 #' @export
 `[.ag_tensor` <- function(x, ..., drop = FALSE) {
   selection <- selection_of(x, given_indices(...))
-  out <- if (length(selection) == 1L) reshape(x, length(x)) else permute(x, 1:2)
-  for (axis in seq_along(selection)) {
-    out <- select_along(out, axis, selection[[axis]])
+  out <- if (length(selection) == 1L) {
+    select_elements(x, selection[[1L]])
+  } else {
+    select_on_axes(x, selection)
   }
   with_levels_of(out, x)
 }
@@ -82,7 +84,11 @@ given_indices <- function(...) {
 selection_of <- function(x, indices) {
   extents <- dim_of(x)
   if (length(indices) == 1L && !is.null(indices[[1]])) {
-    return(list(positions_of(linear_index(indices[[1]], extents), x, length(x), NULL)))
+    index <- indices[[1]]
+    if (is_ag_tensor(index) && is_index_matrix(index, extents)) {
+      return(list(.Call(C_element_positions, index, x)))
+    }
+    return(list(positions_of(linear_index(index, extents), x, length(x), NULL)))
   }
   if (length(indices) <= 1L) {
     return(vector("list", length(extents)))
@@ -103,8 +109,14 @@ selection_of <- function(x, indices) {
   })
 }
 
+# Whether a tensor has a row of positions for each element to pick.
+is_index_matrix <- function(index, extents) {
+  holds_positions <- if (is_fed(index)) !isTRUE(index$was_logical) else dtype_of(index) == "i32"
+  holds_positions && identical(dim_of(index)[-1L], length(extents))
+}
+
 linear_index <- function(index, extents) {
-  if (!is.numeric(index) || !is.matrix(index) || ncol(index) != length(extents)) {
+  if (is_ag_tensor(index) || !is.numeric(index) || !identical(dim(index)[-1L], length(extents))) {
     return(index)
   }
   if (anyNA(index) || any(index < 1 | index >= rep(extents, each = nrow(index)) + 1)) {
@@ -186,6 +198,37 @@ is_run <- function(positions) {
     positions[[length(positions)]] - positions[[1L]] < length(positions)
 }
 
+# The axis that keeps the smallest share goes first. Each later step, and its gradient, then works
+# on something small.
+select_on_axes <- function(x, selection) {
+  axes <- which(!vapply(selection, is.null, NA))
+  if (length(axes) == 0L) {
+    return(permute(x, 1:2))
+  }
+  shares <- if (length(axes) > 1L) lengths_of(selection[axes]) / pmax(dim_of(x)[axes], 1L) else 1
+  for (turn in seq_along(axes)) {
+    least <- which.min(shares)
+    shares[[least]] <- Inf
+    x <- select_along(x, axes[[least]], selection[[axes[[least]]]])
+  }
+  x
+}
+
+lengths_of <- function(selection) vapply(selection, function(s) length(s), 0L)
+
+# A run of a tensor that is not a column is a slice of its reshaped self, whose gradient is as large
+# as the whole. So a short run is picked like any other positions.
+select_elements <- function(x, positions) {
+  extents <- dim_of(x)
+  if (length(extents) == 2L && extents[[2L]] == 1L) {
+    select_along(x, 1L, positions)
+  } else if (8 * length(positions) >= length(x) && is_run(positions)) {
+    select_along(reshape(x, length(x)), 1L, positions)
+  } else {
+    gather(x, 0L, positions)
+  }
+}
+
 select_along <- function(x, axis, positions) {
   if (is.null(positions)) {
     return(x)
@@ -202,11 +245,7 @@ select_along <- function(x, axis, positions) {
 # replaces, within the rows selected on one, the selection on the rest.
 replace_selection <- function(x, selection, value) {
   extents <- dim_of(x)
-  selected <- ifelse(
-    vapply(selection, is.null, NA),
-    extents,
-    vapply(selection, function(s) length(s), 0L)
-  )
+  selected <- ifelse(vapply(selection, is.null, NA), extents, lengths_of(selection))
   replace_from <- function(x, axis) {
     if (axis > length(selection)) {
       return(fitted_value(value, x, selected))

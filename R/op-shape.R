@@ -104,26 +104,23 @@ permute_rule <- function(g, saved, needs) {
 }
 
 slice <- function(x, axis, first, length) {
-  out <- .Call(C_slice, x, axis, first, length)
-  record(out, slice_rule, list(x), list(axis = axis, first = first, extent = dim_of(x)[[axis]]))
+  record(.Call(C_slice, x, axis, first, length), slice_rule, list(x), list(axis, first))
 }
 
-slice_rule <- function(g, saved, needs) list(.Call(C_pad, g, saved$axis, saved$first, saved$extent))
+slice_rule <- function(g, saved, needs) list(gradient_part(g, saved[[1L]], first = saved[[2L]]))
 
-# The ids must have been checked: one that is out of range picks zeros.
+# The ids must have been checked: one that is out of range picks zeros. Axis 0 stands for all the
+# elements in order.
 gather <- function(x, axis, ids, base = 1L) {
   out <- .Call(C_gather, x, axis, ids, base)
-  record(
-    out,
-    gather_rule,
-    list(x),
-    list(axis = axis, ids = ids, base = base, extent = padded_dim(dim_of(x))[[axis]])
-  )
+  record(out, gather_rule, list(x), list(axis = axis, ids = ids, base = base))
 }
 
-gather_rule <- function(g, saved, needs) {
-  list(.Call(C_scatter_add, g, saved$axis, saved$ids, saved$base, saved$extent))
-}
+gather_rule <- function(g, saved, needs) list(gradient_part(g, saved$axis, saved$base, saved$ids))
+
+# A rule returns this for a gradient that is zero except along one axis: at the `ids`, which count
+# from `first`, or without ids from position `first` on. src/r/gradient_parts.c adds these up.
+gradient_part <- function(g, axis, first, ids = NULL) list(g, axis, first, ids)
 
 # A factor's codes count from 1, whatever `base` says.
 id_base <- function(ids, base) if (is.null(levels_of(ids))) base else 1L

@@ -15,7 +15,9 @@ ag_attention(q, k, v, scale = NULL, causal = FALSE, mask = NULL, dropout = 0)
 \item{causal}{Whether query \code{i} sees only the keys up to \code{i}.}
 
 \item{mask}{\code{NULL}, or \code{TRUE} (or not zero) where a key may be seen. It broadcasts to
-\verb{[keys, queries, heads, batch]}. A query that sees no key gives zeros.}
+\verb{[keys, queries, heads, batch]}. A query that sees no key gives zeros. It is not added to the
+scores, so a mask of 0 and \code{-Inf} (or -100 and below) means the reverse of PyTorch's, and draws
+a warning. That is not seen in a tensor computed on the GPU, or in a compiled replay.}
 
 \item{dropout}{The share of the weights to set to zero, at random; the rest are scaled up.}
 }

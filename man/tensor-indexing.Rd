@@ -7,15 +7,16 @@
 \code{x[i, j, ...]} takes one index for each dimension: positive or negative positions, a logical
 vector, dimnames, an i32 tensor of positions, or nothing for all. Extents are never dropped.
 With one index, \code{x[i]} counts through all the elements and gives a column; that index may also
-be a logical array, or a matrix with a row of positions for each element. A position that is out
-of range or \code{NA} is an error.
+be a logical array. A matrix or an i32 tensor with a column for each dimension of \code{x} has a row
+of positions for each element. A position that is out of range or \code{NA} is an error.
 }
 \details{
 \code{x[...] <- value} takes a value that broadcasts to the selection, or a vector with one number
 for each element. If a position is repeated, its last value stays. It makes a new tensor, as it
 does for R's arrays, except for a parameter outside a tape, which it changes in place.
 
-Both are differentiable.
+Both are differentiable. A loop over small selections costs, with its gradient, what the
+selections do, and not a pass over \code{x} for each. A replacement copies all of \code{x}.
 }
 \examples{
 x <- ag_tensor(matrix(1:12, 3))

@@ -24,6 +24,8 @@ uint group_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroup
 uint thread_index() { return group_index() * GROUP_SIZE + gl_LocalInvocationID.x; }
 // A long launch may come in pieces. Its arguments end with this, to be added to group_index().
 #define FIRST_GROUP layout(offset = 124) uint first_group
+// A launch that is repeated has this before that. It counts from 0.
+#define ROUND layout(offset = 120) uint round
 
 // By its bits, since a compiler may assume that isnan() is false.
 bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }

@@ -1,15 +1,19 @@
 #version 450
 // Each thread owns one output and looks up its id's positions in the sorted pairs. So sums need no
-// atomics and keep their order.
+// atomics and keep their order. With very many ids, an earlier launch adds up each block of pairs
+// that has one id throughout, and a thread takes those totals in place of the values.
 #include "storage.glsl"
 
-layout(constant_id = 1) const bool LAST_POSITION = false;
+const uint SUMS = 0, LAST_POSITIONS = 1, BLOCK_TOTALS = 2, SUMS_BY_BLOCKS = 3;
+layout(constant_id = 1) const uint FORM = SUMS;
 layout(constant_id = 2) const uint VALUE_TYPE = F32;
 
 layout(push_constant) uniform Arguments {
   uvec2 result, values;
   Pairs sorted;
   uint inner, extent, id_count, count;
+  Floats totals; // [inner, blocks, outer]
+  uint block_length, blocks;
 } p;
 
 uint first_not_below(uint id) {
@@ -25,23 +29,42 @@ uint first_not_below(uint id) {
   return low;
 }
 
-void main() {
-  uint i = thread_index();
-  if (i >= p.count) return;
-  uint slice = i / p.inner, id = slice % p.extent;
-  uint begin = first_not_below(id), end = first_not_below(id + 1);
-  if (LAST_POSITION) {
-    Words(p.result).at[i] = begin < end ? p.sorted.at[end - 1].y + 1 : 0;
-    return;
-  }
-  uint first = slice / p.extent * p.id_count * p.inner + i % p.inner;
-  precise float sum = 0.0;
-  // Four values a turn, to have their loads in flight together.
+// Four values a turn, to have their loads in flight together.
+float with_values(float total, uint first, uint begin, uint end) {
+  precise float sum = total;
   for (uint j = begin; j < end; j += 4) {
     uvec4 at = min(j + uvec4(0, 1, 2, 3), end - 1);
     [[unroll]] for (uint lane = 0; lane < 4; lane++) at[lane] = p.sorted.at[at[lane]].y;
     vec4 values = load_lanes(p.values, VALUE_TYPE, first + at * p.inner);
     [[unroll]] for (uint lane = 0; lane < 4; lane++) sum += j + lane < end ? values[lane] : 0.0;
   }
-  Floats(p.result).at[i] = sum;
+  return sum;
+}
+
+void main() {
+  uint i = thread_index();
+  if (i >= p.count) return;
+  uint slice = i / p.inner, row = i % p.inner, extent = FORM == BLOCK_TOTALS ? p.blocks : p.extent;
+  uint place = slice % extent, outer = slice / extent, first = outer * p.id_count * p.inner + row;
+  if (FORM == BLOCK_TOTALS) {
+    uint begin = place * p.block_length, end = begin + p.block_length;
+    if (p.sorted.at[begin].x != p.sorted.at[end - 1].x) return;
+    p.totals.at[i] = with_values(0.0, first, begin, end);
+    return;
+  }
+  uint begin = first_not_below(place), end = first_not_below(place + 1);
+  if (FORM == LAST_POSITIONS) {
+    Words(p.result).at[i] = begin < end ? p.sorted.at[end - 1].y + 1 : 0;
+    return;
+  }
+  precise float sum = 0.0;
+  if (FORM == SUMS_BY_BLOCKS && end - begin >= 2 * p.block_length) {
+    uint block = (begin + p.block_length - 1) / p.block_length;
+    sum = with_values(sum, first, begin, block * p.block_length);
+    for (; block < end / p.block_length; block++) {
+      sum += p.totals.at[(outer * p.blocks + block) * p.inner + row];
+    }
+    begin = block * p.block_length;
+  }
+  Floats(p.result).at[i] = with_values(sum, first, begin, end);
 }

@@ -84,12 +84,25 @@ void vg_enforce_ids(const vg_tensor *ids, const vg_id_rule *rule) {
   }
 }
 
+bool vg_is_additive_mask(const vg_tensor *x) {
+  if (vg_device_of(x) != VG_CPU) return x->storage->ids.is_additive_mask;
+  const void *data = vg_host_data(x);
+  bool hides = false;
+  for (int64_t i = 0, count = vg_span(x); i < count; i++) {
+    const double value = element(data, x->dtype, i);
+    if (value == 0) continue;
+    hides = value <= VG_HIDING_SCORE;
+    if (!hides) break;
+  }
+  return hides;
+}
+
 vg_id_range vg_scan_ids(const vg_tensor *host) {
-  vg_id_range range = {true, INFINITY, INFINITY, -INFINITY, -INFINITY};
+  vg_id_range range = {true, INFINITY, INFINITY, -INFINITY, -INFINITY, false};
   const void *data = vg_host_data(host);
   for (int64_t i = 0, count = vg_count(host); i < count; i++) {
     double value = element(data, host->dtype, i);
-    if (!is_whole(value)) return (vg_id_range){0};
+    if (!is_whole(value)) return (vg_id_range){.is_additive_mask = vg_is_additive_mask(host)};
     if (value < range.next_lowest && value != range.lowest) {
       range.next_lowest = fmax(value, range.lowest);
       range.lowest = fmin(value, range.lowest);
@@ -99,12 +112,14 @@ vg_id_range vg_scan_ids(const vg_tensor *host) {
       range.highest = fmax(value, range.highest);
     }
   }
+  range.is_additive_mask = range.lowest <= VG_HIDING_SCORE && vg_is_additive_mask(host);
   return range;
 }
 
 vg_id_range vg_ids_as(vg_id_range range, vg_dtype dtype) {
   double exact = fmin(vg_largest_exact(VG_F32), vg_largest_exact(dtype));
-  return fmax(-range.lowest, range.highest) <= exact ? range : (vg_id_range){0};
+  range.known &= fmax(-range.lowest, range.highest) <= exact;
+  return range;
 }
 
 static vg_id_range range_of_output(const vg_node *node) {
@@ -112,7 +127,7 @@ static vg_id_range range_of_output(const vg_node *node) {
   if (node->primitive == VG_TRANSFER) return vg_scan_ids(in);
   if (node->primitive == VG_REDUCE && node->reduce.kind == VG_ARGMAX) {
     double first = node->reduce.base, last = first + (double)node->split.length - 1;
-    return (vg_id_range){true, first, first + 1, last - 1, last};
+    return (vg_id_range){true, first, first + 1, last - 1, last, false};
   }
   if (node->primitive == VG_GATHER && vg_ids_surely_valid(&in[1], &node->ids)) {
     return in->storage->ids;

@@ -13,6 +13,11 @@ bool vg_ids_surely_valid(const vg_tensor *ids, const vg_id_rule *rule);
 // `ids` must be dense.
 void vg_enforce_ids(const vg_tensor *ids, const vg_id_rule *rule);
 
+// Added to a score of attention, this or less hides a key.
+#define VG_HIDING_SCORE (-100)
+// Whether it is known to hold such numbers, and otherwise only zeros.
+bool vg_is_additive_mask(const vg_tensor *x);
+
 vg_id_range vg_scan_ids(const vg_tensor *host);
 // What is still known after a conversion.
 vg_id_range vg_ids_as(vg_id_range range, vg_dtype dtype);

@@ -22,7 +22,8 @@ typedef enum {
   // loss, slope <- logits, target. For each column, the loss and its derivative. The target is one
   // i32 id a column, or has the shape of the logits. An id out of range or ignored gives zeros.
   VG_CROSS_ENTROPY,
-  // out <- x, ids. Picks along `split.length` of x. An id out of range gives zeros.
+  // out <- x, ids. Picks along `split.length` of x, which may have any strides. An id out of range
+  // gives zeros.
   VG_GATHER,
   // out <- values, ids. Sums into `split.length` of out, in the order of the ids.
   VG_SCATTER_ADD,

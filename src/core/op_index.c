@@ -4,6 +4,9 @@
 #include "core/ids.h"
 #include "core/ops.h"
 
+// Picking an element from a view takes about as long as copying this many.
+#define STRIDED_PICK_COST 32
+
 vg_tensor vg_checked_ids(const vg_tensor *x, const vg_id_rule *rule) {
   if (vg_is_half(x->dtype) && rule->role != VG_TRUNCATED &&
       (double)(rule->base + rule->count - 1) > vg_largest_exact(x->dtype)) {
@@ -18,6 +21,28 @@ vg_tensor vg_checked_ids(const vg_tensor *x, const vg_id_rule *rule) {
   return vg_convert(&ids, vg_device_of(&ids), VG_I32);
 }
 
+vg_tensor vg_element_positions(const vg_tensor *index, const vg_shape *shape) {
+  // Maps compute in floats, and only the CPU has ones that hold every position.
+  const bool is_large = (double)vg_shape_count(shape) > vg_largest_exact(VG_F32);
+  const vg_device device = is_large ? VG_CPU : vg_device_of(index);
+  const vg_dtype dtype = is_large ? VG_F64 : VG_F32;
+  const vg_shape column = vg_matrix_shape(index->shape.dim[0], 1);
+  vg_tensor terms[2] = {vg_filled(device, dtype, &column, 1)};
+  double stride = 1;
+  for (int axis = 0; axis < shape->rank; stride *= (double)shape->dim[axis++]) {
+    terms[1] = vg_sliced(index, 1, axis, 1);
+    terms[1] =
+        vg_checked_ids(&terms[1], &(vg_id_rule){1, shape->dim[axis], NAN, VG_POSITIONS, "index"});
+    terms[1] = vg_convert(&terms[1], device, dtype);
+    vg_program sum = {0};
+    int step = vg_program_step(&sum, VG_OP_subtract, (int[]){1, vg_program_constant(&sum, 1)});
+    step = vg_program_step(&sum, VG_OP_multiply, (int[]){step, vg_program_constant(&sum, stride)});
+    sum.result = vg_program_step(&sum, VG_OP_add, (int[]){0, step});
+    terms[0] = vg_map(&sum, terms, 2, device, dtype, &column);
+  }
+  return vg_convert(terms, vg_device_of(index), VG_I32);
+}
+
 static vg_node indexing(vg_primitive primitive, vg_tensor *operand, int operand_count,
                         const vg_shape *indexed, int axis, int base) {
   return (vg_node){primitive,
@@ -29,13 +54,15 @@ static vg_node indexing(vg_primitive primitive, vg_tensor *operand, int operand_
 }
 
 vg_tensor vg_gather(const vg_tensor *x, int axis, const vg_tensor *ids, int base) {
-  vg_shape shape = x->shape;
+  const vg_shape whole = axis == VG_ELEMENTS ? vg_matrix_shape(vg_count(x), 1) : x->shape;
+  axis = axis == VG_ELEMENTS ? 0 : axis;
+  vg_shape shape = whole;
   shape.dim[axis] = vg_count(ids);
   shape.rank = (int)vg_max(shape.rank, axis + 1);
   vg_tensor operand[3] = {vg_tensor_new(vg_device_of(x), x->dtype, &shape)};
-  operand[1] = vg_dense(x);
+  operand[1] = STRIDED_PICK_COST * vg_count(ids) < whole.dim[axis] ? *x : vg_dense(x);
   operand[2] = vg_dense(ids);
-  vg_node node = indexing(VG_GATHER, operand, 3, &x->shape, axis, base);
+  vg_node node = indexing(VG_GATHER, operand, 3, &whole, axis, base);
   vg_run(&node);
   return operand[0];
 }

@@ -65,6 +65,11 @@ void vg_attention_slopes(const vg_tensor *inputs, const vg_tensor *mask, const v
 // op_index.c. Ids are i32 and count from `base`.
 // Checks values of any dtype against the rule and returns them as dense i32.
 vg_tensor vg_checked_ids(const vg_tensor *x, const vg_id_rule *rule);
+// In place of an axis: all the elements in order, as one column.
+#define VG_ELEMENTS (-1)
+// Checks a matrix that has a row of positions for each element, and gives their places in `shape`.
+vg_tensor vg_element_positions(const vg_tensor *index, const vg_shape *shape);
+// The axis may be VG_ELEMENTS.
 vg_tensor vg_gather(const vg_tensor *x, int axis, const vg_tensor *ids, int base);
 // The result has the widened dtype.
 vg_tensor vg_scatter_add(const vg_tensor *values, int axis, const vg_tensor *ids, int base,

@@ -108,7 +108,7 @@ vg_storage *vg_storage_new(vg_device device, size_t bytes) {
   }
   storage->references = 1;
   storage->requested_bytes = requested_bytes;
-  storage->ids.known = false;
+  storage->ids = (vg_id_range){0};
   p->stats.used += (double)bytes;
   p->stats.allocations++;
   if (p->stats.used > p->stats.peak) p->stats.peak = p->stats.used;

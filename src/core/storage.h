@@ -9,6 +9,7 @@
 typedef struct {
   bool known;
   double lowest, next_lowest, next_highest, highest;
+  bool is_additive_mask; // see vg_is_additive_mask(); this holds even if the range is not known
 } vg_id_range;
 
 typedef struct vg_storage {

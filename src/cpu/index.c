@@ -33,8 +33,35 @@ static void gather_part(const void *data, int part, int parts) {
   }
 }
 
+// Where the element of this number lies in a view.
+static int64_t offset_in(const vg_tensor *x, int64_t number) {
+  int64_t offset = 0;
+  for (int axis = 0; number > 0; number /= x->shape.dim[axis++])
+    offset += number % x->shape.dim[axis] * x->stride[axis];
+  return offset;
+}
+
+static void gather_part_of_view(const void *data, int part, int parts) {
+  const vg_node *node = data;
+  const vg_tensor *out = node->operand, *x = &node->operand[1];
+  const int32_t *ids = vg_host_data(&node->operand[2]);
+  const int64_t id_count = vg_count(&node->operand[2]), inner = node->split.inner;
+  const int64_t end = vg_part_start(vg_count(out), part + 1, parts);
+  const size_t bytes = vg_dtype_size(out->dtype);
+  for (int64_t i = vg_part_start(vg_count(out), part, parts); i < end; i++) {
+    const int64_t slice = i / inner, position = position_of(node, ids[slice % id_count]);
+    const int64_t from = (slice / id_count * node->split.length + position) * inner + i % inner;
+    char *to = (char *)vg_host_data(out) + i * bytes;
+    if (position < 0) {
+      memset(to, 0, bytes);
+    } else {
+      memcpy(to, (char *)vg_host_data(x) + offset_in(x, from) * bytes, bytes);
+    }
+  }
+}
+
 void vg_cpu_gather(const vg_node *node) {
-  vg_parallel(gather_part, node,
+  vg_parallel(vg_is_dense(&node->operand[1]) ? gather_part : gather_part_of_view, node,
               vg_parts_for((double)vg_count(node->operand), VG_ELEMENTS_PER_PART));
 }
 

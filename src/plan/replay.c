@@ -58,7 +58,7 @@ static void prepare_slots(vg_plan *plan) {
     } else if (slot->is_used) {
       point_at_bound(plan, slot);
     }
-    if (slot->overwrites) slot->bound.storage->ids.known = false;
+    if (slot->overwrites) slot->bound.storage->ids = (vg_id_range){0};
   }
 }
 

@@ -1,4 +1,5 @@
 // Entry points for convolutions, pooling, layer norm and attention.
+#include "core/ids.h"
 #include "core/ops.h"
 #include "r/array.h"
 #include "r/entry_points.h"
@@ -95,4 +96,20 @@ SEXP call_attention(SEXP operands, SEXP mask, SEXP seed, SEXP settings) {
   (forward ? vg_attend : vg_attention_slopes)(in, mask == R_NilValue ? NULL : &seen,
                                               seed == R_NilValue ? NULL : &key, how, out);
   return r_finish_list(out, forward ? 2 : 3);
+}
+
+// Whether a mask was made to be added to the scores, as far as that shows without waiting for a
+// GPU.
+SEXP call_is_additive_mask(SEXP mask) {
+  if (r_is_tensor(mask)) {
+    const vg_tensor value = r_value(mask);
+    return Rf_ScalarLogical(vg_is_additive_mask(&value));
+  }
+  const R_xlen_t count = TYPEOF(mask) == REALSXP || TYPEOF(mask) == INTSXP ? XLENGTH(mask) : 0;
+  const double *doubles = TYPEOF(mask) == REALSXP && count > 0 ? REAL_RO(mask) : NULL;
+  for (R_xlen_t i = 0; i < count; i++) {
+    if ((doubles ? doubles[i] : r_array_element(mask, i)) <= VG_HIDING_SCORE)
+      return Rf_ScalarLogical(TRUE);
+  }
+  return Rf_ScalarLogical(FALSE);
 }

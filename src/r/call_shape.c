@@ -110,25 +110,22 @@ SEXP call_checked_ids(SEXP x, SEXP partner, SEXP range, SEXP ignored, SEXP name)
   return r_finish(r_upload(x, (r_placement){device, VG_I32}, &rule, rule.name));
 }
 
-// Puts the values and the ids on one device.
-static void place_with_ids(SEXP x, SEXP ids, vg_tensor *values, vg_tensor *id_values) {
+// `index` has a row of positions for each element of `x` to pick.
+SEXP call_element_positions(SEXP index, SEXP x) {
+  const vg_device device = r_promote((SEXP[]){index, x}, 2).device;
+  const vg_tensor whole = r_value(x),
+                  rows = r_operand(index, (r_placement){device, VG_I32}, "index");
+  return r_finish(vg_element_positions(&rows, &whole.shape));
+}
+
+// Axis 0 stands for all the elements in order.
+SEXP call_gather(SEXP x, SEXP axis, SEXP ids, SEXP base) {
   r_placement placement = r_promote((SEXP[]){x, ids}, 2);
   if (r_is_tensor(x) && r_value(x).dtype == VG_I32) placement.dtype = VG_I32;
-  *values = r_operand(x, placement, "x");
-  *id_values = r_operand(ids, (r_placement){placement.device, VG_I32}, "ids");
-}
-
-SEXP call_gather(SEXP x, SEXP axis, SEXP ids, SEXP base) {
-  vg_tensor values, id_values;
-  place_with_ids(x, ids, &values, &id_values);
-  return r_finish(vg_gather(&values, r_axis(axis), &id_values, Rf_asInteger(base)));
-}
-
-SEXP call_scatter_add(SEXP x, SEXP axis, SEXP ids, SEXP base, SEXP extent) {
-  vg_tensor values, id_values;
-  place_with_ids(x, ids, &values, &id_values);
-  return r_finish(
-      vg_scatter_add(&values, r_axis(axis), &id_values, Rf_asInteger(base), Rf_asInteger(extent)));
+  const vg_tensor values = r_operand(x, placement, "x");
+  const vg_tensor id_values = r_operand(ids, (r_placement){placement.device, VG_I32}, "ids");
+  const int along = Rf_asInteger(axis) == 0 ? VG_ELEMENTS : r_axis(axis);
+  return r_finish(vg_gather(&values, along, &id_values, Rf_asInteger(base)));
 }
 
 SEXP call_last_position(SEXP ids, SEXP extent) {

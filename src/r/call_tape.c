@@ -5,6 +5,7 @@
 #include "core/ops.h"
 #include "r/entry_points.h"
 #include "r/gradient.h"
+#include "r/gradient_parts.h"
 #include "r/recorder.h"
 
 // A tape is a list of its entries and two counts. Positions count from 1 over every entry ever
@@ -15,9 +16,9 @@ enum { SIZE, SPENT };
 enum { RULE, SAVED, NEEDS, LINKS, ENTRY_FIELDS };
 // What an input needs: no gradient, one of its own dtype, or, as a parameter of halves, one in f32.
 enum { NO_GRADIENT, GRADIENT, WIDE_GRADIENT };
-// A walk is a list of the entries, their gradients so far, the count of spent positions, and the
-// scale on the loss or NULL.
-enum { WALK_ENTRIES, WALK_GRADIENTS, WALK_SPENT, WALK_SCALE, WALK_FIELDS };
+// A walk is a list of the entries, their gradients so far, the count of spent positions, the scale
+// on the loss or NULL, and each entry's pile of gradient parts once there is any.
+enum { WALK_ENTRIES, WALK_GRADIENTS, WALK_SPENT, WALK_SCALE, WALK_PILES, WALK_FIELDS };
 
 // Where an input's gradient goes, and what it must look like.
 typedef struct {
@@ -162,6 +163,27 @@ static void recycle_all(SEXP list) {
   for (R_xlen_t i = 0; i < Rf_xlength(list); i++) r_recycle(VECTOR_ELT(list, i));
 }
 
+static void add_part(SEXP walk, int target, SEXP part, r_placement placement,
+                     const vg_shape *shape) {
+  SEXP gradients = VECTOR_ELT(walk, WALK_GRADIENTS), piles = VECTOR_ELT(walk, WALK_PILES);
+  if (piles == R_NilValue)
+    piles = SET_VECTOR_ELT(walk, WALK_PILES, Rf_allocVector(VECSXP, XLENGTH(gradients)));
+  SET_VECTOR_ELT(piles, target,
+                 r_accumulate_part(VECTOR_ELT(gradients, target), VECTOR_ELT(piles, target), part,
+                                   placement, shape));
+}
+
+// Completes the gradients below `at`, down to that of the next rule to run.
+static void settle_piles(SEXP walk, int at) {
+  SEXP gradients = VECTOR_ELT(walk, WALK_GRADIENTS), piles = VECTOR_ELT(walk, WALK_PILES);
+  while (piles != R_NilValue && at-- > 0) {
+    if (VECTOR_ELT(gradients, at) == R_NilValue) continue;
+    if (VECTOR_ELT(piles, at) != R_NilValue)
+      r_settle_parts(VECTOR_ELT(gradients, at), VECTOR_ELT(piles, at));
+    if (TYPEOF(VECTOR_ELT(VECTOR_ELT(walk, WALK_ENTRIES), at)) != ENVSXP) return;
+  }
+}
+
 // Adds what an entry's rule returned to the gradients of its inputs, and frees what the rule used.
 SEXP call_propagate(SEXP walk, SEXP index, SEXP results, SEXP retain) {
   int at = Rf_asInteger(index) - 1, spent = Rf_asInteger(VECTOR_ELT(walk, WALK_SPENT));
@@ -178,6 +200,10 @@ SEXP call_propagate(SEXP walk, SEXP index, SEXP results, SEXP retain) {
       bool for_user = TYPEOF(VECTOR_ELT(VECTOR_ELT(walk, WALK_ENTRIES), target)) == ENVSXP;
       SET_VECTOR_ELT(gradients, target, for_user ? r_wrap(NULL) : r_wrap_private(NULL));
     }
+    if (r_is_gradient_part(VECTOR_ELT(results, i))) {
+      add_part(walk, target, VECTOR_ELT(results, i), (r_placement){l->device, l->dtype}, &shape);
+      continue;
+    }
     r_accumulate(VECTOR_ELT(gradients, target), VECTOR_ELT(results, i),
                  (r_placement){l->device, l->dtype}, &shape);
   }
@@ -188,6 +214,7 @@ SEXP call_propagate(SEXP walk, SEXP index, SEXP results, SEXP retain) {
     recycle_all(VECTOR_ELT(entry, SAVED));
     SET_VECTOR_ELT(entry, SAVED, R_NilValue);
   }
+  settle_piles(walk, at);
   return R_NilValue;
 }
 

@@ -29,11 +29,11 @@
   X(cross_entropy, 4) \
   /* call_network.c */ \
   X(convolve, 5) X(convolution_slope, 5) X(pool, 3) X(spread, 4) X(layer_norm, 2) \
-  X(layer_norm_slope, 1) X(attention, 4) \
+  X(layer_norm_slope, 1) X(attention, 4) X(is_additive_mask, 1) \
   /* call_shape.c */ \
   X(reshape, 2) X(permute, 2) X(rearrange, 3) X(slice, 4) X(view_samples, 4) X(pad, 4) \
   X(concatenate, 2) X(checked_ids, 5) X(reshape_operand, 2) X(expand, 2) X(gather, 4) \
-  X(scatter_add, 5) X(last_position, 2) \
+  X(element_positions, 2) X(last_position, 2) \
   /* call_kernel.c, call_stochastic.c, call_profile.c */ \
   X(launch, 4) X(stream_product, 5) X(start_profile, 0) X(stop_profile, 0) X(profile_rows, 0) \
   /* call_optimizer.c */ \

@@ -2,22 +2,32 @@
 #include "vulkan/work.h"
 
 #define MERGE_WAYS 32
+#define SHORTEST_BLOCK 1024
 
 void vk_lower_gather(vk_work *work, const vg_node *node) {
+  enum { TYPE = 1, STRIDED };
   const vg_tensor *operand = node->operand;
   struct {
     uint64_t result, x, ids;
     uint32_t inner, extent, id_count, count;
     int32_t base;
-  } p = {vg_address(&operand[0]),     vg_address(&operand[1]),      vg_address(&operand[2]),
-         (uint32_t)node->split.inner, (uint32_t)node->split.length, (uint32_t)vg_count(&operand[2]),
-         (uint32_t)vg_count(operand), (int32_t)node->ids.base};
+    uint32_t dim[VG_MAX_RANK], stride[VG_MAX_RANK];
+  } p = {vg_address(&operand[0]),      vg_address(&operand[1]),
+         vg_address(&operand[2]),      (uint32_t)node->split.inner,
+         (uint32_t)node->split.length, (uint32_t)vg_count(&operand[2]),
+         (uint32_t)vg_count(operand),  .base = (int32_t)node->ids.base};
   vk_variant variant = vk_variant_of(VK_SHADER_gather);
-  if (vg_is_half(operand->dtype) && p.inner % 2 == 0 && p.x % 4 == 0) {
+  const bool strided = !vg_is_dense(&operand[1]);
+  variant.constant[STRIDED] = strided;
+  for (int axis = 0; axis < VG_MAX_RANK; axis++) {
+    p.dim[axis] = (uint32_t)operand[1].shape.dim[axis];
+    p.stride[axis] = (uint32_t)operand[1].stride[axis];
+  }
+  if (vg_is_half(operand->dtype) && !strided && p.inner % 2 == 0 && p.x % 4 == 0) {
     p.inner /= 2;
     p.count /= 2;
   } else if (vg_is_half(operand->dtype)) {
-    variant.constant[1] = VG_BF16;
+    variant.constant[TYPE] = VG_BF16;
   }
   vk_add_launch(work, &variant, vk_groups_for(p.count), &p, sizeof p);
 }
@@ -45,19 +55,34 @@ static uint64_t sort_ids(vk_work *work, const vg_tensor *ids, int32_t base) {
 }
 
 void vk_lower_scatter(vk_work *work, const vg_node *node) {
+  enum { FORM = 1, VALUE_TYPE };
+  enum { SUMS, LAST_POSITIONS, BLOCK_TOTALS, SUMS_BY_BLOCKS };
   const vg_tensor *operand = node->operand, *ids = &operand[node->operand_count - 1];
   struct {
     uint64_t result, values, sorted;
     uint32_t inner, extent, id_count, count;
+    uint64_t totals;
+    uint32_t block_length, blocks;
   } p = {vg_address(&operand[0]),
          vg_address(&operand[1]),
          sort_ids(work, ids, (int32_t)node->ids.base),
          (uint32_t)node->split.inner,
          (uint32_t)node->split.length,
-         (uint32_t)vg_count(ids),
-         (uint32_t)vg_count(operand)};
+         .id_count = (uint32_t)vg_count(ids)};
   vk_variant variant = vk_variant_of(VK_SHADER_scatter);
-  variant.constant[1] = node->primitive == VG_LAST_POSITION;
-  variant.constant[2] = operand[1].dtype;
+  variant.constant[FORM] = node->primitive == VG_LAST_POSITION ? LAST_POSITIONS : SUMS;
+  variant.constant[VALUE_TYPE] = operand[1].dtype;
+  // An iteration adds four values, or one total.
+  if (variant.constant[FORM] == SUMS && p.id_count > 4 * VK_MAX_ITERATIONS) {
+    p.block_length = vg_max(SHORTEST_BLOCK, vg_ceil_div(p.id_count, VK_MAX_ITERATIONS / 2));
+    p.blocks = p.id_count / p.block_length;
+    p.count = (uint32_t)(node->split.inner * p.blocks * node->split.outer);
+    const vg_tensor totals = vk_scratch(work, VG_F32, vg_matrix_shape(p.count, 1));
+    p.totals = vg_address(&totals);
+    variant.constant[FORM] = BLOCK_TOTALS;
+    vk_add_launch(work, &variant, vk_groups_for(p.count), &p, sizeof p);
+    variant.constant[FORM] = SUMS_BY_BLOCKS;
+  }
+  p.count = (uint32_t)vg_count(operand);
   vk_add_launch(work, &variant, vk_groups_for(p.count), &p, sizeof p);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "vulkan/hazards.h"
 #include "vulkan/stream.h"
 
 #define GROUPS_PER_AXIS 65535
@@ -55,7 +56,16 @@ void vk_record_launch(VkCommandBuffer commands, const vk_launch *launch, uint32_
   }
   vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof launch->words,
                       launch->words);
-  if (launch->pieces > 1) {
+  uint32_t pieces = launch->pieces;
+  if (launch->rounds > 1) {
+    pieces /= launch->rounds;
+    const uint32_t round = piece / pieces;
+    piece %= pieces;
+    if (round > 0 && piece == 0) vk_record_kernel_barrier(commands);
+    vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, VK_ROUND_OFFSET,
+                        sizeof round, &round);
+  }
+  if (pieces > 1) {
     // Not vkCmdDispatchBase: pieces placed that way gave a wrong product on an H100.
     const uint32_t first_group = piece * launch->groups[0];
     vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, VK_FIRST_GROUP_OFFSET,
@@ -106,6 +116,12 @@ void vk_add_long_launch(vk_work *work, const vk_variant *variant, int64_t groups
 void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, const void *arguments,
                    size_t bytes) {
   vk_add_long_launch(work, variant, groups, 0, arguments, bytes);
+}
+
+void vk_repeat_launch(vk_work *work, int64_t rounds) {
+  vk_launch *launch = &work->launch[work->launch_count - 1];
+  launch->rounds = (uint32_t)rounds;
+  launch->pieces *= launch->rounds;
 }
 
 // The smallest free one that will do, or else a new one.

@@ -7,6 +7,10 @@
 
 #define VK_MAX_LAUNCHES 8
 #define VK_MAX_SCRATCH 8
+// The most iterations that all of a thread's loops may take together; a lowering cuts up work that
+// would need more. It is half of what lavapipe allows before it leaves each loop without a word.
+#define VK_MAX_ITERATIONS 32768L
+#define VK_ROUND_OFFSET 120       // of common.glsl's ROUND
 #define VK_FIRST_GROUP_OFFSET 124 // of common.glsl's FIRST_GROUP
 #define VK_LEAVES_ROOM_FOR_FIRST_GROUP(bytes)                                                      \
   _Static_assert((bytes) <= VK_FIRST_GROUP_OFFSET, "too many arguments")
@@ -19,6 +23,7 @@ typedef struct {
   uint32_t groups[3], words[VG_ARGUMENT_WORDS];
   // A long launch has a piece for each row of its groups, so that a submission can end between two.
   uint32_t pieces;
+  uint32_t rounds;   // if more than 1, the pieces are those of each round in turn
   double piece_cost; // in multiply-adds
   int turn;          // it waits for its node's launches of earlier turns
 } vk_launch;
@@ -50,6 +55,8 @@ void vk_add_launch(vk_work *work, const vk_variant *variant, int64_t groups, con
 // For one that does more than pass over its operands. Its shader's arguments end with FIRST_GROUP.
 void vk_add_long_launch(vk_work *work, const vk_variant *variant, int64_t groups, double cost,
                         const void *arguments, size_t bytes);
+// Runs the last launch this many times, one after another. Its shader's arguments have ROUND.
+void vk_repeat_launch(vk_work *work, int64_t rounds);
 // The longest run that starts aligned at every multiple of `steps` elements from the first of `x`.
 uint32_t vk_run_length(const vg_tensor *x, int64_t steps);
 vg_tensor vk_scratch(vk_work *work, vg_dtype dtype, vg_shape shape);

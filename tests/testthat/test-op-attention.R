@@ -144,3 +144,27 @@ test_devices("samples follow the softmax, its temperature and the top k", {
   expect_refusal(ag_sample(logits, -1), "value", "`temperature`")
   expect_refusal(ag_sample(logits, top_k = 0), "value", "`top_k`")
 })
+
+test_devices("a mask that is meant to be added draws a warning", placements = half_placements, {
+  x <- ag_tensor(normal(4, 3))
+  attend <- function(mask) ag_attention(x, x, x, mask = mask)
+  seen <- upper.tri(diag(3), diag = TRUE)
+  reverse <- attend(!seen)
+  for (hiding in list(-Inf, -1e9, -3.4e38, -10000L)) {
+    mask <- ifelse(seen, 0L, hiding)
+    large <- ag_tensor(kronecker(matrix(1, 30, 30), seen, function(a, b) ifelse(b, 0, hiding)))
+    moved <- ag_to_device(ag_tensor(mask, "cpu"), device)
+    for (given in list(mask, ag_tensor(mask), large[1:3, 1:3], moved)) {
+      expect_warning(out <- attend(given), "mask == 0", class = "vulkgrad_value_warning")
+      expect_close(out, reverse, 0)
+    }
+  }
+  expect_warning(ag_compile(attend)(mask), class = "vulkgrad_value_warning")
+  expect_warning(ag_compile(attend)(ag_tensor(mask)), class = "vulkgrad_value_warning")
+  layer <- ag_multihead_attention(4, 1)
+  expect_warning(layer$forward(x, mask = mask), class = "vulkgrad_value_warning")
+  labels <- ag_tensor(cbind(c(1, 1, 0), -100))
+  for (right in list(seen, -seen, 0 * seen, ag_tensor(seen), ag_tensor(mask) == 0, labels[, 1])) {
+    expect_silent(attend(right))
+  }
+})

@@ -66,3 +66,48 @@ test_devices("bad indices and shapes are refused", {
   expect_refusal(ag_cat(list(x, t(x)), 1), "shape", "2 x 3 and 3 x 2")
   expect_close(x, matrix(1:6, 2))
 })
+
+test_devices("an i32 tensor with a column for each dimension indexes as a matrix does", {
+  for (extents in list(c(3, 4), c(5, 1), c(2, 5, 3))) {
+    x <- normal(extents)
+    draw <- function() sapply(extents, sample, size = 7, replace = TRUE)
+    pick <- function(x, index) x[index]
+    put <- function(x, index) `[<-`(x, index, value = 11:17)
+    for (wrap in list(identity, ag_compile)) {
+      picker <- wrap(pick)
+      putter <- wrap(put)
+      for (rows in list(draw(), draw())) {
+        for (index in list(ag_tensor(rows, dtype = "i32"), rows)) {
+          expect_close(picker(ag_tensor(x), index), matrix(x[rows]), 0)
+          expect_close(putter(ag_tensor(x), index), put(x, rows), 0)
+        }
+      }
+      for (bad in c(0, -1, extents[[1]] + 1)) {
+        index <- ag_tensor(replace(rows, 2, bad), dtype = "i32")
+        expect_refusal(picker(ag_tensor(x), index), "index", "from 1 to")
+        expect_refusal(putter(ag_tensor(x), index), "index", "from 1 to")
+      }
+    }
+    index <- ag_tensor(rows, dtype = "i32")
+    counts <- tabulate(array(seq_along(x), extents)[rows], length(x))
+    expect_close(gradient_of(function(x) x[index], x), array(counts, extents), 0)
+  }
+  other_width <- matrix(c(6L, 1L, 2L), 1)
+  expect_close(ag_tensor(matrix(11:16, 2))[ag_tensor(other_width, dtype = "i32")], c(16, 11, 12))
+  expect_identical(dim(ag_tensor(diag(2))[ag_tensor(matrix(0L, 0, 2), dtype = "i32")]), c(0L, 1L))
+})
+
+test_devices("an index matrix reaches positions that f32 cannot count", {
+  skip_on_cran()
+  x <- ag_tensor(1:4099) + ag_zeros(c(1, 4099))
+  expect_close(x[ag_tensor(cbind(4096:4099, 4099L), dtype = "i32")], 4096:4099, 0)
+})
+
+test_devices("a few elements are picked from any view", placements = half_placements, {
+  x <- array(sample(-100:100, 3 * 200 * 2, TRUE), c(3, 200, 2))
+  view <- aperm(ag_tensor(x)[2:3, , ], c(3, 2, 1))
+  expected <- aperm(x[2:3, , ], c(3, 2, 1))
+  expect_close(view[, c(200, 3, 3), ], expected[, c(200, 3, 3), ], 0)
+  expect_close(view[c(800, 1, 402)], expected[c(800, 1, 402)], 0)
+  expect_close(view[5:7], expected[5:7], 0)
+})
