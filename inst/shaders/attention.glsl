@@ -27,6 +27,7 @@ layout(push_constant) uniform Arguments {
   uint queries, keys, heads, head_count; // the last counts the heads of all samples
   uint drop_below;
   float scale, keep_scale;
+  ROUND;
   FIRST_GROUP;
 } p;
 

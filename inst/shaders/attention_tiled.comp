@@ -4,6 +4,11 @@
 // positions from 4 * down on.
 #include "attention.glsl"
 
+// If not 0, a launch visits only this many of the others. Each round takes up the sums, in f32,
+// where the last one stored them.
+layout(constant_id = 16) const uint PER_ROUND = 0;
+const uint OUT_TYPE = PER_ROUND > 0 ? F32 : TYPE;
+
 const uint QUADS = TILE / 4;
 const uint KEY_CHUNKS = (KEY_WIDTH + TILE - 1) / TILE,
            VALUE_CHUNKS = (VALUE_WIDTH + TILE - 1) / TILE;
@@ -13,21 +18,38 @@ shared vec4 left[TILE * QUADS], right[TILE * QUADS];
 uint across, down;
 mat4 key_sums[KEY_CHUNKS], value_sums[VALUE_CHUNKS];
 
+uint round_begin() { return max(others_begin(), p.round * PER_ROUND); }
+
+uint round_end() {
+  return PER_ROUND > 0 ? min(others_end(), (p.round + 1) * PER_ROUND) : others_end();
+}
+
+bool resumes() { return PER_ROUND > 0 && p.round > 0; }
+bool pauses() { return PER_ROUND > 0 && (p.round + 1) * PER_ROUND < other_count; }
+
 // The exclusive or spreads a transposing store over the banks.
 uint cell(uint k, uint quad) { return k * QUADS + (quad ^ k / 4); }
 
 // This thread's four positions of a tile, each with four dimensions; zeros past an edge.
-mat4 load_square(uvec2 base, uint width, uint first, uint count, uint chunk) {
+mat4 load_square_of(uint type, uvec2 base, uint width, uint first, uint count, uint chunk) {
   mat4 square = mat4(0.0);
   uint dimension = chunk * TILE + 4 * across;
   [[unroll]] for (uint i = 0; i < 4; i++) {
     uint position = first + 4 * down + i;
     uint at = position_at(min(position, count - 1), count) * width + min(dimension, width - 1);
-    vec4 value = ALIGNED ? load_quad(base, TYPE, at / 4)
-                         : load_ragged(base, TYPE, at, width - min(dimension, width - 1));
+    vec4 value = ALIGNED ? load_quad(base, type, at / 4)
+                         : load_ragged(base, type, at, width - min(dimension, width - 1));
     if (position < count && dimension < width) square[i] = value;
   }
   return square;
+}
+
+mat4 load_square(uvec2 base, uint width, uint first, uint count, uint chunk) {
+  return load_square_of(TYPE, base, width, first, count, chunk);
+}
+
+mat4 starting_sums(uvec2 base, uint width, uint chunk) {
+  return resumes() ? load_square_of(F32, base, width, first_own, own_count, chunk) : mat4(0.0);
 }
 
 void store_square(uvec2 base, uint width, uint chunk, mat4 square) {
@@ -35,8 +57,8 @@ void store_square(uvec2 base, uint width, uint chunk, mat4 square) {
   [[dont_unroll]] for (uint position = first_own + 4 * down;
                        position < min(first_own + 4 * down + 4, own_count) && dimension < width;
                        position++) {
-    store_run(base, TYPE, position_at(position, own_count) * width + dimension, width - dimension,
-              square[0]);
+    store_run(base, OUT_TYPE, position_at(position, own_count) * width + dimension,
+              width - dimension, square[0]);
     square = mat4(square[1], square[2], square[3], square[3]);
   }
 }
@@ -128,7 +150,13 @@ vec4 scores_of(vec4 products) {
 
 void attend() {
   vec4 peak = vec4(-INFINITY), shift = vec4(0.0), total = vec4(0.0);
-  for (first_other = 0; first_other < others_end(); first_other += TILE) {
+  // Between rounds, the peaks wait in place of the logs and the totals in place of the overlaps.
+  if (resumes()) {
+    peak = load_for_queries(p.log_totals, first_own + 4 * down + LANES);
+    shift = mix(peak, vec4(0.0), equal(peak, vec4(-INFINITY)));
+    if (across == 0) total = load_for_queries(p.overlaps, first_own + 4 * down + LANES);
+  }
+  for (first_other = round_begin(); first_other < round_end(); first_other += TILE) {
     mat4 weights = inner_products(p.q, p.k, KEY_WIDTH);
     vec4 largest;
     [[unroll]] for (uint i = 0; i < 4; i++) {
@@ -151,8 +179,10 @@ void attend() {
   }
   total = gathered(total, false);
   bvec4 blind = equal(total, vec4(0.0));
-  vec4 factor = v_divide(vec4(1.0), total);
-  store_for_queries(p.log_totals, mix(shift + v_log(total), vec4(INFINITY), blind));
+  vec4 factor = pauses() ? vec4(1.0) : v_divide(vec4(1.0), total);
+  vec4 log_total = mix(shift + v_log(total), vec4(INFINITY), blind);
+  store_for_queries(p.log_totals, pauses() ? peak : log_total);
+  if (pauses()) store_for_queries(p.overlaps, total);
   [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
     mat4 y;
     [[unroll]] for (uint i = 0; i < 4; i++) y[i] =
@@ -179,7 +209,7 @@ void differentiate() {
     overlap = own_overlaps();
     log_total = load_for_queries(p.log_totals, first_own + 4 * down + LANES);
   }
-  for (first_other = others_begin(); first_other < others_end(); first_other += TILE) {
+  for (first_other = round_begin(); first_other < round_end(); first_other += TILE) {
     if (OWNS_KEYS) {
       overlap = load_for_queries(p.overlaps, queries_of(0));
       log_total = load_for_queries(p.log_totals, queries_of(0));
@@ -216,8 +246,13 @@ void main() {
   if (!locate_own()) return;
   across = gl_LocalInvocationID.x % QUADS;
   down = gl_LocalInvocationID.x / QUADS;
-  [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) key_sums[chunk] = mat4(0.0);
-  [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) value_sums[chunk] = mat4(0.0);
+  [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) {
+    key_sums[chunk] = FORM == FORWARD ? mat4(0.0) : starting_sums(p.slope, KEY_WIDTH, chunk);
+  }
+  [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
+    uvec2 base = OWNS_KEYS ? p.value_slope : p.y;
+    value_sums[chunk] = FORM == TO_QUERIES ? mat4(0.0) : starting_sums(base, VALUE_WIDTH, chunk);
+  }
   if (FORM == FORWARD) {
     attend();
   } else {

@@ -43,7 +43,9 @@ bool locate_tile() {
   image_base = advanced_by(p.image_address, FACTOR_TYPE, image_planes);
   b_base =
       advanced_by(p.b_address, FACTOR_TYPE, FORM == TO_WEIGHT ? planes : channel_group * p.n * p.k);
-  out_base = advanced_by(p.out_address, OUT_TYPE, FORM == TO_WEIGHT ? rest * p.m * p.n : planes);
+  // Each part of a cut sum has a whole output of its own.
+  uint first = FORM == TO_WEIGHT ? rest * p.m * p.n : (rest - channel_group) * p.m * p.n + planes;
+  out_base = advanced_by(p.out_address, OUT_TYPE, first);
   return true;
 }
 

@@ -19,7 +19,7 @@ layout(push_constant) uniform Arguments {
   float divisor;
 } p;
 
-// NaN wins, and so does the first of equals.
+// The first NaN wins, or else the first of equals.
 float pooled(uint first, uvec2 place, uint at) {
   precise float value = LARGEST ? -INFINITY : 0.0;
   uint winner = 0xffffffffu;
@@ -30,7 +30,8 @@ float pooled(uint first, uvec2 place, uint at) {
       uint spot = present ? from.y * p.in_size.x + from.x : 0;
       float other = load_one(p.x, TYPE, first + spot);
       if (!LARGEST && present) value += other;
-      if (LARGEST && present && (other > value || is_nan(other) || winner == 0xffffffffu)) {
+      bool better = other > value || is_nan(other) && !is_nan(value);
+      if (LARGEST && present && (better || winner == 0xffffffffu)) {
         value = other;
         winner = spot;
       }

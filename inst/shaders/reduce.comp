@@ -8,12 +8,16 @@ layout(constant_id = 2) const bool ALIGNED = false; // the first quad is
 layout(constant_id = 3) const uint TYPE = F32;
 layout(constant_id = 4) const uint OUT_TYPE = F32;
 layout(constant_id = 5) const bool BY_QUADS = false; // inner is 1 and every part is whole quads
+// The second pass of an argmax: it compares the elements at the places that the first one found.
+layout(constant_id = 6) const bool OF_FINALISTS = false;
 
 layout(push_constant) uniform Arguments {
   uvec2 out_address, x_address;
   uint inner, extent, parts, part_length, output_count, lanes;
   float divisor;
   int base;
+  Words finalists; // [inner, extent, outer]
+  uint whole_extent;
 } p;
 
 shared float values[GROUP_SIZE];
@@ -75,6 +79,14 @@ void absorb_part(uint output_index, uint lane) {
   }
 }
 
+void absorb_finalists(uint output_index, uint lane) {
+  uint outer = output_index / p.inner, row = output_index % p.inner;
+  for (uint i = lane; i < p.extent; i += p.lanes) {
+    uint at = p.finalists.at[(outer * p.extent + i) * p.inner + row];
+    absorb(load_one(p.x_address, TYPE, (outer * p.whole_extent + at) * p.inner + row), at);
+  }
+}
+
 void main() {
   // Neighbouring threads read neighbouring elements, whichever axis that is.
   uint thread = gl_LocalInvocationID.x, outputs = GROUP_SIZE / p.lanes;
@@ -82,7 +94,8 @@ void main() {
   uint output_index =
       group_index() * outputs + (p.inner == 1 ? thread / p.lanes : thread % outputs);
   bool in_range = output_index < p.output_count;
-  if (in_range) absorb_part(output_index, lane);
+  if (in_range && OF_FINALISTS) absorb_finalists(output_index, lane);
+  if (in_range && !OF_FINALISTS) absorb_part(output_index, lane);
 
   uint lane_step = p.inner == 1 ? 1 : outputs;
   for (uint width = p.lanes / 2; width > 0; width /= 2) {

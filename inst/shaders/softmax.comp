@@ -12,19 +12,23 @@ layout(constant_id = 5) const bool ALIGNED = false; // every column of every ope
 const uint OUT_TYPE = KIND < ENTROPY_OF_IDS ? TYPE : F32;
 
 layout(push_constant) uniform Arguments {
+  Floats notes;
+  uint extent, columns, part_length, parts;
   uvec2 result, x;
   Floats loss;
   uvec2 target;
-  uint extent, columns, lanes;
+  uint lanes;
   int base;
   uint ignored; // counted from 0
 } p;
+
+#include "columns.glsl"
 
 shared float peaks[GROUP_SIZE];
 shared vec3 totals[GROUP_SIZE];
 
 const uvec4 QUAD = uvec4(0, 1, 2, 3);
-uint lane, first, extent, id;
+uint lane, first, id;
 vec4 held[HELD];
 
 // A NaN needs no care in the peak, as it reaches every output through the sum.
@@ -51,15 +55,15 @@ vec3 column_total(vec3 total) {
 }
 
 #define FOR_ROUNDS                                                                                 \
-  for (uint start = 0; start < (ONE_ROUND ? 1 : extent); start += 4 * HELD * p.lanes)
+  for (uint start = first_row; start < (ONE_ROUND ? 1 : end_row); start += 4 * HELD * p.lanes)
 #define FOR_HELD                                                                                   \
   [[unroll]] for (uint i = 0, row = start + 4 * lane; i < HELD; i++, row += 4 * p.lanes)
 
 vec4 load_rows(uvec2 base, uint type, uint row, float past_the_end) {
-  if (row >= extent) return vec4(past_the_end);
+  if (row >= end_row) return vec4(past_the_end);
   if (ALIGNED) return load_quad(base, type, (first + row) / 4);
-  return mix(vec4(past_the_end), load_ragged(base, type, first + row, extent - row),
-             lessThan(row + QUAD, uvec4(extent)));
+  return mix(vec4(past_the_end), load_ragged(base, type, first + row, end_row - row),
+             lessThan(row + QUAD, uvec4(end_row)));
 }
 
 void hold(uint start) { FOR_HELD held[i] = load_rows(p.x, TYPE, row, -INFINITY); }
@@ -76,22 +80,26 @@ float sum_of(vec4 quad) {
 
 void main() {
   lane = gl_LocalInvocationID.x % p.lanes;
-  uint column = group_index() * (GROUP_SIZE / p.lanes) + gl_LocalInvocationID.x / p.lanes;
+  locate_column(p.lanes);
   bool in_range = column < p.columns;
   first = column * p.extent;
-  extent = in_range ? p.extent : 0;
   id = KIND == ENTROPY_OF_IDS && in_range ? uint(Ints(p.target).at[column] - p.base) : 0;
 
-  vec4 largest = vec4(-INFINITY);
-  FOR_ROUNDS {
+  vec4 largest = vec4(PHASE > 1 ? noted_peak(1, 3) : -INFINITY);
+  if (makes_pass(1)) FOR_ROUNDS {
     hold(start);
     FOR_HELD largest = max(largest, held[i]);
   }
   float peak = column_peak(max(max(largest.x, largest.y), max(largest.z, largest.w)));
+  if (PHASE == 1) {
+    write_note(3, peak);
+    return;
+  }
 
   // Of exponentials, of weights, and of weights times distance to the peak.
   precise vec3 total = vec3(0.0);
-  FOR_ROUNDS {
+  if (PHASE > 2) total = vec3(noted_sum(2, 0), noted_sum(2, 1), noted_sum(2, 2));
+  if (makes_pass(2)) FOR_ROUNDS {
     if (!ONE_ROUND) hold(start);
     FOR_HELD {
       vec4 shifted = held[i] - peak;
@@ -104,13 +112,17 @@ void main() {
     }
   }
   total = column_total(total);
+  if (PHASE == 2) {
+    [[unroll]] for (uint i = 0; i < 3; i++) write_note(i, total[i]);
+    return;
+  }
 
   float log_total = v_log(total.xxxx).x, scale = quotient(1.0, total.x);
   bool skipped = KIND == ENTROPY_OF_IDS && (id >= p.extent || id == p.ignored);
   FOR_ROUNDS {
     if (!ONE_ROUND) hold(start);
     FOR_HELD {
-      if (row >= extent) continue;
+      if (row >= end_row) continue;
       precise vec4 shifted = held[i] - peak;
       precise vec4 value = KIND == LOG_SOFTMAX ? shifted - log_total : v_exp(shifted) * scale;
       if (KIND == ENTROPY_OF_IDS) value = skipped ? vec4(0.0) : value - target_weights(row);
@@ -118,11 +130,11 @@ void main() {
       if (ALIGNED) {
         store_quad(p.result, OUT_TYPE, (first + row) / 4, value);
       } else {
-        store_run(p.result, OUT_TYPE, first + row, extent - row, value);
+        store_run(p.result, OUT_TYPE, first + row, end_row - row, value);
       }
     }
   }
-  if (KIND >= ENTROPY_OF_IDS && in_range && lane == 0) {
+  if (KIND >= ENTROPY_OF_IDS && in_range && lane == 0 && part == 0) {
     precise float loss = total.y * log_total + total.z;
     p.loss.at[column] = skipped ? 0.0 : loss;
   }

@@ -16,7 +16,8 @@ enum {
   ROWS,
   OTHERS,
   KEY_SPAN,
-  VALUE_SPAN
+  VALUE_SPAN,
+  PER_ROUND
 };
 enum { FORWARD, TO_QUERIES, TO_KEYS };
 
@@ -25,7 +26,7 @@ typedef struct {
   uint32_t queries, keys, heads, head_count, drop_below;
   float scale, keep_scale;
 } attention_arguments;
-VK_LEAVES_ROOM_FOR_FIRST_GROUP(sizeof(attention_arguments));
+_Static_assert(sizeof(attention_arguments) <= VK_ROUND_OFFSET, "too many arguments");
 
 static uint64_t address_or_zero(const vg_tensor *x) { return x ? vg_address(x) : 0; }
 
@@ -48,7 +49,9 @@ static uint32_t widest_span(const vg_attention_operands *a) {
 // The gradient reads what the forward kernel of its own kind left, so both must get one answer.
 static bool suits_matrix_units(const vg_attention_operands *a) {
   if (!vg_is_half(a->q->dtype) || vk_why_no_matrix_attention(a->q->dtype)) return false;
-  const uint32_t lines = 4 * vk_matrix_units_for(a->q->dtype)->m;
+  const uint32_t rows = vk_matrix_units_for(a->q->dtype)->m, lines = 4 * rows;
+  // Only the tiled kernel works in rounds.
+  if (vg_max(a->q->shape.dim[1], a->k->shape.dim[1]) > rows * VK_MAX_ITERATIONS) return false;
   return widest_span(a) <= 128 && lines * (4 * widest_span(a) + 24) <= gpu.shared_bytes;
 }
 
@@ -87,12 +90,44 @@ static vk_variant attention_variant(const vg_node *node, const vg_attention_oper
   return variant;
 }
 
-static void launch(vk_work *work, vk_variant variant, const attention_arguments *p) {
-  int64_t tiles =
-      vg_ceil_div(variant.constant[FORM] == TO_KEYS ? p->keys : p->queries, variant.constant[TILE]);
-  double cost = 2.0 * p->queries * p->keys * p->head_count *
-                (variant.constant[KEY_WIDTH] + variant.constant[VALUE_WIDTH]);
-  vk_add_long_launch(work, &variant, tiles * p->head_count, cost, p, sizeof *p);
+// How many of the others a thread of the tiled kernel may visit in one launch.
+static int64_t longest_round(const uint32_t *c) {
+  const int64_t chunks = vg_ceil_div(c[KEY_WIDTH], c[TILE]) + vg_ceil_div(c[VALUE_WIDTH], c[TILE]);
+  const int64_t products = c[FORM] == FORWARD ? chunks : 2 * chunks;
+  return VK_MAX_ITERATIONS / (products * (c[TILE] / 4 + 3)) * c[TILE];
+}
+
+static vg_tensor flattened(const vg_tensor *x) {
+  const vg_shape column = vg_matrix_shape(vg_count(x), 1);
+  return vg_reshaped(x, &column);
+}
+
+// `results` are those that this form writes: y, the gradient of q, or those of k and v.
+static void launch(vk_work *work, vk_variant variant, attention_arguments p,
+                   const vg_tensor *results) {
+  uint32_t *c = variant.constant;
+  const bool owns_keys = c[FORM] == TO_KEYS;
+  const int64_t own = owns_keys ? p.keys : p.queries, others = owns_keys ? p.queries : p.keys;
+  const int64_t rounds = variant.full_subgroups ? 1 : vg_ceil_div(others, longest_round(c));
+  const bool widens = rounds > 1 && results->dtype != VG_F32;
+  vg_tensor sums[2];
+  for (int i = 0; i <= owns_keys; i++)
+    sums[i] = widens ? vk_scratch(work, VG_F32, flattened(&results[i]).shape) : results[i];
+  *(c[FORM] == FORWARD ? &p.y : &p.slope) = vg_address(&sums[0]);
+  if (owns_keys) p.value_slope = vg_address(&sums[1]);
+  if (rounds > 1) c[PER_ROUND] = longest_round(c);
+  if (rounds > 1 && c[FORM] == FORWARD) {
+    const vg_tensor totals = vk_scratch(work, VG_F32, vg_matrix_shape(p.queries, p.head_count));
+    p.overlaps = vg_address(&totals);
+  }
+  const double cost = 2.0 * p.queries * p.keys * p.head_count * (c[KEY_WIDTH] + c[VALUE_WIDTH]);
+  vk_add_long_launch(work, &variant, vg_ceil_div(own, c[TILE]) * p.head_count,
+                     cost / (double)rounds, &p, sizeof p);
+  vk_repeat_launch(work, rounds);
+  for (int i = 0; widens && i <= owns_keys; i++) {
+    vg_tensor operand[2] = {flattened(&results[i]), sums[i]};
+    vk_lower_map(work, &(vg_node){.primitive = VG_MAP, 1, 2, operand});
+  }
 }
 
 void vk_lower_attention(vk_work *work, const vg_node *node) {
@@ -114,14 +149,11 @@ void vk_lower_attention(vk_work *work, const vg_node *node) {
                            (float)node->attention.scale,
                            (float)(1 / (1 - node->attention.dropout))};
   if (node->primitive == VG_ATTEND) {
-    launch(work, attention_variant(node, &a, FORWARD), &p);
+    launch(work, attention_variant(node, &a, FORWARD), p, a.y);
     return;
   }
   vg_tensor overlaps = vk_scratch(work, VG_F32, a.log_totals->shape);
   p.overlaps = vg_address(&overlaps);
-  p.slope = vg_address(&node->operand[0]);
-  launch(work, attention_variant(node, &a, TO_QUERIES), &p);
-  p.slope = vg_address(&node->operand[1]);
-  p.value_slope = vg_address(&node->operand[2]);
-  launch(work, attention_variant(node, &a, TO_KEYS), &p);
+  launch(work, attention_variant(node, &a, TO_QUERIES), p, &node->operand[0]);
+  launch(work, attention_variant(node, &a, TO_KEYS), p, &node->operand[1]);
 }

@@ -3,6 +3,8 @@
 
 // With few tiles the words are cut into parts, until there are this many groups.
 #define ENOUGH_GROUPS 1024
+// Sixteen words take a thread fewer than sixteen iterations.
+#define MOST_WORDS_IN_PART VK_MAX_ITERATIONS
 // A word's nine random draws take about as long as this many multiply-adds.
 #define COST_PER_DRAWN_WORD 200
 #define COST_PER_COUNTED_WORD 8
@@ -47,7 +49,8 @@ void vk_lower_count_matches(vk_work *work, const vg_node *node) {
   const int64_t row_tiles = vg_ceil_div(rows, 16 * thread_rows);
   const int64_t tiles = row_tiles * vg_ceil_div(columns, across * thread_columns);
   const int64_t part_words =
-      vg_round_up(vg_ceil_div(words, vg_ceil_div(ENOUGH_GROUPS, tiles)), VG_STREAM_PADDING);
+      vg_min(vg_round_up(vg_ceil_div(words, vg_ceil_div(ENOUGH_GROUPS, tiles)), VG_STREAM_PADDING),
+             MOST_WORDS_IN_PART);
   const int64_t parts = vg_ceil_div(words, part_words);
   vg_tensor counts = vk_scratch(work, VG_F32, vg_matrix_shape(rows * columns, parts));
   struct {

@@ -1,7 +1,5 @@
 #include "vulkan/product.h"
 
-#include <string.h>
-
 #include "vulkan/matrix_units.h"
 
 // About the number of workgroups that fill a large GPU; Vulkan has no query for it.
@@ -136,6 +134,11 @@ static kernel_kind kind_of(const vk_variant *variant) {
   return variant->constant[TILE_M] > 64 ? LARGE_TILES : SMALL_TILES;
 }
 
+// An iteration takes a tile of the sum, or two blocks of four for each of two slices or more.
+static int64_t longest_part(const vk_variant *variant) {
+  return VK_MAX_ITERATIONS * (kind_of(variant) == SLICED ? 16 : variant->constant[TILE_K]);
+}
+
 vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const vk_product *p,
                                      float *constants) {
   vk_product_launch l = {choose_kernel(p), .target = node->operand[0],
@@ -145,7 +148,8 @@ vk_product_launch vk_prepare_product(vk_work *work, const vg_node *node, const v
       gpu.adapter->core.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)
     l.cost /= MATRIX_UNITS_SPEEDUP;
   int64_t tiles = tile_count(p, c[TILE_M], c[TILE_N]);
-  l.parts = part_count(p, tiles, kind_of(&l.variant));
+  l.parts = vg_max(part_count(p, tiles, kind_of(&l.variant)),
+                   vg_ceil_div(p->k, longest_part(&l.variant)));
   l.k_part = (uint32_t)vg_round_up(vg_ceil_div(p->k, l.parts), 32);
   l.parts = vg_ceil_div(p->k, l.k_part);
   l.group_count = (uint32_t)(tiles * l.parts);
@@ -171,7 +175,8 @@ static void join_parts(vk_work *work, const vg_node *node, const vg_tensor *part
   if (plain) return;
   operand[0] = node->operand[0];
   operand[1] = total;
-  memcpy(operand + 2, node->operand + 3, (node->operand_count - 3) * sizeof *operand);
+  for (int i = 3; i < node->operand_count; i++)
+    operand[i - 1] = vg_expanded(&node->operand[i], &total.shape);
   vk_lower_map(work,
                &(vg_node){VG_MAP, 1, node->operand_count - 1, operand, .program = node->program});
 }

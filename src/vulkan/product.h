@@ -27,8 +27,8 @@ enum {
 
 typedef struct {
   int64_t m, n, k, batch;
-  vg_dtype dtype; // of the factors
-  bool is_convolution, may_cut;
+  vg_dtype dtype;               // of the factors
+  bool is_convolution, may_cut; // for speed; a sum too long for one thread is always cut
 } vk_product;
 
 typedef struct {

@@ -37,19 +37,22 @@ FUNCTION void pool_windows(const pooling *p, int64_t plane, int64_t x, int64_t y
   vector result = K(averages ? 0 : -INFINITY);
   mask winner = {0};
   for (int64_t row = vg_min(top + w->size[1], p->plane_height) - 1; row >= vg_max(top, 0); row--) {
+    vector row_sum = K(0);
     for (int64_t column = vg_min(left + w->size[0], p->plane_width) - 1; column >= left; column--) {
       const int64_t spot = row * p->plane_width + column;
       const real_bits room = (real_bits)vg_min(p->plane_width - column, INT32_MAX);
       const mask inside = (mask)(offsets >= (real_bits)-column) & (mask)(offsets < room);
       const vector value = load_spaced(p, origin + spot, stride, count);
       if (averages) {
-        result += pick(inside, value, K(0));
+        row_sum += pick(inside, value, K(0));
         continue;
       }
       const mask wins = inside & ((mask)LE(result, value) | (mask)IS_NAN(value));
       result = pick(wins, value, result);
       winner = (wins & ((offsets & inside) + (real_bits)spot)) | (~wins & winner);
     }
+    // One running sum over a large window would grow until it no longer took in a pixel.
+    if (averages) result += row_sum;
   }
   const int64_t at = (plane * p->height + y) * p->width + x;
   store_some(p->cells + at, averages ? result / p->divisor : result, count);
