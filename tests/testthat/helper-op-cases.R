@@ -255,6 +255,11 @@ loss_cases <- function() {
       function(x) ag_softmax_cross_entropy_loss(x, replace(ids - 1, 2:3, -100), ignore = -100),
       soft[1],
       function(x) mean(class_losses(x, ids)[-(2:3)])
+    ),
+    op_case(
+      function(x, w) ag_softmax_cross_entropy_loss(x, ids, 1, w),
+      list(soft[[1]], matrix(weights)),
+      function(x, w) stats::weighted.mean(class_losses(x, ids), w[ids])
     )
   )
 }
