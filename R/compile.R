@@ -23,6 +23,7 @@
 #' Calls 2, 4, 8 and so on of each plan are **audits**: they record again and compare. (Among `n`
 #' plans, for `n` above 4, they are calls `n`, `n^2` and so on.) If the operations differ though
 #' nothing that is watched has changed, a warning says so, and `fn` runs uncompiled from then on.
+#' Inside [ag_profile()], an audit waits.
 #'
 #' @section What cannot be replayed:
 #' * It is a `vulkgrad_compile_error` to read a tensor's value, to use R's random numbers, or to

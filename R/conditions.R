@@ -14,7 +14,7 @@ abort_with <- function(fields, kind, format, ...) {
 warn <- function(kind, format, ...) {
   warning(warningCondition(
     sprintf(format, ...),
-    class = c(sprintf("vulkgrad_%s_warning", kind), "vulkgrad_warning"),
+    class = c("vulkgrad_warning", sprintf("vulkgrad_%s_warning", kind)),
     call = user_call(sys.nframe())
   ))
 }

@@ -14,10 +14,11 @@
 #' the epoch before; the error's field `history` has the epochs up to then.
 #'
 #' @section Losses and metrics:
-#' The column `loss` is the mean over the epoch's steps, each weighted by its samples. `val_loss` is
-#' the loss of all the validation samples at once, whatever the batch size. It is a mean over parts
-#' only if the outputs have over `2^24` elements, or if the loss uses something that the model
-#' computes for a batch as a whole.
+#' The column `loss` is the mean over the epoch's steps, each weighted by its samples, or by the
+#' weights of their classes; with `reduction = "sum"` it is their sum. `val_loss` is the loss of all
+#' the validation samples at once, whatever the batch size. It is a mean over parts only if the
+#' outputs have over `2^24` elements, or if the loss uses something that the model computes for a
+#' batch as a whole.
 #'
 #' After each epoch a metric is measured, in evaluation mode, on the training samples and as
 #' `val_<name>` on the validation samples. `"accuracy"` compares the largest output with a factor,
@@ -142,6 +143,7 @@ ag_fit <- function(
         if (!is.null(checkpoint)) {
           open_checkpoint(fit, given, validation)
         }
+        note_classes(model, levels_of(fit$train$data$y))
         run_fit(fit)
       })
     )

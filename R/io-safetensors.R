@@ -38,7 +38,9 @@ ag_read_safetensors <- function(path) {
 #' @export
 ag_write_safetensors <- function(tensors, path, metadata = attr(tensors, "metadata")) {
   force(metadata)
+  fields <- attr(tensors, "fields")
   if (is_layer(tensors)) {
+    fields <- later_fields(tensors)
     tensors <- state_tensors(tensors)
   }
   if (!is.list(tensors) || !has_distinct_names(tensors) || "__metadata__" %in% names(tensors)) {
@@ -55,6 +57,8 @@ ag_write_safetensors <- function(tensors, path, metadata = attr(tensors, "metada
   ) {
     refuse(metadata, "metadata", "a named character vector", is.character(metadata))
   }
+  labelling <- fields_as_metadata(fields)
+  metadata <- c(metadata[!names(metadata) %in% names(labelling)], labelling)
   labels <- enc2utf8(as.character(names(tensors)))
   entries <- lapply(seq_along(tensors), function(i) encode_values(tensors[[i]], labels[[i]]))
   # The widest go first, so that every array is aligned.

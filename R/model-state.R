@@ -46,10 +46,11 @@ ag_load_state <- function(model, state) {
       extra[[1L]]
     )
   }
+  fields <- fields_of_state(state)
   kept <- setdiff(constants, names(state))
   loaded <- setdiff(names(tensors), kept)
   assign_all(tensors[loaded], state[loaded], resizable = constants)
-  assign_later_fields(model, attr(state, "fields"))
+  assign_later_fields(model, fields)
   if (length(kept) > 0L) {
     inform("The state lacks %s, so the model keeps its own.", toString(sprintf("`%s`", kept), 200))
   }

@@ -62,7 +62,8 @@ ag_softmax_cross_entropy_loss <- function(
   shares <- position_weights(losses, ids, first, weights, ignore)
   losses <- apply_op(ops$weighted, list(loss = losses, share = shares))
   if (check_reduction(reduction) == "mean") {
-    apply_op(ops$weighted_mean, list(total = ag_sum(losses), weight = ag_sum(shares)))
+    sums <- list(total = ag_sum(losses), weight = ag_sum(shares))
+    as_weighted_mean(apply_op(ops$weighted_mean, sums), sums$weight)
   } else {
     reduce_loss(losses, reduction)
   }

@@ -205,7 +205,10 @@ select_on_axes <- function(x, selection) {
   if (length(axes) == 0L) {
     return(permute(x, 1:2))
   }
-  shares <- if (length(axes) > 1L) lengths_of(selection[axes]) / pmax(dim_of(x)[axes], 1L) else 1
+  shares <- 1
+  if (length(axes) > 1L) {
+    shares <- selected_counts(selection[axes]) / pmax(dim_of(x)[axes], 1L)
+  }
   for (turn in seq_along(axes)) {
     least <- which.min(shares)
     shares[[least]] <- Inf
@@ -214,7 +217,7 @@ select_on_axes <- function(x, selection) {
   x
 }
 
-lengths_of <- function(selection) vapply(selection, function(s) length(s), 0L)
+selected_counts <- function(selection) vapply(selection, function(s) length(s), 0L)
 
 # A run of a tensor that is not a column is a slice of its reshaped self, whose gradient is as large
 # as the whole. So a short run is picked like any other positions.
@@ -245,7 +248,7 @@ select_along <- function(x, axis, positions) {
 # replaces, within the rows selected on one, the selection on the rest.
 replace_selection <- function(x, selection, value) {
   extents <- dim_of(x)
-  selected <- ifelse(vapply(selection, is.null, NA), extents, lengths_of(selection))
+  selected <- ifelse(vapply(selection, is.null, NA), extents, selected_counts(selection))
   replace_from <- function(x, axis) {
     if (axis > length(selection)) {
       return(fitted_value(value, x, selected))

@@ -83,7 +83,7 @@ reduce_loss <- function(losses, reduction) {
   switch(
     check_reduction(reduction),
     mean = divided_sum(losses, NULL, prod(.Call(C_dim, losses, "losses"))),
-    sum = ag_sum(losses),
+    sum = as_sum(ag_sum(losses)),
     none = losses
   )
 }

@@ -40,9 +40,10 @@ that it calls: in the workspace, in enclosing functions, and in environments, la
 reference objects. If one that was read has changed, or an option, \code{fn} is recorded again. A
 replay repeats the assignments.
 
-Calls 2, 4, 8 and so on of each plan are \strong{audits}: they record again and compare. If the
-operations differ though nothing that is watched has changed, a warning says so, and \code{fn} runs
-uncompiled from then on.
+Calls 2, 4, 8 and so on of each plan are \strong{audits}: they record again and compare. (Among \code{n}
+plans, for \code{n} above 4, they are calls \code{n}, \code{n^2} and so on.) If the operations differ though
+nothing that is watched has changed, a warning says so, and \code{fn} runs uncompiled from then on.
+Inside \code{\link[=ag_profile]{ag_profile()}}, an audit waits.
 }
 
 \section{What cannot be replayed}{

@@ -87,10 +87,11 @@ the epoch before; the error's field \code{history} has the epochs up to then.
 }
 \section{Losses and metrics}{
 
-The column \code{loss} is the mean over the epoch's steps, each weighted by its samples. \code{val_loss} is
-the loss of all the validation samples at once, whatever the batch size. It is a mean over parts
-only if the outputs have over \code{2^24} elements, or if the loss uses something that the model
-computes for a batch as a whole.
+The column \code{loss} is the mean over the epoch's steps, each weighted by its samples, or by the
+weights of their classes; with \code{reduction = "sum"} it is their sum. \code{val_loss} is the loss of all
+the validation samples at once, whatever the batch size. It is a mean over parts only if the
+outputs have over \code{2^24} elements, or if the loss uses something that the model computes for a
+batch as a whole.
 
 After each epoch a metric is measured, in evaluation mode, on the training samples and as
 \verb{val_<name>} on the validation samples. \code{"accuracy"} compares the largest output with a factor,

@@ -1,6 +1,7 @@
 // The entry points that run a compiled function's plan.
 #include "core/backend.h"
 #include "core/ops.h"
+#include "core/profile.h"
 #include "r/array.h"
 #include "r/entry_points.h"
 #include "r/guards.h"
@@ -166,6 +167,11 @@ static bool fits(const replay *r, SEXP arguments) {
          !r_first_failure(VECTOR_ELT(r->entry, VALUE_WATCHES)) && captures_hold(r);
 }
 
+// A profile is to show the plan's kernels, so there a routine audit waits.
+static bool is_audit_due(const r_plan *plan) {
+  return plan->next_audit == 0 || (!vg_profiling && plan->replays + 2 >= plan->next_audit);
+}
+
 // Runs the first of the plans that fits, and moves it to the front of their list. Otherwise the
 // result is null. `*entry` becomes the plan that ran, or one that an audit may confirm.
 static SEXP replay_first_fit(SEXP plans, SEXP arguments, bool gives_arrays, SEXP *entry) {
@@ -182,7 +188,7 @@ static SEXP replay_first_fit(SEXP plans, SEXP arguments, bool gives_arrays, SEXP
     const bool may_fit = fits(&r, arguments);
     const bool does_fit = may_fit && !r_first_failure(VECTOR_ELT(r.entry, NAME_WATCHES));
     if (does_fit || (may_fit && *entry == R_NilValue)) *entry = r.entry;
-    if (does_fit && r.plan->replays + 2 < r.plan->next_audit) {
+    if (does_fit && !is_audit_due(r.plan)) {
       for (; i > 0; i--) SET_VECTOR_ELT(plans, i, VECTOR_ELT(plans, i - 1));
       SET_VECTOR_ELT(plans, 0, r.entry);
       r.plan->running = true;

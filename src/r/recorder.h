@@ -28,7 +28,7 @@ typedef struct {
   int input_count; // the sources are the inputs, then one for each host call
   int source_count;
   uint64_t fingerprint;
-  double replays, next_audit; // the latter counts calls, the recording among them
+  double replays, next_audit; // the latter counts calls, the recording among them; 0 is at once
   bool running;
   bool abandoned; // the call goes on, but nothing more is noted
 } r_plan;

@@ -162,3 +162,15 @@ test_devices("accuracy says so of targets that are not one class to a sample", {
   expect_true(is.na(accuracy))
   expect_refusal(accuracy_of(passing_on(3), x, NULL, function(out, y) mean(out)), "shape", "NULL")
 })
+
+test_devices("an epoch's loss with weights, `ignore` or a sum is the same at any batch size", {
+  x <- normal(2, 50)
+  y <- rep(0:1, c(40, 10))
+  for (setting in list(list(weights = c(1, 20)), list(ignore = 0), list(reduction = "sum"))) {
+    loss <- function(out, y) do.call(ag_softmax_cross_entropy_loss, c(list(out, y), setting))
+    for (size in c(1, 8, 64)) {
+      history <- measured(passing_on(2), x, y, loss, batch_size = size)
+      expect_close(history$loss, c(loss(ag_tensor(x), y)$data))
+    }
+  }
+})

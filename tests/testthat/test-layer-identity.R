@@ -93,11 +93,14 @@ test_devices("an embedding matches a factor by its labels", {
   known <- c(model$layers[[1]]$weight$data)
   path <- withr::local_tempfile()
   ag_save_model(model, path)
+  other_path <- withr::local_tempfile()
+  ag_write_safetensors(model, other_path)
   compiled <- ag_compile(function(x) model$forward(x))
   asked <- factor(c("oak", "elm"), c("elm", "yew", "oak"))
   for (x in list(droplevels(asked), asked, ag_tensor(asked))) {
     expect_close(predict(model, x), known[3:2])
     expect_close(predict(ag_load_model(path, make), x), known[3:2])
+    expect_close(predict(ag_load_state(make(), ag_read_safetensors(other_path)), x), known[3:2])
     expect_close(predict(ag_inference(model), x), known[3:2])
   }
   for (i in 1:4) expect_close(compiled(droplevels(asked)), known[3:2])
@@ -127,4 +130,13 @@ test_devices("an engine runs a `$forward` that was replaced", {
   model$layers[[2]]$forward <- function(x) -x
   model$layers[[3]]$forward <- function(x) 2 * x
   expect_identical(predict(ag_inference(model), diag(2)), predict(model, diag(2)))
+})
+
+test_that("a second fit whose classes are in another order says so", {
+  model <- ag_linear(2, 3)
+  fit <- function(y) ag_fit(model, normal(2, 4), y, ag_softmax_cross_entropy_loss, epochs = 1)
+  y <- factor(c("a", "b", "c", "c"))
+  fit(y)
+  expect_silent(fit(y))
+  expect_warning(fit(factor(c("b", "b", "c", "c"))), "\"b\" as class 2", class = "vulkgrad_warning")
 })

@@ -30,7 +30,7 @@ test_devices("ids are checked wherever they come from", {
     expect_refusal(use(ag_tensor(c(1, 3), dtype = "i32")), "index", "holds 3.*`base = 1`")
     expect_refusal(use(ag_tensor(1:2) + 1), "index", "holds 3")
     expect_refusal(use(cbind(ag_tensor(9), ag_tensor(0))), "index", "holds 9")
-    expect_refusal(use(ag_argmax(diag(3)[, 2:3])), "index", "holds 3")
+    expect_refusal(suppressWarnings(use(ag_argmax(diag(3)[, 2:3]))), "index", "holds 3")
     expect_s3_class(use(ag_tensor(c(0, 2, 9))[1:2]), "ag_tensor")
   }
 })
