@@ -8,20 +8,13 @@ live_settings <- list(
   lr_scheduler = "calls"
 )
 
-# With one of these, code can reach a variable that it does not name, or notice that one is missing.
+# With one of these, code can reach a variable that it does not name, as a method too, or notice that
+# one is missing.
 reflective_functions <- c(
   "get", "get0", "mget", "dynGet", "exists", "ls", "objects", "assign", "rm", "remove", "do.call",
   "match.fun", "eval", "evalq", "eval_tidy", "with", "environment", "parent.env", "parent.frame",
-  "globalenv", ".GlobalEnv", "topenv", "try", "tryCatch", "UseMethod", "standardGeneric", "glue"
-)
-
-# What each of these reads cannot be watched.
-outside_sources <- c(
-  Sys.time = "the clock", Sys.Date = "the clock", proc.time = "the clock",
-  Sys.getenv = "an environment variable", file.exists = "a file", readRDS = "a file",
-  readLines = "a file", readBin = "a file", scan = "a file", read.csv = "a file",
-  read.table = "a file", load = "a file", source = "a file", readline = "the console",
-  system = "another program", system2 = "another program"
+  "globalenv", ".GlobalEnv", "topenv", "try", "tryCatch", "UseMethod", "standardGeneric", "glue",
+  "structure", "class", "oldClass"
 )
 
 # Those of R itself, which nobody hides.
@@ -96,9 +89,7 @@ follow_code <- function(recorder, pieces, home, arguments = NULL) {
   for (scope in scopes) {
     scope$sought <- unique(c(scope$sought, names))
   }
-  for (name in parts$called[parts$called %in% names(outside_sources)]) {
-    set_tripwire(recorder, name, scopes)
-  }
+  set_tripwires(recorder, names, scopes)
   if (any(fresh %in% c("getOption", "options"))) {
     add_probe(recorder, quote(.Options), as.pairlist(as.list(.Options)), "options()")
   }
@@ -146,6 +137,10 @@ scope_of <- function(recorder, environment) {
     c(".format", ".work", unlist(live_settings[oldClass(environment)], use.names = FALSE))
   } else {
     c(".Random.seed", "*tmp*", if (inherits(environment, "R6")) "clone")
+  }
+  if (is_own && any(oldClass(environment) %in% names(live_settings))) {
+    first_settings(recorder, environment)
+    recorder$optimizers <- c(recorder$optimizers, environment)
   }
   scope <- new.env(FALSE, emptyenv())
   scope$environment <- environment
@@ -246,26 +241,4 @@ changeable_contents <- function(object) {
   count <- 0L
   utils::maphash(object, function(key, value) pairs[[count <<- count + 1L]] <<- list(key, value))
   pairs
-}
-
-# Hides R's own function behind one that gives up the recording if it is really called.
-set_tripwire <- function(recorder, name, scopes) {
-  holds <- function(scope) exists(name, scope$environment, inherits = FALSE)
-  open <- Filter(function(scope) !environmentIsLocked(scope$environment), scopes)
-  if (length(open) == 0L || any(vapply(scopes, holds, NA))) {
-    return()
-  }
-  home <- open[[1L]]$environment
-  original <- get0(name, home, mode = "function")
-  if (is.null(original)) {
-    return()
-  }
-  tripwire <- function(...) {
-    give_up(sprintf("it reads %s, with %s()", outside_sources[[name]], name))
-    call <- sys.call()
-    call[[1L]] <- original
-    eval.parent(call)
-  }
-  assign(name, tripwire, home)
-  recorder$tripwires <- c(recorder$tripwires, list(list(name, home)))
 }

@@ -50,6 +50,7 @@ record_call <- function(work, arguments, obstacle = NULL) {
   recorder$fixed <- fixed_arguments(arguments)
   follow_value(list(work$roots, recorder$fixed))
   outcome <- withVisible(call_with(work$fn, stand_ins))
+  lapply(recorder$optimizers, note_settings_named, recorder = recorder)
   scopes <- lift_traps(recorder)
   check_recording(recorder)
   plan <- if (is.null(recorder$obstacle)) plan_of(recorder, scopes, outcome)
@@ -184,18 +185,13 @@ check_generator <- function(recorder) {
 
 # Evaluates a call, in the package's namespace, that gives numbers and touches no tensor. In a
 # recording, every replay will do so at this point, and the result is a tensor that stands for them.
-# `object` is the optimizer or the scheduler whose settings the call changes.
-at_each_run <- function(call, object = NULL) {
+at_each_run <- function(call) {
   recorder <- state$recorder
   package <- parent.env(environment())
   if (is.null(recorder) || !is.null(recorder$obstacle)) {
     return(eval(call, package))
   }
   check_generator(recorder)
-  if (!is.null(object)) {
-    first_settings(recorder, object)
-    recorder$steps_scheduler <- isTRUE(recorder$steps_scheduler) || inherits(object, "lr_scheduler")
-  }
   on.exit(recorder$in_host_call <- FALSE)
   recorder$in_host_call <- TRUE
   value <- eval(call, package)

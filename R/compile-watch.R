@@ -5,13 +5,15 @@
 # - `probe`: the call that is the subject gives the value.
 # - `no_function`, `no_variables`: nothing has come to hide what the code found further out.
 # - `size`, `names`: the environment has the variables that it had.
+# - `parent`: it has the enclosure that it had, which attach() changes.
 watch_kinds <- list(
   variable = 0L,
   probe = 1L,
   no_function = 2L,
   no_variables = 3L,
   size = 4L,
-  names = 5L
+  names = 5L,
+  parent = 6L
 )
 
 add_probe <- function(recorder, call, value, label) {
@@ -32,10 +34,7 @@ watch_field <- function(recorder, environment, name, value = .subset2(environmen
 
 # Leaves every environment as it would be without the recording. Gives their scopes.
 lift_traps <- function(recorder) {
-  for (tripwire in recorder$tripwires) {
-    rm(list = tripwire[[1L]], envir = tripwire[[2L]])
-  }
-  recorder$tripwires <- NULL
+  remove_tripwires(recorder)
   scopes <- as.list(recorder$lifted)
   while (!is.null(recorder$scopes)) {
     scope <- recorder$scopes[[1L]]
@@ -79,23 +78,32 @@ attribute_probes <- function(recorder, scopes) {
   })
 }
 
+# Each replay goes through the names, so in a crowded workspace it only counts them, and past the
+# second size it looks only for those in the code.
+most_compared_names <- 64L
+most_counted_names <- 1000L
+
 name_watches <- function(recorder, scopes) {
   of_scope <- function(scope) {
     environment <- scope$environment
     names <- scope$survey[[2L]]
-    if (environmentIsLocked(environment)) {
-      NULL
-    } else if (scope$is_own) {
-      list(watch_kinds$size, environment, length(names))
-    } else if (scope$is_value || recorder$is_reflective) {
-      list(watch_kinds$names, environment, names)
-    } else {
-      beyond <- .Call(C_names_beyond, as.character(scope$sought), environment)
-      if (length(beyond) > 0L) list(watch_kinds$no_variables, environment, beyond)
+    size <- list(watch_kinds$size, environment, length(names))
+    parent <- list(watch_kinds$parent, environment, parent.env(environment))
+    is_small <- length(names) <= most_compared_names
+    if (scope$is_own) {
+      return(list(size))
     }
+    if (environmentIsLocked(environment)) {
+      return(list(parent))
+    }
+    if (scope$is_value || (recorder$is_reflective && is_small)) {
+      return(list(list(watch_kinds$names, environment, names), parent))
+    }
+    beyond <- .Call(C_names_beyond, as.character(scope$sought), environment)
+    is_counted <- recorder$is_reflective && length(names) <= most_counted_names
+    c(list(list(watch_kinds$no_variables, environment, beyond), parent), if (is_counted) list(size))
   }
-  watches <- lapply(scopes, of_scope)
-  watches[lengths(watches) > 0L]
+  c(list(), unlist(lapply(scopes, of_scope), FALSE))
 }
 
 # The assignments that a replay repeats, each as list(environment, symbol, recipe).
@@ -147,6 +155,16 @@ note_setting_read <- function(object, name) {
   }
 }
 
+# `$` is the only way to a setting that is seen, so with any other the code's names count as read.
+note_settings_named <- function(recorder, object) {
+  ways <- c("get", "get0", "mget", "assign", ".subset2", "with", "eval", "evalq")
+  if (any(ways %in% recorder$mentioned)) {
+    for (name in intersect(recorder$used_as_values, names(first_settings(recorder, object)))) {
+      note_setting_read(object, name)
+    }
+  }
+}
+
 first_settings <- function(recorder, object) {
   utils::gethash(recorder$settings, object) %||% {
     names <- intersect(unlist(live_settings[oldClass(object)]), names(object))
@@ -158,7 +176,8 @@ write_setting_at_each_run <- function(object, name, value) {
   if (state$recorder$in_host_call) {
     return(assign(name, value, object))
   }
-  at_each_run(call("write_setting", object, name, list(value)), object)
+  watch_own_object(object)
+  at_each_run(call("write_setting", object, name, list(value)))
 }
 
 write_setting <- function(object, name, boxed) {

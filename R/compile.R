@@ -40,12 +40,13 @@
 #' @section What remains unseen:
 #' A change in one of these is noticed only by the next audit:
 #' * the state of a package other than the one that `fn` belongs to, and any state in C or C++;
-#' * files, the clock and environment variables, when a package reads them or the call is written
-#'   with `::`;
+#' * files, the clock and environment variables, when a package reads them;
 #' * the frames of callers, read with [parent.frame()] or [dynGet()];
 #' * an argument of an enclosing function, or a variable that is locked or starts with a dot, when a
 #'   package looks it up by a name that is not in your code;
-#' * an S3 or S4 method that is registered after the recording.
+#' * a method that is registered after the recording;
+#' * a new variable or method whose name is not in your code, if the workspace has over 1,000
+#'   variables, or has over 64 and another was removed.
 #'
 #' Printing, messages, plots and writing files happen only in recordings and audits.
 #'

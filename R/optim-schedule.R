@@ -68,7 +68,12 @@ new_scheduler <- function(class, optimizer, fields) {
 
 present_rate <- function(self) self$optimizer$lr
 
-step_scheduler <- function(self) invisible(at_each_run(call("advance_schedule", self), self))
+step_scheduler <- function(self) {
+  if (!is.null(state$recorder)) {
+    assign("steps_scheduler", TRUE, state$recorder)
+  }
+  invisible(at_each_run(call("advance_schedule", self)))
+}
 
 advance_schedule <- function(self) {
   calls <- .Call(C_set_field, self, "calls", .subset2(self, "calls") + 1L)

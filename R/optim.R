@@ -167,7 +167,7 @@ record_step <- function(self, gradients) {
   if (!all(vapply(gradients, function(g) is.null(g) || is_ag_tensor(g), NA))) {
     give_up("its gradients are R arrays")
   }
-  at_each_run(bquote(.Call(C_step_settings, .(self))), self)
+  at_each_run(bquote(.Call(C_step_settings, .(self))))
 }
 
 setting_names <- function(self) {

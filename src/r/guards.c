@@ -6,7 +6,7 @@
 enum { FIXED, TENSOR, ARRAY, LIST };
 // A watch is a list of these. R/compile-watch.R describes its kinds.
 enum { KIND, ENVIRONMENT, SUBJECT, VALUE, LABEL, WATCH_FIELDS };
-enum { VARIABLE, PROBE, NO_FUNCTION, NO_VARIABLES, SIZE, NAMES };
+enum { VARIABLE, PROBE, NO_FUNCTION, NO_VARIABLES, SIZE, NAMES, PARENT };
 
 // Compares numbers by their bits, and closures with their environments.
 #define STRICTLY (1 | 16)
@@ -102,6 +102,7 @@ static bool holds(SEXP watch) {
   case NO_FUNCTION: return !Rf_isFunction(r_field(environment, subject));
   case NO_VARIABLES: return lacks_all(environment, subject);
   case SIZE: return Rf_length(environment) == INTEGER(subject)[0];
+  case PARENT: return r_parent(environment) == subject;
   default: return has_names(environment, subject);
   }
 }

@@ -96,8 +96,14 @@ typedef struct {
 
 static bool is_call_of(SEXP code, SEXP function) { return CAR(code) == function; }
 
-// Longer text names no variable.
-#define MAX_NAME_BYTES 256
+static bool may_be_name(SEXP text) {
+  enum { MOST_BYTES = 256 };
+  if (text == NA_STRING || LENGTH(text) == 0 || LENGTH(text) > MOST_BYTES) return false;
+  for (const char *letter = CHAR(text); *letter; letter++) {
+    if ((unsigned char)*letter > 127) return false;
+  }
+  return true;
+}
 
 static void collect_code(SEXP code, const code_parts *parts, bool is_called) {
   R_CheckStack();
@@ -105,8 +111,7 @@ static void collect_code(SEXP code, const code_parts *parts, bool is_called) {
     append((void *)(is_called ? parts->called : parts->others), PRINTNAME(code));
   } else if (TYPEOF(code) == STRSXP && XLENGTH(code) == 1) {
     SEXP text = STRING_ELT(code, 0);
-    if (LENGTH(text) > 0 && LENGTH(text) <= MAX_NAME_BYTES && Rf_getCharCE(text) != CE_BYTES)
-      append((void *)parts->others, text);
+    if (may_be_name(text)) append((void *)parts->others, text);
   } else if (TYPEOF(code) == LANGSXP || TYPEOF(code) == LISTSXP) {
     if (TYPEOF(code) == LANGSXP && Rf_isObject(code))
       collect_code(Rf_getAttrib(code, Rf_install(".Environment")), parts, false);

@@ -151,6 +151,16 @@ state_holders <- function(cleanup = parent.frame()) {
       optimizer <- optimizer_sgd(list(ag_param(1)), k)
       pair(function() optimizer$lr, function(value) optimizer$lr <- value)
     },
+    optimizer_rate_by_name = function(k) {
+      optimizer <- optimizer_sgd(list(ag_param(1)), k)
+      pair(function() get("lr", optimizer), function(value) assign("lr", value, optimizer))
+    },
+    new_enclosure = function(k) {
+      inner <- new.env(parent = list2env(list(outer = k)))
+      pair(local(function() outer, inner), function(value) {
+        parent.env(inner) <- list2env(list(outer = value))
+      })
+    },
     tensor_field = function(k) {
       tensor <- ag_tensor(0)
       tensor$k <- k

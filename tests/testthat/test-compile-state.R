@@ -312,6 +312,9 @@ test_that("the clock and set.seed() are never replayed", {
   f <- ag_compile(function(x) x * as.numeric(Sys.time() > 0))
   messages <- warnings_of(after_each_change(f))
   expect_match(messages, "the clock")
+  f <- ag_compile(function(x) x * base::sum(sapply("VULKGRAD_UNSET", base::Sys.getenv) == ""))
+  messages <- warnings_of(after_each_change(f))
+  expect_match(messages, "environment variable")
   quiet <- ag_compile(function(x) if (FALSE) Sys.time() else x)
   expect_length(warnings_of(after_each_change(quiet)), 0)
   expect_runs_uncompiled("set.seed", function(prepare) {
