@@ -14,6 +14,10 @@ upgrade_object_1 <- function(self) {
   for (name in Filter(function(name) !bindingIsActive(name, self), names(self))) {
     assign(name, stored(.subset2(self, name)), self)
   }
+  # Adam had one count for all parameters. Stale slots are made anew, with counts as `t` implies.
+  if (inherits(self, "ag_optimizer_adam")) {
+    assign(".slots", replace(.subset2(self, ".slots"), "given", list(NULL)), self)
+  }
 }
 
 calling_method <- function(name) {

@@ -4,7 +4,7 @@
 
 # A replay reads these from the object, so a change is no reason to record again.
 live_settings <- list(
-  ag_optimizer = c("lr", "t", "beta1", "beta2", "eps", "weight_decay"),
+  ag_optimizer = c("lr", "t", "beta1", "beta2", "eps", "weight_decay", ".counts"),
   lr_scheduler = "calls"
 )
 

@@ -12,10 +12,15 @@ abort_with <- function(fields, kind, format, ...) {
 }
 
 warn <- function(kind, format, ...) {
+  call <- user_call(sys.nframe())
+  warn_at(call, kind, format, ...)
+}
+
+warn_at <- function(call, kind, format, ...) {
   warning(warningCondition(
     sprintf(format, ...),
     class = c(sprintf("vulkgrad_%s_warning", kind), "vulkgrad_warning"),
-    call = user_call(sys.nframe())
+    call = call
   ))
 }
 

@@ -19,7 +19,8 @@
 #'
 #' Once f16 parameters have an optimizer, [backward()] scales the loss so that small gradients do
 #' not vanish, and returns them unscaled. The scale starts at 128 and adapts. A step whose gradients
-#' are not finite changes no parameter and lowers the scale; Adam's `$t` still counts it.
+#' are not finite changes no parameter and lowers the scale; Adam's `$t` counts it, but its bias
+#' correction does not.
 #'
 #' @param device `"cpu"` (initially) or `"gpu"`.
 #' @param index Which GPU: its `index` in [ag_devices()], or a part of its name.

@@ -21,11 +21,26 @@ formula_op <- function(value, ...) {
 }
 
 apply_op <- function(op, operands) {
-  out <- .Call(C_map, op$value, operands)
+  out <- .Call(C_apply, op$value, operands)
   if (is.null(state$tape)) {
     return(out)
   }
   .Call(C_record, out, state$tape, op$rule, operands[op$inputs], c(operands, y = out)[op$saves])
+}
+
+# src/r/call_math.c calls this from within apply_op(), with the stretched operand and the result.
+warn_of_outer_product <- function(pair) {
+  warn_at(
+    user_call(sys.nframe() - 1L),
+    "shape",
+    paste(
+      "A plain vector is a column, so these %d numbers and a %s operand give a %s result.",
+      "Use `t()` on the vector to pair the elements, or give it a `dim` if you mean all the pairs."
+    ),
+    dim_of(pair[[2L]])[[1L]],
+    format_dim(dim_of(pair[[1L]])),
+    format_dim(dim_of(pair[[2L]]))
+  )
 }
 
 operators <- list(

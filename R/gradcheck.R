@@ -46,7 +46,7 @@ ag_gradcheck <- function(fn, inputs, eps = 1e-5, atol = 1e-4, verbose = FALSE, q
   passed <- TRUE
   for (i in checked) {
     x <- inputs[[i]]
-    exact <- found[[gradient_key(list(x))]] %||% array(0, dim(x))
+    exact <- ag_no_grad(found[[gradient_key(list(x))]]) %||% array(0, dim(x))
     approximate <- if (has_kernels) {
       coarse_differences(evaluate, x, exact, atol)
     } else {

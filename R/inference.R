@@ -138,6 +138,7 @@ predict.ag_inference <- function(object, x, ...) {
     x <- new_data_in(...)
   }
   if (!is.null(state$tape)) {
+    note_prediction(x)
     return(ag_no_grad(predict.ag_inference(object, x)))
   }
   usual <- runner$usual

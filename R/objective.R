@@ -7,6 +7,9 @@
 #' Each call leaves the parameters at the vector that it was given, so `objective$fn(result$par)`
 #' puts a result into a model. `$grad` is not touched.
 #'
+#' `gr` and `he` give a `vulkgrad_gradient_warning` if `fn` turns a tensor into plain numbers (see
+#' [with_grad_tape()]), or if its value does not depend on one of the parameters.
+#'
 #' @param fn A function of `params` that returns a 1 x 1 tensor, such as a negative log-likelihood.
 #' @param params A parameter, a model, or a list of those. Numbers and arrays in it are starting
 #'   values: `fn` gets them as f64 parameters on the CPU. Frozen tensors stay fixed.
@@ -22,20 +25,27 @@
 #' cbind(estimate = result$par, error = sqrt(diag(solve(objective$he(result$par)))))
 #' @export
 ag_objective <- function(fn, params) {
-  self <- list(format = 1L, fn = check_function(fn, "fn"), params = with_parameters(params))
-  free <- if (is_layer(self$params)) parameters_of(self$params) else self$params
+  check_function(fn, "fn")
+  params <- with_parameters(params)
+  free <- if (is_layer(params)) parameters_of(params) else params
   free <- if (is.list(free)) named_parameters(free) else list(free)
-  self$free <- Filter(function(x) x$requires_grad, free[!duplicated(gradient_key(free))])
-  if (sum(lengths_of(self$free)) == 0) {
+  free <- Filter(function(x) x$requires_grad, free[!duplicated(gradient_key(free))])
+  if (sum(lengths_of(free)) == 0) {
     abort("value", "`params` holds no parameter. Make one with ag_param(), or give numbers.")
   }
+  self <- new_object("ag_objective", list(fn = fn, params = params, free = free))
   home <- list2env(list(self = self), parent = topenv())
   list(
-    par = flat_values(self$free),
+    par = flat_values(free),
     fn = eval(quote(function(par, ...) objective_value(self, par)), home),
     gr = eval(quote(function(par, ...) objective_gradient(self, par)), home),
     he = eval(quote(function(par, ...) objective_hessian(self, par)), home)
   )
+}
+
+# In format 1 an objective is itself such a list.
+objective_fields <- function(self) {
+  if (is.environment(self)) members_of(self, c("fn", "params", "free")) else self
 }
 
 lengths_of <- function(tensors) vapply(tensors, length, 0)
@@ -96,24 +106,60 @@ scalar_objective <- function(self) {
 }
 
 objective_value <- function(self, par) {
+  self <- objective_fields(self)
   at_par(self, par, as.double(ag_no_grad(scalar_objective(self))))
 }
 
 objective_gradient <- function(self, par) {
+  self <- objective_fields(self)
   at_par(self, par, {
-    value <- with_grad_tape(scalar_objective(self))
+    has_warned <- FALSE
+    value <- withCallingHandlers(
+      with_grad_tape(scalar_objective(self)),
+      vulkgrad_gradient_warning = function(warning) has_warned <<- TRUE
+    )
     if (!.Call(C_is_recorded, value)) {
       abort("value", "The value of `fn` was not computed from `params` by tensor operations.")
     }
     found <- differentiate(value, retain = FALSE, add_to_grad = FALSE)
-    gradients <- lapply(self$free, function(x) {
-      found[[gradient_key(list(x))]] %||% numeric(length(x))
-    })
+    gradients <- ag_no_grad(lapply(gradient_key(self$free), function(key) found[[key]]))
+    unreached <- lengths(gradients) < lengths_of(self$free)
+    if (any(unreached) && !has_warned) {
+      warn_of_unreached(names_or_positions(self$free)[unreached])
+    }
+    gradients[unreached] <- lapply(lengths_of(self$free[unreached]), numeric)
     structure(unlist(gradients, use.names = FALSE), names = names(par))
   })
 }
 
+warn_of_unreached <- function(labels) {
+  warn(
+    "gradient",
+    paste(
+      "The value of `fn` does not depend on %s by tensor operations, so the gradient there is 0",
+      "and an optimizer will leave the start as it is. Use it as a tensor, not by `$data`, or give",
+      "a fixed value as `ag_tensor()`."
+    ),
+    toString(sprintf("`%s`", labels), width = 200)
+  )
+}
+
+# Evaluates `code`, and lets each distinct warning about gradients through once.
+without_repeats <- function(code) {
+  seen <- character()
+  withCallingHandlers(code, vulkgrad_gradient_warning = function(warning) {
+    if (conditionMessage(warning) %in% seen) {
+      invokeRestart("muffleWarning")
+    }
+    seen <<- c(seen, conditionMessage(warning))
+  })
+}
+
 objective_hessian <- function(self, par) {
+  without_repeats(differenced_gradients(objective_fields(self), par))
+}
+
+differenced_gradients <- function(self, par) {
   objective_value(self, par)
   on.exit(at_par(self, par, NULL))
   # The cube root of the rounding error balances it against that of the differences.

@@ -3,6 +3,10 @@
 #' Operands [broadcast][vulkgrad-package]. Where `ag_maximum()` or `ag_minimum()` meets a tie, each
 #' operand gets half of the gradient. `NaN` in any operand that is used gives `NaN`.
 #'
+#' A plain vector is a column, so with a row, such as a model's `1 x n` output, it gives all the
+#' pairs and a `vulkgrad_shape_warning`. Write `t(y)` to pair the elements, or `matrix(y)` if you
+#' mean all the pairs.
+#'
 #' @param A,B Tensors, arrays or numbers.
 #' @param cond Chooses `A` where it is not zero, and `B` where it is.
 #' @return A tensor.

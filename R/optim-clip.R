@@ -5,7 +5,7 @@
 #'
 #' @inheritParams optimizer_adam
 #' @param grads The result of [backward()], for `$step(grads)`. `NULL` clips the parameters' own
-#'   `$grad`, for `$step()`.
+#'   `$grad`, for `$step()`. A step that then uses the other of the two gives a warning.
 #' @param max_norm The largest norm allowed.
 #' @return The norm before clipping, invisibly; inside [ag_compile()], as a tensor.
 #' @examples
@@ -20,6 +20,7 @@ clip_grad_norm <- function(params, grads, max_norm) {
   gradients <- gradients_in(grads, parameters)
   present <- which(!vapply(gradients, is.null, NA))
   if (length(present) == 0L) {
+    if (!is.null(grads)) warn_of_no_gradient(parameters, grads, "nothing is clipped")
     return(invisible(0))
   }
 
@@ -32,6 +33,7 @@ clip_grad_norm <- function(params, grads, max_norm) {
         gradient,
         .Call(C_map, quote(gradient * factor), list(gradient = gradient, factor = factor))
       )
+      if (max_norm < Inf) .Call(C_note_edit, gradient_cell(parameters[[i]]), gradient, TRUE)
     } else {
       assign(gradient_key(parameters[i]), gradient * as.double(factor), grads)
     }

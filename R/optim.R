@@ -10,6 +10,15 @@
 #' The formulas are PyTorch's. SGD and Adam add `weight_decay` times the parameter to its gradient;
 #' AdamW shrinks the parameter by `lr * weight_decay` instead.
 #'
+#' `$t` counts the calls of `$step()`. Adam's bias correction counts, for each parameter, only the
+#' steps that updated it. Assigning another value to `$t` sets all those counts to that value.
+#'
+#' @section Two copies of a gradient:
+#' [backward()] returns its gradients and also adds them to `$grad`. Clipping or assigning one copy
+#' leaves the other as it was, so a step that then uses the other gives a
+#' `vulkgrad_gradient_warning`. So does a step for which [backward()] found gradients only of other
+#' parameters, as when a model and its optimizer were saved apart: save them in one list.
+#'
 #' @param params A list of parameters, such as `model$parameters()`. Lists may be nested.
 #' @param lr The learning rate.
 #' @param momentum The share of the last update that SGD keeps.
@@ -89,6 +98,7 @@ new_optimizer <- function(class, params, lr, weight_decay, fields) {
   if (length(optimizer_slots(self)$parameters) == 0L) {
     abort("value", "`params` holds no parameter.")
   }
+  .Call(C_adopt_gradients, optimizer_slots(self)$gradients)
   self
 }
 
@@ -127,12 +137,17 @@ optimizer_slots <- function(self) {
   }
   parameters <- unname(parameter_list(.subset2(self, "params")))
   kept <- match(gradient_key(parameters), gradient_key(as.list(slots$parameters)))
-  self$.slots <- list(
+  counts <- if (moments == 2L) counts_to_keep(self, slots, kept)
+  scaler <- loss_scaler(parameters, slots$scaler)
+  self$.slots <- slots <- list(
     given = given,
     moments = moments,
     parameters = parameters,
     gradients = lapply(parameters, ensure_gradient_cell),
-    scaler = loss_scaler(parameters, slots$scaler),
+    scaler = scaler,
+    skips = if (moments == 2L && !is.null(scaler)) {
+      filled_like(scaler$scale, 0, c(1L, length(parameters)))
+    },
     state = lapply(seq_along(parameters), function(i) {
       if (!is.na(kept[[i]]) && slots$moments == moments) {
         return(slots$state[[kept[[i]]]])
@@ -143,31 +158,45 @@ optimizer_slots <- function(self) {
       )
     })
   )
+  if (moments == 2L) {
+    write_counts(self, slots, counts)
+  }
+  slots
 }
 
 step_optimizer <- function(self, grads = NULL) {
   slots <- optimizer_slots(self)
   gradients <- gradients_in(grads, slots$parameters)
-  # A replay reads the settings and counts the step itself.
-  settings <- if (is.null(state$recorder)) {
-    .Call(C_step_settings, self)
-  } else {
-    record_step(self, gradients)
+  doubt <- .Call(C_review_step, slots$gradients, gradients, grads)
+  if (!is.null(doubt)) {
+    warn_of_step(doubt, slots$parameters, grads)
   }
-  apply_update(slots, gradients, settings)
+  if (is.null(state$recorder)) {
+    apply_update(slots, gradients, .Call(C_step_settings, self, gradients))
+    .Call(C_count_step, self, gradients)
+  } else {
+    record_step(self, slots, gradients)
+  }
   invisible(self)
 }
 
 apply_update <- function(slots, gradients, settings) {
+  force(settings)
   guard <- if (!is.null(slots$scaler)) adjust_loss_scale(slots$scaler, gradients)
-  .Call(C_update, slots$state, gradients, settings, slots$moments, guard)
+  .Call(C_update, slots$state, gradients, settings, guard, slots$skips)
 }
 
-record_step <- function(self, gradients) {
+# A replay reads the settings and counts the step itself, in one call before the update.
+record_step <- function(self, slots, gradients) {
   if (!all(vapply(gradients, function(g) is.null(g) || is_ag_tensor(g), NA))) {
     give_up("its gradients are R arrays")
   }
-  at_each_run(bquote(.Call(C_step_settings, .(self))), self)
+  reached <- lapply(gradients, function(g) if (!is.null(g)) TRUE)
+  uncounted <- mget(intersect(c("t", ".counts"), names(self)), self)
+  on.exit(list2env(uncounted, self))
+  settings <- at_each_run(bquote(.Call(C_begin_step, .(self), .(reached))), self)
+  apply_update(slots, gradients, settings)
+  on.exit()
 }
 
 setting_names <- function(self) {

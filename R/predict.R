@@ -17,6 +17,7 @@ predict.ag_layer <- function(object, x, batch_size = 256, ...) {
   if (missing(x)) {
     x <- new_data_in(...)
   }
+  note_prediction(x)
   batch_size <- check_whole(batch_size, "batch_size")
   placement <- model_placement(object)
   intake <- intake_of(object, placement)

@@ -4,6 +4,18 @@
 #' `ag_no_grad()` suspends the recording. Both evaluate `expr` in the caller's frame. An inner tape
 #' leaves the outer one intact; the results of one tape are constants on any other.
 #'
+#' @section Where a gradient stops:
+#' Under a tape, each of these gives a `vulkgrad_gradient_warning` that names the call, once for
+#' each call and tape:
+#' * a parameter or a result of the tape becomes plain numbers, as in `as.numeric(w)`, `sd(w)`,
+#'   `apply(w, 1, sum)` or `predict(model, w)`;
+#' * it is copied by [ag_tensor()] or [ag_param()];
+#' * a gradient is read, from `$grad` or from the result of [backward()]. Gradients are not
+#'   themselves differentiable, so a penalty on one would add nothing.
+#'
+#' To say that you mean a constant, use `$data`, [ag_detach()] or `ag_no_grad()`. Printing,
+#' comparing, and assigning `$data` or `$requires_grad` give no warning.
+#'
 #' @param expr The code to run.
 #' @return The value of `expr`.
 #' @seealso [backward()]
@@ -16,7 +28,7 @@
 with_grad_tape <- function(expr) {
   outer <- state$tape
   # Exit code is not byte-compiled, which makes `$<-` slow there.
-  on.exit(.Call(C_set_field, state, "tape", outer))
+  on.exit(.Call(C_leave_tape, state, outer))
   state$tape <- .Call(C_new_tape)
   expr
 }

@@ -13,7 +13,10 @@
 #'   `as.integer()`, `as.logical()`, `as.vector()`, `all.equal()`, `summary()`, `str()` and
 #'   `print()`.
 #'
-#' `if` needs an R value: write `if (as.numeric(loss) < 1)`.
+#' `if` needs an R value: write `if (loss$data < 1)`.
+#'
+#' Other functions, such as `sd()`, `apply()` or `solve()`, fail or turn the tensor into plain
+#' numbers, which have no gradient. Under a tape that gives a warning; see [with_grad_tape()].
 #'
 #' @name tensor-generics
 #' @examples
@@ -167,22 +170,25 @@ length.ag_tensor <- function(x) if (.Call(C_is_empty, x)) 0L else as.integer(pro
 levels.ag_tensor <- function(x) label_of(x, "levels")
 
 #' @export
-as.array.ag_tensor <- function(x, ...) read_data(x)
+as.array.ag_tensor <- function(x, ...) plain_numbers(x)
 
 #' @export
-as.matrix.ag_tensor <- function(x, ...) as.matrix(read_data(x))
+as.matrix.ag_tensor <- function(x, ...) as.matrix(plain_numbers(x))
 
 #' @export
-as.double.ag_tensor <- function(x, ...) as.double(read_data(x))
+as.double.ag_tensor <- function(x, ...) as.double(plain_numbers(x))
 
 #' @export
-as.integer.ag_tensor <- function(x, ...) as.integer(read_data(x))
+as.integer.ag_tensor <- function(x, ...) as.integer(plain_numbers(x))
 
 #' @export
-as.logical.ag_tensor <- function(x, ...) as.logical(read_data(x))
+as.logical.ag_tensor <- function(x, ...) as.logical(plain_numbers(x))
 
 #' @export
-as.vector.ag_tensor <- function(x, mode = "any") as.vector(read_data(x), mode)
+as.vector.ag_tensor <- function(x, mode = "any") {
+  # Text is for printing, as in paste().
+  as.vector(if (identical(mode, "character")) read_data(x) else plain_numbers(x), mode)
+}
 
 #' @method all.equal ag_tensor
 #' @export

@@ -58,4 +58,4 @@ str.ag_tensor <- function(object, ...) {
 }
 
 #' @export
-summary.ag_tensor <- function(object, ...) summary(c(read_data(object)), ...)
+summary.ag_tensor <- function(object, ...) summary(c(plain_numbers(object)), ...)

@@ -14,7 +14,8 @@
 #' * `$id`: a number that is unique within the process.
 #'
 #' @param data A numeric or logical array, a vector (which becomes one column), a factor or a
-#'   tensor. `NA` becomes `NaN`, and is an error in an `"i32"` tensor.
+#'   tensor. `NA` becomes `NaN`, and is an error in an `"i32"` tensor. No gradient flows
+#'   back to a tensor that is given here; see [with_grad_tape()].
 #' @param device `"cpu"` or `"gpu"`.
 #' @param dtype `"f32"`, `"f16"`, `"bf16"`, `"f64"` or `"i32"`; see [ag_dtype()]. A factor is
 #'   `"i32"` unless told otherwise, holds its codes, and keeps its [levels()].
@@ -34,12 +35,16 @@ ag_tensor <- function(data, device = ag_default_device(), dtype = ag_default_dty
     dtype <- "i32"
   }
   dtype <- check_choice(dtype, "dtype", all_dtypes)
+  if (dtype != "i32") {
+    note_new_leaf(data)
+  }
   with_labels_of(.Call(C_convert, master_of(data), usable_device(device), dtype, "data"), data)
 }
 
 #' @rdname ag_tensor
 #' @export
 ag_param <- function(data, device = ag_default_device(), dtype = ag_default_dtype()) {
+  note_new_leaf(data)
   as_parameter(ag_tensor(data, device, dtype), data)
 }
 
@@ -174,6 +179,9 @@ read_gradient <- function(cell, parameter) {
     return(NULL)
   }
   data <- .Call(C_read, cell)
+  if (!is.null(state$tape)) {
+    note_gradient_read(sys.parent())
+  }
   labels <- .subset2(parameter, "dimnames")
   if (!is.null(labels) && identical(dim(data), dim_of(parameter))) {
     dimnames(data) <- labels
@@ -183,6 +191,7 @@ read_gradient <- function(cell, parameter) {
 
 write_gradient <- function(cell, parameter, value) {
   if (is.null(value)) {
+    .Call(C_note_edit, gradient_cell(parameter), cell, FALSE)
     return(.Call(C_release, cell))
   }
   if (!same_extents(dim_of(value, "grad"), dim_of(parameter))) {
@@ -194,6 +203,7 @@ write_gradient <- function(cell, parameter, value) {
     )
   }
   value <- placed_like(value, master_of(parameter), "grad")
+  .Call(C_note_edit, gradient_cell(parameter), cell, FALSE)
   .Call(C_assign, cell, .Call(C_reshape, value, dim_of(parameter)))
 }
 

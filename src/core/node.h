@@ -30,11 +30,11 @@ typedef enum {
   VG_LAST_POSITION,
   // out <- key. Uniform on (0, 1), from Philox4x32-10 keyed by two i32 and counted by element.
   VG_RANDOM,
-  // For each parameter, (value, moments, copy) <- (value, moments, gradient); the copy, of the
-  // value in halves, is there if `update.copies`. Last come the settings, a number that stops the
-  // step
-  // unless it is finite if `update.guarded`, and a factor on every gradient if `update.scaled`. An
-  // output may share its input's storage.
+  // For each parameter, (value, moments, copy) <- (value, moments, gradient, own, skips). The copy,
+  // of the value in halves, is there if `update.copies`. Only Adam has the parameter's own
+  // settings, and if `update.guarded` the number of its steps that were skipped. Last come the
+  // common settings, a number that stops the step unless it is finite if `update.guarded`, and a
+  // factor on every gradient if `update.scaled`. An output may share its input's storage.
   VG_UPDATE,
   // norm, factor <- the Euclidean norm of all inputs together, and what scales it to `max_norm` if
   // it is larger, else 1.
@@ -86,19 +86,30 @@ typedef enum {
 
 typedef enum { VG_SUM, VG_MAXIMUM, VG_MINIMUM, VG_ARGMAX } vg_reduction;
 
-// The positions in an update's settings. update.comp follows this order.
+// The positions in an update's common settings. update.comp follows this order, and the next.
 typedef enum {
-  VG_STEP_SIZE,  // the rate; for Adam, over the first moment's bias correction
+  VG_RATE,
   VG_SHRINK,     // factor on the value (decoupled weight decay)
   VG_DECAY,      // multiple of the value added to the gradient
   VG_BETA1,      // or momentum
   VG_BETA1_REST, // 1 - beta1, rounded once
   VG_BETA2,
   VG_BETA2_REST,
-  VG_ROOT_UNBIAS, // 1 / sqrt(1 - beta2^t)
   VG_EPSILON,
+  VG_LOG_BETA1,
+  VG_LOG_BETA2,
+  VG_KEEPS_SKIPS, // 0 if the counts of skipped steps start again, else 1
   VG_SETTING_COUNT
 } vg_update_setting;
+
+// Adam's settings for one parameter. The host cannot know of skipped steps, so where there are any
+// the kernel computes the first two itself.
+typedef enum {
+  VG_STEP_SIZE,   // rate / (1 - beta1^steps)
+  VG_ROOT_UNBIAS, // 1 / sqrt(1 - beta2^steps)
+  VG_STEPS,       // this one and skipped ones included; 0 if the parameter has no gradient
+  VG_OWN_SETTING_COUNT
+} vg_own_setting;
 
 // The ids base, ..., base + count - 1 are valid, and so is `ignored`. Probabilities are any
 // numbers from 0 to 1.
@@ -168,17 +179,26 @@ static inline vg_tensor *vg_inputs(const vg_node *node) {
 
 // One parameter's operands in an update: each of `next` and `now` is the value, then the moments.
 typedef struct {
-  vg_tensor *next, *now, *gradient, *copy;
+  vg_tensor *next, *now, *gradient, *copy, *own, *skips;
 } vg_update_entry;
 
+// How many of `own` and `skips` each entry has.
+static inline int vg_update_adam_inputs(const vg_node *node) {
+  return node->update.moments == 2 ? 1 + node->update.guarded : 0;
+}
 static inline int vg_update_count(const vg_node *node) {
   return node->output_count / (1 + node->update.moments + node->update.copies);
 }
 static inline vg_update_entry vg_update_entry_at(const vg_node *node, int64_t index) {
-  int64_t width = 1 + node->update.moments;
+  int64_t width = 1 + node->update.moments, more = vg_update_adam_inputs(node);
   vg_tensor *next = node->operand + index * (width + node->update.copies);
-  vg_tensor *now = vg_inputs(node) + index * (width + 1);
-  return (vg_update_entry){next, now, now + width, node->update.copies ? next + width : NULL};
+  vg_tensor *now = vg_inputs(node) + index * (width + 1 + more);
+  return (vg_update_entry){next,
+                           now,
+                           now + width,
+                           node->update.copies ? next + width : NULL,
+                           more > 0 ? now + width + 1 : NULL,
+                           more > 1 ? now + width + 2 : NULL};
 }
 static inline vg_tensor *vg_update_settings(const vg_node *node) {
   return &node->operand[node->operand_count - 1 - node->update.guarded - node->update.scaled];

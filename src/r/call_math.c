@@ -6,6 +6,7 @@
 #include "r/entry_points.h"
 #include "r/formula.h"
 #include "r/operand.h"
+#include "r/recorder.h"
 
 static void broadcast_inputs(vg_shape *shape, const r_formula *formula, const vg_tensor *inputs) {
   for (int i = 0; i < formula->input_count; i++) {
@@ -45,6 +46,60 @@ static vg_tensor evaluate(SEXP expression, SEXP operands, SEXP g) {
 
 SEXP call_map(SEXP expression, SEXP operands) {
   return r_finish(evaluate(expression, operands, R_NilValue));
+}
+
+// Whether the user wrote `x` as an R vector with no `dim`.
+static bool is_bare_vector(SEXP x) {
+  if (TYPEOF(x) != ENVSXP) return Rf_getAttrib(x, R_DimSymbol) == R_NilValue;
+  if (!r_recording) return false;
+  if (!r_is_fed(x)) return r_cell_of(x)->recording == r_recording && r_cell_of(x)->is_from_vectors;
+  return r_field(x, Rf_install("was_vector")) != R_NilValue && is_bare_vector(r_source_of(x));
+}
+
+static vg_shape shape_of(SEXP x) {
+  return TYPEOF(x) == ENVSXP ? r_value(x).shape : r_array_shape(x, "x");
+}
+
+// The operand with one row that bare vectors alone have stretched to the result's rows, or null.
+static SEXP stretched_row(SEXP operands) {
+  SEXP row = R_NilValue;
+  for (R_xlen_t i = 0; i < XLENGTH(operands); i++) {
+    SEXP x = VECTOR_ELT(operands, i);
+    if (is_bare_vector(x)) continue;
+    const vg_shape shape = shape_of(x);
+    if (shape.dim[0] != 1) return R_NilValue;
+    if (vg_shape_count(&shape) > 1) row = x;
+  }
+  return row;
+}
+
+// As call_map(), for an op on a user's operands. Base R would pair a vector with a row's elements.
+SEXP call_apply(SEXP expression, SEXP operands) {
+  const vg_tensor value = evaluate(expression, operands, R_NilValue);
+  SEXP out = r_finish(value);
+  if (value.shape.dim[0] < 2) return out;
+  bool has_vector = false, has_other = false;
+  for (R_xlen_t i = 0; i < XLENGTH(operands); i++) {
+    SEXP x = VECTOR_ELT(operands, i);
+    if (!is_bare_vector(x)) {
+      has_other = true;
+    } else if (TYPEOF(x) == ENVSXP || XLENGTH(x) > 1) {
+      has_vector = true;
+    }
+  }
+  if (!has_vector) return out;
+  // Uncompiled, `log(y)` of a vector would be a vector too.
+  if (r_recording && !has_other) r_cell_of(out)->is_from_vectors = true;
+  PROTECT(out);
+  SEXP row = stretched_row(operands);
+  if (row != R_NilValue) {
+    SEXP pair = Rf_allocVector(VECSXP, 2);
+    SET_VECTOR_ELT(pair, 0, row);
+    SET_VECTOR_ELT(pair, 1, out);
+    r_call("warn_of_outer_product", pair);
+  }
+  UNPROTECT(1);
+  return out;
 }
 
 // For a rule's result. The formula also has the variable `g`.

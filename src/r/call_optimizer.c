@@ -1,65 +1,49 @@
 // Entry points that work on all of a model's parameters or gradients at once.
-#include <math.h>
-
 #include "core/ops.h"
 #include "r/entry_points.h"
 #include "r/recorder.h"
-
-enum { RATE, WEIGHT_DECAY, MOMENTUM, BETA1, BETA2, EPS, STEPS, FIELD_COUNT };
-
-static SEXP field_symbol(int field) {
-  static const char *const names[FIELD_COUNT] = {"lr",    "weight_decay", "momentum", "beta1",
-                                                 "beta2", "eps",          "t"};
-  static SEXP symbols[FIELD_COUNT];
-  if (!symbols[field]) symbols[field] = Rf_install(names[field]);
-  return symbols[field];
-}
-
-static double setting(SEXP optimizer, int field) {
-  SEXP value = r_field(optimizer, field_symbol(field));
-  bool is_number = (TYPEOF(value) == REALSXP || TYPEOF(value) == INTSXP) && XLENGTH(value) == 1;
-  double number = is_number ? Rf_asReal(value) : NAN;
-  double limit = field == BETA1 || field == BETA2 ? 1 : field == STEPS ? INT32_MAX : INFINITY;
-  if (number >= 0 && number < limit) return number;
-  vg_fail(is_number ? VG_VALUE_ERROR : VG_TYPE_ERROR,
-          "The optimizer's `%s` must be one number, from 0 up to but not including %g.",
-          CHAR(PRINTNAME(field_symbol(field))), limit);
-}
-
-// Counts a step, and gives its vg_update_setting values.
-SEXP call_step_settings(SEXP optimizer) {
-  double s[VG_SETTING_COUNT] = {[VG_SHRINK] = 1, [VG_BETA1_REST] = 1};
-  double rate = s[VG_STEP_SIZE] = setting(optimizer, RATE),
-         decay = setting(optimizer, WEIGHT_DECAY);
-  if (Rf_inherits(optimizer, "ag_optimizer_adamw")) {
-    s[VG_SHRINK] = 1 - rate * decay;
-  } else {
-    s[VG_DECAY] = decay;
-  }
-  if (r_field(optimizer, field_symbol(MOMENTUM)) != R_NilValue) {
-    s[VG_BETA1] = setting(optimizer, MOMENTUM);
-  } else {
-    double steps = setting(optimizer, STEPS) + 1;
-    s[VG_BETA1] = setting(optimizer, BETA1);
-    s[VG_BETA2] = setting(optimizer, BETA2);
-    s[VG_EPSILON] = setting(optimizer, EPS);
-    s[VG_BETA1_REST] = 1 - s[VG_BETA1];
-    s[VG_BETA2_REST] = 1 - s[VG_BETA2];
-    s[VG_STEP_SIZE] = rate / (1 - pow(s[VG_BETA1], steps));
-    s[VG_ROOT_UNBIAS] = 1 / sqrt(1 - pow(s[VG_BETA2], steps));
-    Rf_defineVar(field_symbol(STEPS), PROTECT(Rf_ScalarInteger((int)steps)), optimizer);
-    UNPROTECT(1);
-  }
-  SEXP settings = Rf_allocVector(REALSXP, VG_SETTING_COUNT);
-  for (int i = 0; i < VG_SETTING_COUNT; i++) REAL(settings)[i] = s[i];
-  return settings;
-}
 
 // A step's tensors: `state` has a list for each parameter, of it and its moments.
 typedef struct {
   SEXP state, gradients, settings, guard;
   int width; // of each of those lists
+  // Each is without storage until it is needed. `skips` includes this step.
+  vg_tensor placed_settings[VG_DEVICE_COUNT][VG_DTYPE_COUNT], skips;
 } step;
+
+static const vg_tensor *settings_on(step *s, r_placement placement) {
+  vg_tensor *placed = &s->placed_settings[placement.device][placement.dtype];
+  if (!placed->storage) *placed = r_operand(s->settings, placement, "settings");
+  return placed;
+}
+
+// A column for each parameter.
+static vg_tensor own_settings(const step *s, const vg_tensor *settings) {
+  const vg_shape shape = vg_matrix_shape(VG_OWN_SETTING_COUNT, LENGTH(s->state));
+  const vg_tensor rest = vg_sliced(settings, 0, VG_SETTING_COUNT, vg_shape_count(&shape));
+  return vg_reshaped(&rest, &shape);
+}
+
+// Adds this step, if its guard stops it, to the count of each parameter that has a gradient. The
+// counts stay on the guard's device, so that the host never waits for them.
+static vg_tensor counted_skips(step *s, SEXP skips) {
+  enum { SKIPS, KEEPS, STEPS, GUARD, INPUT_COUNT };
+  // A step without gradients has no guard, and anything finite will do.
+  const vg_tensor guard = r_value(s->guard == R_NilValue ? skips : s->guard);
+  const r_placement placement = {vg_device_of(&guard), guard.dtype};
+  const vg_tensor *settings = settings_on(s, placement), own = own_settings(s, settings);
+  const vg_tensor inputs[INPUT_COUNT] = {r_operand(skips, placement, "skips"),
+                                         vg_sliced(settings, 0, VG_KEEPS_SKIPS, 1),
+                                         vg_sliced(&own, 0, VG_STEPS, 1), guard};
+  vg_program program = {0};
+  const int kept = vg_program_step(&program, VG_OP_multiply, (int[]){SKIPS, KEEPS});
+  const int zero_if_finite = vg_program_step(&program, VG_OP_subtract, (int[]){GUARD, GUARD});
+  const int stopped = vg_program_step(&program, VG_OP_is_nan, &zero_if_finite);
+  const int added = vg_program_step(&program, VG_OP_if_positive, (int[]){STEPS, stopped});
+  program.result = vg_program_step(&program, VG_OP_add, (int[]){kept, added});
+  return vg_map(&program, inputs, INPUT_COUNT, placement.device, placement.dtype,
+                &inputs[STEPS].shape);
+}
 
 static SEXP member(const step *s, int parameter, int i) {
   return VECTOR_ELT(VECTOR_ELT(s->state, parameter), i);
@@ -107,17 +91,25 @@ static void fill_entry(const step *s, int parameter, r_placement placement, vg_u
   if (entry.copy) *entry.copy = successor(&value, &value.shape);
 }
 
-static vg_node prepare_group(const step *s, r_placement group, int count) {
+static vg_node prepare_group(step *s, r_placement group, int count) {
   const bool copies = vg_is_half(group.dtype), guarded = s->guard != R_NilValue;
   const r_placement wide = {group.device, vg_widened(group.dtype)};
   vg_node node = {VG_UPDATE, count * (s->width + copies),
-                  count * (2 * s->width + copies + 1) + 1 + guarded,
                   .update = {s->width - 1, false, guarded, copies}};
+  const int more = vg_update_adam_inputs(&node);
+  node.operand_count = node.output_count + count * (s->width + 1 + more) + 1 + guarded;
   node.operand = r_scratch(node.operand_count, sizeof *node.operand);
+  const vg_tensor *settings = settings_on(s, wide);
+  const vg_tensor own = more > 0 ? own_settings(s, settings) : (vg_tensor){0};
+  const vg_tensor skips = more > 1 ? vg_convert(&s->skips, wide.device, wide.dtype) : own;
   for (int p = 0, i = 0; i < count; p++) {
-    if (takes_part(s, p, group)) fill_entry(s, p, wide, vg_update_entry_at(&node, i++));
+    if (!takes_part(s, p, group)) continue;
+    const vg_update_entry entry = vg_update_entry_at(&node, i++);
+    fill_entry(s, p, wide, entry);
+    if (entry.own) *entry.own = vg_sliced(&own, 1, p, 1);
+    if (entry.skips) *entry.skips = vg_sliced(&skips, 1, p, 1);
   }
-  vg_update_settings(&node)[0] = r_operand(s->settings, wide, "settings");
+  vg_update_settings(&node)[0] = *settings;
   if (guarded) vg_update_settings(&node)[1] = r_operand(s->guard, wide, "guard");
   return node;
 }
@@ -129,10 +121,12 @@ static void clamp_probabilities(SEXP parameter) {
   if (r_master_of(parameter) != parameter) clamp_probabilities(r_master_of(parameter));
 }
 
-// A null gradient skips its parameter, and a `guard` that is not finite skips them all. Each device
-// and dtype has one node, and all are checked before any runs.
-SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP moments, SEXP guard) {
-  step s = {state, gradients, settings, guard, 1 + Rf_asInteger(moments)};
+// A null gradient skips its parameter, and a `guard` that is not finite skips them all, which Adam
+// counts in the row `skips`. Each device and dtype has one node, and all are checked before any
+// runs.
+SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP guard, SEXP skips) {
+  step s = {state, gradients, settings, guard,
+            .width = LENGTH(state) > 0 ? LENGTH(VECTOR_ELT(state, 0)) : 0};
   int counts[VG_DEVICE_COUNT * VG_DTYPE_COUNT] = {0}, group_count = 0;
   r_placement groups[VG_DEVICE_COUNT * VG_DTYPE_COUNT];
   vg_node nodes[VG_DEVICE_COUNT * VG_DTYPE_COUNT];
@@ -148,6 +142,7 @@ SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP moments, SEXP g
     if (g == group_count) groups[group_count++] = (r_placement){vg_device_of(&value), value.dtype};
     counts[g]++;
   }
+  if (skips != R_NilValue) s.skips = counted_skips(&s, skips);
   for (int g = 0; g < group_count; g++) nodes[g] = prepare_group(&s, groups[g], counts[g]);
   for (int g = 0; g < group_count; g++) {
     vg_run(&nodes[g]);
@@ -160,6 +155,7 @@ SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP moments, SEXP g
         clamp_probabilities(member(&s, p, 0));
     }
   }
+  if (skips != R_NilValue) r_assign(skips, &s.skips);
   vg_scope_release();
   return R_NilValue;
 }

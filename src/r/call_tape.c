@@ -113,6 +113,17 @@ SEXP call_record(SEXP out, SEXP tape, SEXP rule, SEXP inputs, SEXP saved) {
 
 SEXP call_is_recorded(SEXP tensor) { return Rf_ScalarLogical(r_cell_of(tensor)->entry != 0); }
 
+// Whether a gradient could still reach a parameter through this tensor, on this tape.
+SEXP call_carries_gradient(SEXP x, SEXP tape) {
+  if (!r_is_tensor(x) || !r_cell_of(x)->requires_grad) return Rf_ScalarLogical(FALSE);
+  const int entry = r_cell_of(x)->entry;
+  return Rf_ScalarLogical(!entry || (R_ExternalPtrProtected(r_pointer_of(x)) == tape &&
+                                     entry > counts_of(tape)[SPENT]));
+}
+
+// How many entries were ever recorded, and how many of those are spent.
+SEXP call_tape_counts(SEXP tape) { return Rf_duplicate(VECTOR_ELT(tape, COUNTS)); }
+
 static __attribute__((noreturn)) void fail_spent(void) {
   vg_fail(VG_VALUE_ERROR, "The tape is spent: backward() has freed what it saved. Pass `retain = "
                           "TRUE` to all but the last call.");

@@ -5,6 +5,14 @@
 
 #include "r/finalizers.h"
 
+// For gradient_history.c. Times are ticks of its clock, and 0 is never.
+typedef struct {
+  int64_t since;    // when backward() made this gradient, or the first of those summed in it
+  int64_t reviewed; // when an optimizer last took it on or looked for it
+  bool has_optimizer, was_used;
+  uint8_t lacks[2]; // for each copy, the kinds of change that were made only to the other
+} r_gradient_history;
+
 typedef struct {
   vg_tensor value; // without storage once freed, and in a gradient's cell while there is none
   bool requires_grad;
@@ -13,6 +21,7 @@ typedef struct {
   int last_position; // where a parameter last joined a tape
   SEXP key;          // the symbol that spells its id, once that was needed
   bool spare;
+  r_gradient_history history;
   r_finalizer finalizer;
   Rbyte *saved; // room for the saved bytes, once R has asked for them
   bool is_fetched;
@@ -21,8 +30,9 @@ typedef struct {
   int stream_seed, stream_length;
   // These hold only during the recording of that number; both count from 1.
   int recording;
-  int capture; // if it came from outside
-  int source;  // if it stands for an R array
+  int capture;          // if it came from outside
+  int source;           // if it stands for an R array
+  bool is_from_vectors; // computed element by element from R vectors that have no `dim`
 } r_cell;
 
 void r_prepare_cells(void);

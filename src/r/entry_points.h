@@ -31,7 +31,7 @@
   X(finish_walk, 4) X(gradients_in, 2) \
   /* call_math.c */ \
   X(map, 2) X(map_gradient, 3) X(matmul, 5) X(reduce, 5) X(argmax, 3) X(softmax, 3) \
-  X(cross_entropy, 4) \
+  X(cross_entropy, 4) X(apply, 2) \
   /* call_network.c */ \
   X(convolve, 5) X(convolution_slope, 5) X(pool, 3) X(spread, 4) X(layer_norm, 2) \
   X(layer_norm_slope, 1) X(attention, 4) \
@@ -41,8 +41,11 @@
   X(scatter_add, 5) X(last_position, 2) \
   /* call_kernel.c, call_stochastic.c, call_profile.c */ \
   X(launch, 4) X(stream_product, 5) X(start_profile, 0) X(stop_profile, 0) X(profile_rows, 0) \
-  /* call_optimizer.c */ \
-  X(step_settings, 1) X(update, 5) X(norm, 2) \
+  /* call_optimizer.c, call_settings.c */ \
+  X(update, 5) X(norm, 2) X(step_settings, 2) X(count_step, 2) X(begin_step, 2) \
+  /* gradient_history.c, tape_notes.c */ \
+  X(adopt_gradients, 1) X(note_edit, 3) X(review_step, 3) X(carries_gradient, 2) \
+  X(tape_counts, 1) X(tape_notes, 1) X(leave_tape, 2) \
   /* recorder.c, guards.c, call_replay.c */ \
   X(start_recording, 0) X(stop_recording, 0) X(record_input, 1) X(record_host_call, 2) \
   X(record_result, 1) X(abandon_recording, 0) X(origin_of, 1) X(settle_arguments, 0) \

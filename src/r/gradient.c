@@ -2,6 +2,7 @@
 
 #include "core/ops.h"
 #include "r/entry_points.h"
+#include "r/gradient_history.h"
 
 void r_accumulate(SEXP total, SEXP gradient, r_placement placement, const vg_shape *shape) {
   vg_tensor terms[2] = {r_value(gradient)};
@@ -23,7 +24,9 @@ static void accumulate_like(SEXP total, SEXP gradient, SEXP model) {
 }
 
 void r_add_to_grad(SEXP parameter, SEXP gradient) {
-  accumulate_like(r_field(parameter, r_symbols.gradient), gradient, r_master_of(parameter));
+  SEXP total = r_field(parameter, r_symbols.gradient);
+  r_note_new_gradient(total, gradient);
+  accumulate_like(total, gradient, r_master_of(parameter));
 }
 
 static vg_tensor combined(vg_op op, vg_tensor a, vg_tensor b) {

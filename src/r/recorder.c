@@ -157,6 +157,10 @@ vg_tensor r_feed(SEXP tensor, r_placement placement, const vg_id_rule *rule, con
   return vg_reshaped(&value, &cell->value.shape);
 }
 
+SEXP r_source_of(SEXP fed) {
+  return VECTOR_ELT(plan_list(active, R_SOURCES), r_cell_of(fed)->source - 1);
+}
+
 static SEXP fed_tensor(SEXP array, r_placement placement) {
   int source = r_plan_of(active)->source_count++;
   store(R_SOURCES, source, array);

@@ -50,6 +50,8 @@ void r_note_write(SEXP tensor);
 void r_note_constant(vg_tensor *value, SEXP array);
 // The R array behind a fed tensor, as this placement. A rule makes it checked ids.
 vg_tensor r_feed(SEXP tensor, r_placement placement, const vg_id_rule *rule, const char *name);
+// The R array itself.
+SEXP r_source_of(SEXP fed);
 // During a recording this fails, or else the recording is abandoned.
 void r_refuse_read(void);
 

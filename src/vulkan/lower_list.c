@@ -36,14 +36,16 @@ static void launch_list(vk_work *work, list *l) {
 
 void vk_lower_update(vk_work *work, const vg_node *node) {
   int width = 1 + node->update.moments;
-  list l =
-      start_list(VK_SHADER_update, vg_update_count(node), 2 * width + 1 + node->update.copies, 4);
+  int addresses = 2 * width + 1 + vg_update_adam_inputs(node) + node->update.copies;
+  list l = start_list(VK_SHADER_update, vg_update_count(node), addresses, 4);
   for (int i = 0; i < vg_update_count(node); i++) {
     vg_update_entry entry = vg_update_entry_at(node, i);
     start_row(&l, vg_count(entry.now));
     for (int j = 0; j < width; j++) *l.next++ = vg_address(&entry.next[j]);
     for (int j = 0; j < width; j++) *l.next++ = vg_address(&entry.now[j]);
     *l.next++ = vg_address(entry.gradient);
+    if (entry.own) *l.next++ = vg_address(entry.own);
+    if (entry.skips) *l.next++ = vg_address(entry.skips);
     if (!entry.copy) continue;
     *l.next++ = vg_address(entry.copy);
     l.variant.constant[COPY_TYPE] = entry.copy->dtype;

@@ -79,10 +79,11 @@ test_devices("a model is left at the last vector, in its own dtype and with no g
   expect_identical(list(model$W$dtype, model$W$device, model$W$grad), list("f32", device, NULL))
 })
 
-test_that("a parameter counts once, and one that is not used has no slope", {
+test_that("a parameter counts once, and one that is not used has no slope and says so", {
   w <- ag_param(3)
   objective <- ag_objective(function(p) p[[1]] * p[[2]], list(w, w, unused = 1:2))
-  expect_identical(objective$gr(c(4, 0, 0)), c(8, 0, 0))
+  expect_warning(slope <- objective$gr(c(4, 0, 0)), "`unused`", class = "vulkgrad_gradient_warning")
+  expect_identical(slope, c(8, 0, 0))
   expect_identical(
     ag_objective(function(p) sum(p^2), c(a = 1, b = 2))$gr(c(a = 1, b = 5)),
     c(a = 2, b = 10)

@@ -1,6 +1,8 @@
 #ifndef VG_KERNELS_UPDATE_H
 #define VG_KERNELS_UPDATE_H
 
+#include <math.h>
+
 #include "cpu/kernels/math.h"
 
 // The moments of a dead unit decay towards subnormals, which are slow on many processors.
@@ -9,7 +11,7 @@ FUNCTION vector flushed(vector x) { return PICK(LT(v_abs(x), K(BY_TYPE(1e-36, 1e
 typedef struct {
   real *next[3];
   const real *now[3], *gradient;
-  real setting[VG_SETTING_COUNT], scale;
+  real setting[VG_SETTING_COUNT], scale, step_size, root_unbias;
 } update_operands;
 
 FUNCTION void update_vector(const update_operands *u, int moments, int64_t i, int64_t count) {
@@ -25,11 +27,11 @@ FUNCTION void update_vector(const update_operands *u, int moments, int64_t i, in
       vector second = FMA(K(s[VG_BETA2]), load_some(u->now[2] + i, count),
                           s[VG_BETA2_REST] * direction * direction);
       store_some(u->next[2] + i, flushed(second), count);
-      first /= FMA(v_sqrt(second), K(s[VG_ROOT_UNBIAS]), K(s[VG_EPSILON]));
+      first /= FMA(v_sqrt(second), K(u->root_unbias), K(s[VG_EPSILON]));
     }
     direction = first;
   }
-  store_some(u->next[0] + i, FMA(K(-s[VG_STEP_SIZE]), direction, value * s[VG_SHRINK]), count);
+  store_some(u->next[0] + i, FMA(K(-u->step_size), direction, value * s[VG_SHRINK]), count);
 }
 
 FUNCTION void update_loop(update_operands u, int moments, int64_t first, int64_t length,
@@ -39,6 +41,17 @@ FUNCTION void update_loop(update_operands u, int moments, int64_t first, int64_t
     for (; i + LANES <= end; i += LANES) update_vector(&u, moments, i, LANES);
     if (i < end) update_vector(&u, moments, i, end - i);
   }
+}
+
+FUNCTION void correct_bias(update_operands *u, vg_update_entry entry) {
+  const real *own = vg_host_data(entry.own), *s = u->setting;
+  const real skips = entry.skips ? *(const real *)vg_host_data(entry.skips) : 0;
+  u->step_size = own[VG_STEP_SIZE];
+  u->root_unbias = own[VG_ROOT_UNBIAS];
+  if (skips == 0) return;
+  const double steps = fmax(own[VG_STEPS] - skips, 1);
+  u->step_size = (real)(s[VG_RATE] / -expm1(steps * s[VG_LOG_BETA1]));
+  u->root_unbias = (real)(1 / sqrt(-expm1(steps * s[VG_LOG_BETA2])));
 }
 
 KERNEL void update_range(const vg_node *node, int parameter, int64_t first, int64_t length,
@@ -51,6 +64,8 @@ KERNEL void update_range(const vg_node *node, int parameter, int64_t first, int6
     u.now[i] = vg_host_data(&entry.now[i]);
   }
   memcpy(u.setting, vg_host_data(settings), sizeof u.setting);
+  u.step_size = u.setting[VG_RATE];
+  if (entry.own) correct_bias(&u, entry);
   if (node->update.scaled)
     u.scale = *(const real *)vg_host_data(settings + 1 + node->update.guarded);
   switch (node->update.moments) {

@@ -1,0 +1,23 @@
+# Every warning that `code` gives, none of which goes further.
+warnings_of <- function(code) {
+  found <- list()
+  withCallingHandlers(code, warning = function(warning) {
+    found[[length(found) + 1L]] <<- warning
+    invokeRestart("muffleWarning")
+  })
+  found
+}
+
+# `code` must give exactly one warning, of this kind and with this text. Returns its value.
+expect_one_warning <- function(code, kind, text) {
+  found <- warnings_of(value <- code)
+  testthat::expect_identical(
+    vapply(found, function(warning) class(warning)[[1L]], ""),
+    sprintf("vulkgrad_%s_warning", kind),
+    info = text
+  )
+  for (warning in found) {
+    testthat::expect_match(conditionMessage(warning), text, fixed = TRUE)
+  }
+  invisible(value)
+}
