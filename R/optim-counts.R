@@ -2,17 +2,23 @@
 # (see src/r/call_settings.c). Only the device knows which of them the loss scale skipped.
 
 # Plain data, or NULL for an optimizer that counts nothing. With f16 parameters it reads a tensor.
-optimizer_counts <- function(optimizer) {
+# `labels` name the distinct parameters, so that they may be restored in another order.
+optimizer_counts <- function(optimizer, labels = NULL) {
   if (inherits(optimizer, "ag_optimizer_adam") && is_own_object(optimizer)) {
-    read_counts(optimizer, optimizer_slots(optimizer))
+    lapply(read_counts(optimizer, optimizer_slots(optimizer)), `names<-`, labels)
   }
 }
 
 # `$t` must be restored first. NULL makes it the count of every parameter.
-restore_optimizer_counts <- function(optimizer, counts) {
+restore_optimizer_counts <- function(optimizer, counts, labels = NULL) {
   if (inherits(optimizer, "ag_optimizer_adam") && is_own_object(optimizer)) {
     slots <- optimizer_slots(optimizer)
-    write_counts(optimizer, slots, counts %||% implied_counts(optimizer, slots))
+    if (is.null(counts)) {
+      counts <- implied_counts(optimizer, slots)
+    } else if (!is.null(labels)) {
+      counts <- lapply(counts, `[`, labels)
+    }
+    write_counts(optimizer, slots, lapply(counts, unname))
   }
   invisible(optimizer)
 }
@@ -44,6 +50,8 @@ write_counts <- function(self, slots, counts) {
 
 # For the parameters at these places in the old `slots`. A new one, at NA, has made no step.
 counts_to_keep <- function(self, slots, kept) {
-  give_up("it makes an optimizer or changes its parameters")
+  if (!is.null(slots)) {
+    give_up("it changes an optimizer's parameters")
+  }
   lapply(read_counts(self, slots), function(counts) replace(counts[kept], is.na(kept), 0L))
 }

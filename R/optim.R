@@ -79,7 +79,8 @@ adam_fields <- function(beta1, beta2, eps) {
     beta1 = check_number(beta1, "beta1", 0, 1, open = "max"),
     beta2 = check_number(beta2, "beta2", 0, 1, open = "max"),
     eps = check_nonnegative(eps, "eps"),
-    t = 0L
+    t = 0L,
+    .counts = 0L
   )
 }
 

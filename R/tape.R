@@ -14,7 +14,8 @@
 #'   themselves differentiable, so a penalty on one would add nothing.
 #'
 #' To say that you mean a constant, use `$data`, [ag_detach()] or `ag_no_grad()`. Printing,
-#' comparing, and assigning `$data` or `$requires_grad` give no warning.
+#' assigning `$data` or `$requires_grad`, and numbers that go straight into a comparison or into
+#' `cat()`, as in `if (as.numeric(loss) < 1)`, give no warning.
 #'
 #' @param expr The code to run.
 #' @return The value of `expr`.

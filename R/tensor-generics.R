@@ -13,7 +13,7 @@
 #'   `as.integer()`, `as.logical()`, `as.vector()`, `all.equal()`, `summary()`, `str()` and
 #'   `print()`.
 #'
-#' `if` needs an R value: write `if (loss$data < 1)`.
+#' `if` needs an R value: write `if (as.numeric(loss) < 1)`.
 #'
 #' Other functions, such as `sd()`, `apply()` or `solve()`, fail or turn the tensor into plain
 #' numbers, which have no gradient. Under a tape that gives a warning; see [with_grad_tape()].

@@ -1,5 +1,5 @@
 # Every warning that `code` gives, none of which goes further.
-warnings_of <- function(code) {
+caught_warnings <- function(code) {
   found <- list()
   withCallingHandlers(code, warning = function(warning) {
     found[[length(found) + 1L]] <<- warning
@@ -10,7 +10,7 @@ warnings_of <- function(code) {
 
 # `code` must give exactly one warning, of this kind and with this text. Returns its value.
 expect_one_warning <- function(code, kind, text) {
-  found <- warnings_of(value <- code)
+  found <- caught_warnings(value <- code)
   testthat::expect_identical(
     vapply(found, function(warning) class(warning)[[1L]], ""),
     sprintf("vulkgrad_%s_warning", kind),

@@ -42,7 +42,7 @@ test_devices("any other base function is right, fails or warns", {
 test_devices("each call warns once on each tape", {
   w <- ag_param(square)
   spread <- function() for (i in 1:3) sd(w) + IQR(w)
-  found <- warnings_of(for (i in 1:2) with_grad_tape(spread()))
+  found <- caught_warnings(for (i in 1:2) with_grad_tape(spread()))
   expect_identical(lapply(found, conditionCall), rep(alist(sd(w), IQR(w)), 2))
 })
 
@@ -61,9 +61,12 @@ test_devices("what is meant to be a constant is silent", {
     total$data <- total + h
     expect_type(c(h, w), "list")
     loss <- sum(h)
+    if (is.finite(as.numeric(loss)) && as.numeric(loss) > 0) sprintf("%f", round(sd(h), 2))
     backward(loss)
-    list(as.numeric(loss), w$grad)
+    list(as.vector(loss), w$grad)
   }))
+  both <- function(h) if (sd(h) > 0) sum(h) / sd(h)
+  expect_one_warning(with_grad_tape(both(w)), "gradient", "sd(h)")
 })
 
 test_devices("predict() says that its input gets no gradient", {

@@ -18,6 +18,8 @@ test_devices("Adam counts steps for each parameter", placements = every_placemen
   step_on(optimizer, list(added, late))
   expect_close(c(added$data, late$data), c(-0.001, -0.021, -0.021), 1e-4, floor = 0)
   expect_identical(optimizer_counts(optimizer)$steps, c(1L, 21L))
+  restore_optimizer_counts(optimizer, optimizer_counts(optimizer, c("a", "b")), c("b", "a"))
+  expect_identical(optimizer_counts(optimizer)$steps, c(21L, 1L))
 })
 
 test_devices("assigning `$t` sets every count", {

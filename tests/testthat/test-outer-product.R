@@ -2,7 +2,7 @@ test_devices("a plain vector that stretches a row says so, and a dim silences it
   row <- ag_tensor(t(1:4))
   v <- c(1, 0, 0, 0)
   expect_close(expect_one_warning(row * v, "shape", "4 x 4"), outer(v, 1:4))
-  expect_identical(conditionCall(warnings_of(row * v)[[1]]), quote(row * v))
+  expect_identical(conditionCall(caught_warnings(row * v)[[1]]), quote(row * v))
   binary <- c(
     `+`, `-`, `*`, `/`, `^`, `==`, `<`, `&`, ag_add, ag_sub, ag_mul, ag_div, ag_maximum,
     ag_minimum, ag_scale, ag_pow, ag_clamp, function(a, b) ag_where(a, b, 0)
