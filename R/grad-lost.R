@@ -35,6 +35,16 @@ note_prediction <- function(x) {
   }
 }
 
+note_launch <- function(tensors) {
+  if (!is.null(state$tape) && any(vapply(tensors, carries_gradient, NA))) {
+    warn_of_loss(
+      calling_site(sys.parent()),
+      "has no gradient, so none flows back to its tensors.",
+      "Give it one with ag_function(), or use ag_no_grad() if you mean a constant."
+    )
+  }
+}
+
 # After backward() on this very tape, a read does harm only if the tape goes on recording.
 note_gradient_read <- function(frame) {
   is_field <- identical(sys.function(frame), `$.ag_tensor`)

@@ -18,6 +18,7 @@ ag_launch <- function(kernel, groups, ...) {
   )
   .Call(C_launch, module, padded_dim(as.integer(groups), 3L), bytes, tensors)
   state$launched <- TRUE
+  note_launch(tensors)
   for (x in tensors[buffers$written]) {
     if (!is.null(.subset2(x, "master"))) {
       .Call(C_assign, master_of(x), .Call(C_convert, x, NULL, "f32", "x"))

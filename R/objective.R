@@ -145,7 +145,7 @@ warn_of_unreached <- function(labels) {
 }
 
 # Evaluates `code`, and lets each distinct warning about gradients through once.
-without_repeats <- function(code) {
+warning_once_each <- function(code) {
   seen <- character()
   withCallingHandlers(code, vulkgrad_gradient_warning = function(warning) {
     if (conditionMessage(warning) %in% seen) {
@@ -156,7 +156,7 @@ without_repeats <- function(code) {
 }
 
 objective_hessian <- function(self, par) {
-  without_repeats(differenced_gradients(objective_fields(self), par))
+  warning_once_each(differenced_gradients(objective_fields(self), par))
 }
 
 differenced_gradients <- function(self, par) {

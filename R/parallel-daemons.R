@@ -72,6 +72,7 @@ replicas_on_daemons <- function(replica, so_far) {
     })
     outcomes <- collect_tasks(tasks, daemons, so_far)
     assign_all(model_buffers(model), outcomes[[1L]]$buffers)
+    lapply(do.call(c, lapply(outcomes, `[[`, "warnings")), warning)
     outcomes
   }
 }
@@ -154,7 +155,13 @@ remove_replica <- function(unused) {
 take_remote_turn <- function(turn) {
   replica <- state$replica %||% abort("value", "This daemon joined after dp_train() had begun.")
   assign_all(shared_tensors(replica$model), turn$numbers)
-  outcome <- with_placement(replica$placement, take_turn(replica, turn))
+  # Nobody reads a daemon's console.
+  warnings <- list()
+  outcome <- withCallingHandlers(
+    with_placement(replica$placement, take_turn(replica, turn)),
+    vulkgrad_warning = function(warning) warnings <<- c(warnings, list(warning))
+  )
+  outcome$warnings <- warnings
   found <- !vapply(outcome$gradients, is.null, NA)
   outcome$gradients[found] <- on_cpu(outcome$gradients[found])
   c(outcome, list(buffers = if (turn$is_first) on_cpu(model_buffers(replica$model))))

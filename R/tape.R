@@ -9,7 +9,7 @@
 #' each call and tape:
 #' * a parameter or a result of the tape becomes plain numbers, as in `as.numeric(w)`, `sd(w)`,
 #'   `apply(w, 1, sum)` or `predict(model, w)`;
-#' * it is copied by [ag_tensor()] or [ag_param()];
+#' * it is copied by [ag_tensor()] or [ag_param()], or given to [ag_launch()];
 #' * a gradient is read, from `$grad` or from the result of [backward()]. Gradients are not
 #'   themselves differentiable, so a penalty on one would add nothing.
 #'

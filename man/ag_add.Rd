@@ -36,6 +36,11 @@ A tensor.
 Operands \link[=vulkgrad-package]{broadcast}. Where \code{ag_maximum()} or \code{ag_minimum()} meets a tie, each
 operand gets half of the gradient. \code{NaN} in any operand that is used gives \code{NaN}.
 }
+\details{
+A plain vector is a column, so with a row, such as a model's \verb{1 x n} output, it gives all the
+pairs and a \code{vulkgrad_shape_warning}. Write \code{t(y)} to pair the elements, or \code{matrix(y)} if you
+mean all the pairs.
+}
 \examples{
 x <- ag_tensor(matrix(1:6, 2))
 ag_add(x, c(10, 20))

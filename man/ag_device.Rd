@@ -51,7 +51,8 @@ in \code{"i32"}: f16 rounds whole numbers above 2048, and bf16 above 256.
 
 Once f16 parameters have an optimizer, \code{\link[=backward]{backward()}} scales the loss so that small gradients do
 not vanish, and returns them unscaled. The scale starts at 128 and adapts. A step whose gradients
-are not finite changes no parameter and lowers the scale; Adam's \verb{$t} still counts it.
+are not finite changes no parameter and lowers the scale; Adam's \verb{$t} counts it, but its bias
+correction does not.
 }
 
 \examples{

@@ -24,6 +24,9 @@ arrays or f64 tensors to keep all of its. On the GPU they compute in the paramet
 \details{
 Each call leaves the parameters at the vector that it was given, so \code{objective$fn(result$par)}
 puts a result into a model. \verb{$grad} is not touched.
+
+\code{gr} and \code{he} give a \code{vulkgrad_gradient_warning} if \code{fn} turns a tensor into plain numbers (see
+\code{\link[=with_grad_tape]{with_grad_tape()}}), or if its value does not depend on one of the parameters.
 }
 \examples{
 x <- cbind(1, mtcars$wt)

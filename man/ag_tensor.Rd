@@ -17,7 +17,8 @@ ag_free(x)
 }
 \arguments{
 \item{data}{A numeric or logical array, a vector (which becomes one column), a factor or a
-tensor. \code{NA} becomes \code{NaN}, and is an error in an \code{"i32"} tensor.}
+tensor. \code{NA} becomes \code{NaN}, and is an error in an \code{"i32"} tensor. No gradient flows
+back to a tensor that is given here; see \code{\link[=with_grad_tape]{with_grad_tape()}}.}
 
 \item{device}{\code{"cpu"} or \code{"gpu"}.}
 

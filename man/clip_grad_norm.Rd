@@ -10,7 +10,7 @@ clip_grad_norm(params, grads, max_norm)
 \item{params}{A list of parameters, such as \code{model$parameters()}. Lists may be nested.}
 
 \item{grads}{The result of \code{\link[=backward]{backward()}}, for \verb{$step(grads)}. \code{NULL} clips the parameters' own
-\verb{$grad}, for \verb{$step()}.}
+\verb{$grad}, for \verb{$step()}. A step that then uses the other of the two gives a warning.}
 
 \item{max_norm}{The largest norm allowed.}
 }

@@ -55,7 +55,18 @@ parameter once, all in one kernel.
 \details{
 The formulas are PyTorch's. SGD and Adam add \code{weight_decay} times the parameter to its gradient;
 AdamW shrinks the parameter by \code{lr * weight_decay} instead.
+
+\verb{$t} counts the calls of \verb{$step()}. Adam's bias correction counts, for each parameter, only the
+steps that updated it. Assigning another value to \verb{$t} sets all those counts to that value.
 }
+\section{Two copies of a gradient}{
+
+\code{\link[=backward]{backward()}} returns its gradients and also adds them to \verb{$grad}. Clipping or assigning one copy
+leaves the other as it was, so a step that then uses the other gives a
+\code{vulkgrad_gradient_warning}. So does a step for which \code{\link[=backward]{backward()}} found gradients only of other
+parameters, as when a model and its optimizer were saved apart: save them in one list.
+}
+
 \examples{
 w <- ag_param(c(3, -2))
 optimizer <- optimizer_adam(list(w), lr = 0.1)

@@ -21,6 +21,9 @@ with \code{NaN} gives \code{NaN}.
 }
 
 \code{if} needs an R value: write \verb{if (as.numeric(loss) < 1)}.
+
+Other functions, such as \code{sd()}, \code{apply()} or \code{solve()}, fail or turn the tensor into plain
+numbers, which have no gradient. Under a tape that gives a warning; see \code{\link[=with_grad_tape]{with_grad_tape()}}.
 }
 \examples{
 x <- ag_tensor(matrix(1:6, 2))

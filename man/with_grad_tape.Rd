@@ -20,6 +20,23 @@ The value of \code{expr}.
 \code{ag_no_grad()} suspends the recording. Both evaluate \code{expr} in the caller's frame. An inner tape
 leaves the outer one intact; the results of one tape are constants on any other.
 }
+\section{Where a gradient stops}{
+
+Under a tape, each of these gives a \code{vulkgrad_gradient_warning} that names the call, once for
+each call and tape:
+\itemize{
+\item a parameter or a result of the tape becomes plain numbers, as in \code{as.numeric(w)}, \code{sd(w)},
+\code{apply(w, 1, sum)} or \code{predict(model, w)};
+\item it is copied by \code{\link[=ag_tensor]{ag_tensor()}} or \code{\link[=ag_param]{ag_param()}}, or given to \code{\link[=ag_launch]{ag_launch()}};
+\item a gradient is read, from \verb{$grad} or from the result of \code{\link[=backward]{backward()}}. Gradients are not
+themselves differentiable, so a penalty on one would add nothing.
+}
+
+To say that you mean a constant, use \verb{$data}, \code{\link[=ag_detach]{ag_detach()}} or \code{ag_no_grad()}. Printing,
+assigning \verb{$data} or \verb{$requires_grad}, and numbers that go straight into a comparison or into
+\code{cat()}, as in \verb{if (as.numeric(loss) < 1)}, give no warning.
+}
+
 \examples{
 w <- ag_param(2)
 loss <- with_grad_tape(w * w + ag_no_grad(10 * w))

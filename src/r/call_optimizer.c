@@ -126,7 +126,7 @@ static void clamp_probabilities(SEXP parameter) {
 // runs.
 SEXP call_update(SEXP state, SEXP gradients, SEXP settings, SEXP guard, SEXP skips) {
   step s = {state, gradients, settings, guard,
-            .width = LENGTH(state) > 0 ? LENGTH(VECTOR_ELT(state, 0)) : 0};
+            .width = LENGTH(state) > 0 ? LENGTH(VECTOR_ELT(state, 0)) : 1};
   int counts[VG_DEVICE_COUNT * VG_DTYPE_COUNT] = {0}, group_count = 0;
   r_placement groups[VG_DEVICE_COUNT * VG_DTYPE_COUNT];
   vg_node nodes[VG_DEVICE_COUNT * VG_DTYPE_COUNT];

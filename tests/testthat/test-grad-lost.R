@@ -10,7 +10,7 @@ test_devices("a base function that takes a tensor's numbers under its tape is na
   )
   parameter <- ag_param(square)
   for (call in calls) {
-    fn <- as.function(c(alist(w = ), call))
+    fn <- eval(bquote(function(w) .(call)))
     expect_one_warning(with_grad_tape(fn(parameter)), "gradient", deparse1(call))
     expect_one_warning(with_grad_tape(fn(parameter * 2)), "gradient", deparse1(call))
     expect_no_warning(fn(parameter))
@@ -128,4 +128,12 @@ test_devices("the functions that open a tape themselves say so too", {
     ag_objective(function(p) sum(p^2), 1:2)$gr(1:2)
     ag_gradcheck(function(inputs) sum(inputs$w^2), inputs, quiet = TRUE)
   }))
+})
+
+test_devices("a launch says that it has no gradient", placements = c(gpu = "f32"), {
+  kernel <- readRDS(test_path("fixtures", "format-1.rds"))$kernel
+  w <- ag_param(1:2)
+  launch <- function(x) ag_launch(kernel, 1, x, ag_ones(2), 2L, 4)
+  expect_one_warning(with_grad_tape(launch(w * 2)), "gradient", "ag_launch(kernel")
+  expect_no_warning(with_grad_tape(launch(ag_detach(w))))
 })

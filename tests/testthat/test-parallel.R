@@ -110,3 +110,9 @@ test_that("the daemons of each machine share its GPUs", {
   chosen <- vapply(1:4, function(i) gpu_for_process(processes, processes[i, ], c(2L, 5L)), 0L)
   expect_identical(chosen, c(2L, 2L, 2L, 5L))
 })
+
+test_that("a gradient that is lost on a daemon says so here", {
+  local_daemons(1)
+  leaky <- function(model, s) model$forward(s$x) / stats::sd(model$layers[[1]]$W)
+  expect_one_warning(train_replicas(forward = leaky, n_iter = 1), "gradient", "stats::sd(")
+})
