@@ -19,7 +19,7 @@ warn <- function(kind, format, ...) {
 warn_at <- function(call, kind, format, ...) {
   warning(warningCondition(
     sprintf(format, ...),
-    class = c(sprintf("vulkgrad_%s_warning", kind), "vulkgrad_warning"),
+    class = c("vulkgrad_warning", sprintf("vulkgrad_%s_warning", kind)),
     call = call
   ))
 }

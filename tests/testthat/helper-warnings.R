@@ -11,12 +11,9 @@ caught_warnings <- function(code) {
 # `code` must give exactly one warning, of this kind and with this text. Returns its value.
 expect_one_warning <- function(code, kind, text) {
   found <- caught_warnings(value <- code)
-  testthat::expect_identical(
-    vapply(found, function(warning) class(warning)[[1L]], ""),
-    sprintf("vulkgrad_%s_warning", kind),
-    info = text
-  )
+  testthat::expect_identical(length(found), 1L, info = text)
   for (warning in found) {
+    testthat::expect_s3_class(warning, sprintf("vulkgrad_%s_warning", kind))
     testthat::expect_match(conditionMessage(warning), text, fixed = TRUE)
   }
   invisible(value)
