@@ -51,6 +51,12 @@ unreplayed_call <- function(cache, arguments, candidate) {
     note_miss(work, arguments)
   }
   outcome <- record_call(work, arguments)
+  learn_from(work, outcome, candidate, is_due, arguments)
+  if (outcome$visible) outcome$value else invisible(outcome$value)
+}
+
+# `candidate` is the plan that the call came near to fitting, and `is_due` whether it did fit.
+learn_from <- function(work, outcome, candidate, is_due, arguments) {
   if (!is.null(candidate) && is_confirmed(candidate, outcome$plan)) {
     renew(work, candidate, outcome$plan, is_due)
   } else if (is_due && !candidate$is_provisional) {
@@ -61,7 +67,6 @@ unreplayed_call <- function(cache, arguments, candidate) {
     drop_plans(work, superseded)
     admit(work, outcome, arguments, earlier_calls)
   }
-  if (outcome$visible) outcome$value else invisible(outcome$value)
 }
 
 # Arrays still reach the function as tensors, which takes a recording that notes nothing.

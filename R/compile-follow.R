@@ -4,12 +4,12 @@
 
 # A replay reads these from the object, so a change is no reason to record again.
 live_settings <- list(
-  ag_optimizer = c("lr", "t", "beta1", "beta2", "eps", "weight_decay"),
+  ag_optimizer = c("lr", "t", "beta1", "beta2", "eps", "weight_decay", ".counts"),
   lr_scheduler = "calls"
 )
 
-# With one of these, code can reach a variable that it does not name, as a method too, or notice that
-# one is missing.
+# With one of these, code can reach a variable that it does not name, as a method too, or notice
+# that one is missing.
 reflective_functions <- c(
   "get", "get0", "mget", "dynGet", "exists", "ls", "objects", "assign", "rm", "remove", "do.call",
   "match.fun", "eval", "evalq", "eval_tidy", "with", "environment", "parent.env", "parent.frame",
@@ -69,7 +69,7 @@ is_open_to_view <- function(recorder, environment) {
     return(any(vapply(recorder$namespaces, identical, NA, environment)))
   }
   label <- attr(environment, "name")
-  is_package <- is.character(label) && (startsWith(label[[1L]], "package:") || label[[1L]] == "Autoloads")
+  is_package <- is.character(label) && any(startsWith(label, "package:") | label == "Autoloads")
   !is_package && !identical(environment, baseenv()) && !identical(environment, state)
 }
 
@@ -171,7 +171,8 @@ claim_everywhere <- function(recorder) {
   for (scope in recorder$unclaimed) {
     claim(recorder, scope)
   }
-  recorder$unclaimed <- Filter(function(scope) sum(lengths(scope$untrapped)) > 0L, recorder$unclaimed)
+  has_more <- function(scope) sum(lengths(scope$untrapped)) > 0L
+  recorder$unclaimed <- Filter(has_more, recorder$unclaimed)
 }
 
 claim <- function(recorder, scope) {

@@ -3,17 +3,17 @@
 
 recipe_kinds <- list(fixed = 0L, tensor = 1L, list = 2L)
 
-# `reason` is the obstacle if the value holds something new that is no plain tensor.
-recipe_of <- function(value, recorder, reason) {
+# `use` says what the function does with the value, in case no replay could build it.
+recipe_of <- function(value, recorder, use) {
   if (!is.null(recorder$obstacle) || !holds_anything_new(value, recorder)) {
     return(list(recipe_kinds$fixed, value, NULL, NULL))
   }
-  recipes_of <- function(values) lapply(values, recipe_of, recorder, reason)
+  recipes_of <- function(values) lapply(values, recipe_of, recorder, use)
   if (is_ag_tensor(value) && is_new(value, recorder)) {
-    return(tensor_recipe(value, recorder, reason, recipes_of))
+    return(tensor_recipe(value, recorder, use, recipes_of))
   }
   if (!typeof(value) %in% c("list", "logical", "integer", "double", "character", "S4")) {
-    return(give_up(reason))
+    return(give_up_on_value(use))
   }
   attributes <- attributes(value)
   changing <- attributes[vapply(attributes, holds_anything_new, NA, recorder)]
@@ -27,6 +27,8 @@ recipe_of <- function(value, recorder, reason) {
   }
   list(recipe_kinds$list, value, parts, as.pairlist(recipes_of(changing)))
 }
+
+give_up_on_value <- function(use) give_up(paste(use, "a new function, environment or parameter"))
 
 holds_anything_new <- function(value, recorder) {
   any(vapply(.Call(C_references_in, value), is_new, NA, recorder))
@@ -44,13 +46,13 @@ is_new <- function(x, recorder) {
 # The fields of a tensor that are not part of its value.
 tensor_internals <- c("handle", "was_vector", "was_logical")
 
-tensor_recipe <- function(x, recorder, reason, recipes_of) {
+tensor_recipe <- function(x, recorder, use, recipes_of) {
   recipe <- utils::gethash(recorder$recipes, x)
   if (!is.null(recipe)) {
     return(recipe)
   }
   if (is_parameter(x) || .Call(C_is_empty, x)) {
-    return(give_up(reason))
+    return(give_up_on_value(use))
   }
   # A tensor may be its own field.
   recipe <- list(recipe_kinds$tensor, .Call(C_record_result, x), NULL, NULL)

@@ -83,7 +83,7 @@ plan_of <- function(recorder, scopes, outcome) {
     value_watches = value_watches(recorder, scopes),
     name_watches = name_watches(recorder, scopes),
     effects = effects_of(recorder, scopes),
-    result = recipe_of(outcome$value, recorder, "it returns a new function, environment or parameter"),
+    result = recipe_of(outcome$value, recorder, "it returns"),
     outcome = if (outcome$visible) 1L else 2L,
     runs_user_code = recorder$runs_user_code,
     # What a promise held when it was first evaluated could not be followed in time.

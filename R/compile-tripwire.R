@@ -12,7 +12,8 @@ outside_sources <- c(
 # `names` are those in some code, and `scopes` where it looks for them.
 set_tripwires <- function(recorder, names, scopes) {
   names <- names[names %in% names(outside_sources)]
-  open <- if (length(names) > 0L) Find(function(scope) !environmentIsLocked(scope$environment), scopes)
+  is_open <- function(scope) !environmentIsLocked(scope$environment)
+  open <- if (length(names) > 0L) Find(is_open, scopes)
   if (is.null(open)) {
     return()
   }

@@ -120,8 +120,8 @@ effects_of <- function(recorder, scopes) {
         if (bindingIsLocked(name, scope$environment)) {
           give_up(sprintf("it assigns `%s`, which is locked", name))
         }
-        reason <- sprintf("it assigns `%s` a new function, environment or parameter", name)
-        list(scope$environment, as.name(name), recipe_of(value, recorder, reason))
+        recipe <- recipe_of(value, recorder, sprintf("it assigns `%s`", name))
+        list(scope$environment, as.name(name), recipe)
       },
       names(written),
       written

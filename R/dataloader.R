@@ -146,7 +146,7 @@ fits_on_gpu <- function(bytes) {
 
 refuse_loader_in_recording <- function() {
   if (!is.null(state$recorder)) {
-    refuse_replay("it uses a loader", "A loader was used", "Take the batch outside, and pass it in.")
+    refuse_replay("it uses a loader", "A loader was used", "Take the batch outside and pass it in.")
   }
 }
 

@@ -11,6 +11,7 @@ training_state <- function(fit, keep, tensors = training_tensors(fit)) {
   list(
     tensors = keep(tensors),
     optimizer = optimizer_state(fit$optimizer),
+    counts = optimizer_counts(fit$optimizer, trained_labels(fit)),
     scheduler = if (!is.null(fit$scheduler)) mget(c("calls", "lr_max"), fit$scheduler)
   )
 }
@@ -18,11 +19,14 @@ training_state <- function(fit, keep, tensors = training_tensors(fit)) {
 # The settings go first, since they decide which moments there are.
 restore_training_state <- function(fit, kept) {
   restore_optimizer_state(fit$optimizer, kept$optimizer)
+  restore_optimizer_counts(fit$optimizer, kept$counts, trained_labels(fit))
   assign_by_name(training_tensors(fit), kept$tensors, fit$model)
   if (!is.null(fit$scheduler)) {
     list2env(kept$scheduler, fit$scheduler)
   }
 }
+
+trained_labels <- function(fit) trained_names(fit$optimizer, state_tensors(fit$model))
 
 # A tensor for which there is no value stays as it is.
 assign_by_name <- function(tensors, values, model) {

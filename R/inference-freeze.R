@@ -32,7 +32,7 @@ freeze <- function(x, placement) {
 
 is_kind <- function(layer, ...) is.environment(layer) && class(layer)[[1L]] %in% c(...)
 
-# Whether a layer does what its class says: its `$forward` and its parameters may have been replaced.
+# Whether a layer does what its class says: its `$forward` or a parameter may be replaced.
 is_stock <- function(layer, ...) {
   is_kind(layer, ...) &&
     is.null(.subset2(layer, "forward")) &&

@@ -66,7 +66,7 @@ write_parts <- function(parts, path) {
   }
 }
 
-# A container is an RDS file, then a mark and the checksum of all before it, which readRDS() ignores.
+# A container is an RDS file, then a mark and its checksum. readRDS() ignores those two.
 checksum_mark <- charToRaw("vulkgrad md5 ")
 
 checksum_of <- function(bytes) charToRaw(cli::hash_raw_md5(bytes))

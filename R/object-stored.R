@@ -16,9 +16,11 @@ is_package_code <- function(x) {
   !is.null(home) && isNamespace(home) && getNamespaceName(home) == "vulkgrad"
 }
 
+with_each <- function(x, change) `attributes<-`(lapply(unclass(x), change), attributes(x))
+
 saved_form <- function(value) {
   if (is.list(value) && !is.pairlist(value)) {
-    return(`attributes<-`(lapply(unclass(value), saved_form), attributes(value)))
+    return(with_each(value, saved_form))
   }
   if (!is_package_code(value)) {
     return(value)
@@ -37,10 +39,7 @@ from_stored <- function(field) from_saved_form(.subset2(field, 1L))
 
 from_saved_form <- function(form) {
   if (!inherits(form, "ag_function_name")) {
-    is_list <- is.list(form) && !is.pairlist(form)
-    return(
-      if (is_list) `attributes<-`(lapply(unclass(form), from_saved_form), attributes(form)) else form
-    )
+    return(if (is.list(form) && !is.pairlist(form)) with_each(form, from_saved_form) else form)
   }
   if (!is.null(form$self)) {
     return(method_bound_to(form$self, form$name))

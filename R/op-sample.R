@@ -60,8 +60,8 @@ id_base <- function(ids, base, count = NA) {
     warn(
       "value",
       paste(
-        "These ids come from ag_argmax() or ag_sample() and count from %d, but are read as counting",
-        "from %d, so each is off by one. Give both functions the same `base`."
+        "These ids come from ag_argmax() or ag_sample() and count from %d, but are read as",
+        "counting from %d, so each is off by one. Give both functions the same `base`."
       ),
       numbering[[1L]],
       base

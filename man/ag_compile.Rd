@@ -67,12 +67,13 @@ itself; inside another compiled function, it becomes part of that plan.
 A change in one of these is noticed only by the next audit:
 \itemize{
 \item the state of a package other than the one that \code{fn} belongs to, and any state in C or C++;
-\item files, the clock and environment variables, when a package reads them or the call is written
-with \code{::};
+\item files, the clock and environment variables, when a package reads them;
 \item the frames of callers, read with \code{\link[=parent.frame]{parent.frame()}} or \code{\link[=dynGet]{dynGet()}};
 \item an argument of an enclosing function, or a variable that is locked or starts with a dot, when a
 package looks it up by a name that is not in your code;
-\item an S3 or S4 method that is registered after the recording.
+\item a method that is registered after the recording;
+\item a new variable or method whose name is not in your code, if the workspace has over 1,000
+variables, or has over 64 and another was removed.
 }
 
 Printing, messages, plots and writing files happen only in recordings and audits.

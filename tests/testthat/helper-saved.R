@@ -24,7 +24,9 @@ every_object <- function() {
       list(ag_exp, ag_transpose, ag_detach, dense_of_3 = ag_linear(3, 1)$forward)
     )),
     ag_module = ag_module(
-      users(function(self, x) self$acts[[1]](self$act(self$inner$forward(x))) * self$gain + self$mu),
+      users(function(self, x) {
+        self$acts[[1]](self$act(self$inner$forward(x))) * self$gain + self$mu
+      }),
       inner = dense(),
       act = ag_gelu,
       acts = list(ag_silu),

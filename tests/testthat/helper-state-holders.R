@@ -55,7 +55,7 @@ state_holders <- function(cleanup = parent.frame()) {
       key <- paste0("ke", "y")
       pair(
         function() if (is.null(box[[key]])) k else box[[key]],
-        function(value) if (value == k) suppressWarnings(rm("key", envir = box)) else box$key <- value
+        function(value) if (value == k) rm(list = names(box), envir = box) else box$key <- value
       )
     },
     whole_environment = function(k) {
@@ -66,18 +66,18 @@ state_holders <- function(cleanup = parent.frame()) {
     },
     environment_in_attribute = function(k) {
       tagged <- structure(list(), home = list2env(list(k = k)))
-      pair(function() attr(tagged, "home")$k, function(value) assign("k", value, attr(tagged, "home")))
+      pair(function() attr(tagged, "home")$k, function(value) attr(tagged, "home")$k <- value)
     },
     dots = function(k) {
       from_dots <- function(...) pair(function() ..1$k, function(value) assign("k", value, ..1))
       from_dots(list2env(list(k = k)))
     },
     computed_name = function(k) {
-      k_1 <- k
+      k_1 <- k # nolint: object_usage_linter. It is read by a computed name.
       pair(function() get(paste0("k_", 1)), function(value) k_1 <<- value)
     },
     helper_by_name = function(k) {
-      helper <- function() k
+      helper <- function() k # nolint: object_usage_linter. It is called by its name.
       pair(function() do.call("helper", list()), function(value) {
         force(value)
         helper <<- function() value
@@ -119,7 +119,7 @@ state_holders <- function(cleanup = parent.frame()) {
     },
     s3_method = function(k) {
       level_of <- function(x) UseMethod("level_of")
-      level_of.dial <- function(x) k
+      level_of.dial <- function(x) k # nolint: object_usage_linter. Dispatch finds it.
       pair(function() level_of(structure(1, class = "dial")), function(value) k <<- value)
     },
     s4_slot = function(k) {
@@ -173,6 +173,7 @@ state_holders <- function(cleanup = parent.frame()) {
   )
   if (requireNamespace("R6", quietly = TRUE)) {
     holders$r6_private <- function(k) {
+      private <- NULL # R6 gives each method its own.
       dial <- R6::R6Class(
         private = list(k = NULL),
         public = list(read = function() private$k, write = function(value) private$k <- value)

@@ -270,7 +270,7 @@ test_that("variables that are not read cause no new recording", {
 
 test_that("code of any length compiles", {
   terms <- Reduce(function(sum, i) call("+", sum, call("*", quote(x), i)), 2:500, quote(x))
-  f <- ag_compile(as.function(c(alist(x = ), terms)))
+  f <- ag_compile(as.function(c(formals(identity), terms)))
   expect_identical(unlist(after_each_change(f, x = ag_tensor(1))), rep(125250, 9))
 })
 

@@ -85,7 +85,11 @@ test_that("a saved object holds none of the package's code", {
   objects <- every_object()
   lapply(objects, use_object)
   # These are functions, and so hold a call of one entry point.
-  entry_points <- c("compiled_call", "function_call", paste0("objective_", c("value", "gradient", "hessian")))
+  entry_points <- c(
+    "compiled_call",
+    "function_call",
+    paste0("objective_", c("value", "gradient", "hessian"))
+  )
   internals <- Filter(
     function(name) is.function(get(name)) && grepl("_", name),
     setdiff(ls(asNamespace("vulkgrad")), c(getNamespaceExports("vulkgrad"), entry_points))
@@ -102,7 +106,7 @@ test_that("the objects of every version open whole", {
     saved <- read_fixture(version)
     expect_equal(lapply(saved$objects, use_object), saved$results, tolerance = 1e-5)
     saved <- read_fixture(version)
-    expect_equal(saved$methods[[1]](matrix(abs(sin(1:12)), 4))$data, saved$results$ag_gru[[1]], tolerance = 1e-5)
+    expect_close(saved$methods[[1]](matrix(abs(sin(1:12)), 4)), saved$results$ag_gru[[1]])
     expect_named(saved$methods[[2]](), saved$results$ag_gru[[4]])
     expect_identical(saved$methods[[3]](), 0.1)
     copy <- routes$version_2(saved$objects)
