@@ -246,13 +246,15 @@ test_devices(
   }
 )
 
-test_that("a checkpoint of version 1 resumes, and one of another fit is refused", {
+test_that("a checkpoint of each version resumes, and one of another fit is refused", {
   withr::local_preserve_seed()
   path <- withr::local_tempfile()
-  file.copy(test_path("fixtures", "checkpoint-1.rds"), path, copy.mode = FALSE)
   fit <- eval(resumable_fit)
-  expect_message(resumed <- fit("cpu", "f32", path, 4, seed = 2), "from epoch 2")
-  expect_equal(resumed[[1]], fit("cpu", "f32", NULL, 4, seed = 1)[[1]], tolerance = 1e-2)
+  for (name in c("checkpoint-1.rds", "checkpoint-2.rds")) {
+    file.copy(test_path("fixtures", name), path, overwrite = TRUE, copy.mode = FALSE)
+    expect_message(resumed <- fit("cpu", "f32", path, 4, seed = 2), "from epoch 2")
+    expect_equal(resumed[[1]], fit("cpu", "f32", NULL, 4, seed = 1)[[1]], tolerance = 1e-2)
+  }
   data <- line_data()
   expect_refusal(
     ag_fit(small_net(), data$x, data$y, ag_mse_loss, checkpoint = path),

@@ -7,7 +7,9 @@ test_devices("C keeps all its objects from a collector that runs at every alloca
     layer <- ag_linear(3, 2, "relu")
     bits <- ag_sc_dense(3, 2, 32)
     optimizer <- optimizer_adam(layer)
+    kept <- new.env()
     step <- ag_compile(function(x) {
+      kept$last <- structure(x * getOption("digits"), extra = x)
       list(loss = train_step(layer, optimizer, x, 0:1, ag_softmax_cross_entropy_loss))
     })
     step(x)
@@ -17,9 +19,12 @@ test_devices("C keeps all its objects from a collector that runs at every alloca
     results <- list(
       train_step(layer, optimizer, x, x[1:2, ]),
       step(x),
+      step(x),
+      kept$last,
       ag_attention(y, y, y),
       bits$forward(y),
       unserialize(serialize(y[, 2:1], NULL)),
+      unserialize(serialize(ag_sequential(layer, ag_gelu), NULL, version = 2))$forward(y),
       .Call(C_describe_device, device),
       .Call(C_profile_rows)
     )

@@ -42,8 +42,8 @@ test_devices("loading keeps the dtype, goes to the device asked for, and draws n
   expect_output(print(readRDS(path)), "ag_state, version 2: 2 arrays")
 })
 
-test_devices("ggmlR's files, and ours of version 1, open", {
-  for (name in c("ggmlr-model.rds", "model-1.rds")) {
+test_devices("ggmlR's files, and ours of each version, open", {
+  for (name in c("ggmlr-model.rds", "model-1.rds", "model-2.rds")) {
     model <- ag_load_model(test_path("fixtures", name), normed_net)
     expect_close(model$forward(1:3), c(1.2225377, 1.1856513))
   }

@@ -118,9 +118,11 @@ test_devices("a fit opens in another process, without the caller's data", {
   expect_equal(found, predict(fit, iris, "prob"), tolerance = 1e-5)
 })
 
-test_that("a fit and an engine saved in format 1 open whole", {
-  saved <- readRDS(test_path("fixtures", "fitted-1.rds"))
-  expect_equal(predict(saved$mlp, iris, "prob")[[1]], saved$chances, tolerance = 1e-5)
-  expect_close(predict(saved$engine, 1:3), c(1.2225377, 1.1856513))
-  expect_output(print(saved$mlp$history), "2 epochs")
+test_that("a fit and an engine of each format open whole", {
+  for (version in 1:2) {
+    saved <- readRDS(test_path("fixtures", sprintf("fitted-%d.rds", version)))
+    expect_equal(predict(saved$mlp, iris, "prob")[[1]], saved$chances, tolerance = 1e-5)
+    expect_close(predict(saved$engine, 1:3), c(1.2225377, 1.1856513))
+    expect_output(print(saved$mlp$history), "2 epochs")
+  }
 })

@@ -48,37 +48,43 @@ test_that("a tensor that lost its data, or is from a later format, is an error",
   expect_refusal(edited("13\n2\n1\n1\n", "13\n2\n9\n9\n"), "file", "damaged")
 })
 
-test_that("objects saved in format 1 open whole", {
-  saved <- readRDS(test_path("fixtures", "format-1.rds"))
-  expect_identical(saved$double$data, matrix(c(pi, NaN), dimnames = list(c("a", "b"), NULL)))
-  expect_identical(levels(saved$factor)[saved$factor$data], c("v", "u"))
-  expect_close(get0(saved$key, envir = saved$grads), saved$gradient)
-  expect_close(saved$compiled(ag_tensor(3)), 6)
-  batch <- saved$loader$next_batch()
-  train_step(saved$model, saved$optimizer, batch$x, batch$y)
-  saved$scheduler$step()
-  expect_identical(saved$scheduler$get_lr(), saved$next_rate)
-  expect_close(ag_eval(saved$model)$forward(0:4), saved$next_prediction, 1e-4)
-  expect_close(saved$model$layers[[2]]$running_mean, saved$next_mean, 1e-4)
-  expect_length(saved$model$parameters(), 6)
-  expect_length(saved$loader$epoch(), saved$loader$n_batches())
-  expect_close(saved$networks$image$forward(array(sin(1:18), c(3, 3, 1, 2))), saved$image_output)
-  expect_close(saved$networks$sequence$forward(matrix(sin(1:12), 4)), saved$sequence_output, 1e-4)
-  expect_close(saved$halves[[2]], 3.140625, 0)
-  saved$half_optimizer$step(backward(with_grad_tape(sum(saved$halves[[1]]))))
-  expect_close(saved$halves[[1]], pi - 2^-12, 1e-7)
+test_that("objects of each format open whole", {
+  for (version in 1:2) {
+    saved <- readRDS(test_path("fixtures", sprintf("format-%d.rds", version)))
+    expect_identical(saved$double$data, matrix(c(pi, NaN), dimnames = list(c("a", "b"), NULL)))
+    expect_identical(levels(saved$factor)[saved$factor$data], c("v", "u"))
+    expect_close(get0(saved$key, envir = saved$grads), saved$gradient)
+    expect_close(saved$compiled(ag_tensor(3)), 6)
+    batch <- saved$loader$next_batch()
+    train_step(saved$model, saved$optimizer, batch$x, batch$y)
+    saved$scheduler$step()
+    expect_identical(saved$scheduler$get_lr(), saved$next_rate)
+    expect_close(ag_eval(saved$model)$forward(0:4), saved$next_prediction, 1e-4)
+    expect_close(saved$model$layers[[2]]$running_mean, saved$next_mean, 1e-4)
+    expect_length(saved$model$parameters(), 6)
+    expect_length(saved$loader$epoch(), saved$loader$n_batches())
+    expect_close(saved$networks$image$forward(array(sin(1:18), c(3, 3, 1, 2))), saved$image_output)
+    sequence <- matrix(sin(1:12), 4)
+    expect_close(saved$networks$sequence$forward(sequence), saved$sequence_output, 1e-4)
+    expect_close(saved$halves[[2]], 3.140625, 0)
+    saved$half_optimizer$step(backward(with_grad_tape(sum(saved$halves[[1]]))))
+    expect_close(saved$halves[[1]], pi - 2^-12, 1e-7)
+  }
 })
 
-test_that("ops, objectives, stochastic layers and kernels saved in format 1 open whole", {
-  saved <- readRDS(test_path("fixtures", "format-1.rds"))
-  expect_identical(c(gradient_of(saved$op, -2), saved$op(-2)$data), c(3, 2))
-  expect_identical(saved$objective$gr(saved$objective$par), c(a = 3, b = 12))
-  expect_close(saved$objective$he(1:2), diag(c(6, 12)))
-  expect_identical(saved$objective$fn(1:2), 9)
-  layer <- saved$stochastic
-  expect_identical(layer$forward(c(0.2, 0.5, 0.9), seed = 1)$data, saved$stochastic_output)
-  skip_without_gpu()
-  y <- ag_ones(2, "gpu")
-  ag_launch(saved$kernel, 1, y, y, 2L, 4)
-  expect_identical(c(y$data), c(5, 5))
+test_that("ops, objectives, stochastic layers and kernels of each format open whole", {
+  for (version in 1:2) {
+    saved <- readRDS(test_path("fixtures", sprintf("format-%d.rds", version)))
+    expect_identical(c(gradient_of(saved$op, -2), saved$op(-2)$data), c(3, 2))
+    expect_identical(saved$objective$gr(saved$objective$par), c(a = 3, b = 12))
+    expect_close(saved$objective$he(1:2), diag(c(6, 12)))
+    expect_identical(saved$objective$fn(1:2), 9)
+    layer <- saved$stochastic
+    expect_identical(layer$forward(c(0.2, 0.5, 0.9), seed = 1)$data, saved$stochastic_output)
+    if (has_gpu) {
+      y <- ag_ones(2, "gpu")
+      ag_launch(saved$kernel, 1, y, y, 2L, 4)
+      expect_identical(c(y$data), c(5, 5))
+    }
+  }
 })
