@@ -37,7 +37,7 @@ differentiate <- function(loss, retain, add_to_grad) {
     if (is.environment(entry) || is.null(gradients[[i]])) {
       next
     }
-    .Call(C_propagate, walk, i, entry[[1L]](gradients[[i]], entry[[2L]], entry[[3L]]), retain)
+    .Call(C_propagate, walk, i, entry[[1L]]$fused(gradients[[i]], entry[[2L]], entry[[3L]]), retain)
   }
   .Call(C_finish_walk, walk, retain, add_to_grad, gradient_accessor)
 }

@@ -35,7 +35,8 @@ dropout_forward <- function(self, x) {
   out
 }
 
-ops$dropout <- formula_op(
+formula_op(
+  "dropout",
   if_positive(draw - rate, x * scale),
   x = if_positive(draw - rate, g * scale)
 )

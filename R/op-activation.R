@@ -12,19 +12,19 @@
 #' @export
 ag_relu <- function(x) apply_op(ops$relu, list(x = x))
 
-ops$relu <- formula_op(relu(x), x = if_positive(y, g))
+formula_op("relu", relu(x), x = if_positive(y, g))
 
 #' @rdname ag_relu
 #' @export
 ag_sigmoid <- function(x) apply_op(ops$sigmoid, list(x = x))
 
-ops$sigmoid <- formula_op(sigmoid(x), x = g * y * (1 - y))
+formula_op("sigmoid", sigmoid(x), x = g * y * (1 - y))
 
 #' @rdname ag_relu
 #' @export
 ag_tanh <- function(x) apply_op(ops$tanh, list(x = x))
 
-ops$tanh <- formula_op(tanh(x), x = g * (1 - y * y))
+formula_op("tanh", tanh(x), x = g * (1 - y * y))
 
 #' @rdname ag_relu
 #' @export
@@ -32,7 +32,7 @@ ag_leaky_relu <- function(x, alpha = 0.01) {
   apply_op(ops$leaky_relu, list(x = x, alpha = check_number(alpha, "alpha", open = "both")))
 }
 
-ops$leaky_relu <- formula_op(where(x > 0, x, alpha * x), x = where(x > 0, g, alpha * g))
+formula_op("leaky_relu", where(x > 0, x, alpha * x), x = where(x > 0, g, alpha * g))
 
 #' @rdname ag_relu
 #' @export
@@ -40,12 +40,14 @@ ag_gelu <- function(x, approximate = FALSE) {
   apply_op(if (check_flag(approximate, "approximate")) ops$gelu_tanh else ops$gelu, list(x = x))
 }
 
-ops$gelu <- formula_op(
+formula_op(
+  "gelu",
   x * pnorm(x),
   x = g * (pnorm(x) + x * exp(x * x * -0.5) * 0.3989422804014327)
 )
 # (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u.
-ops$gelu_tanh <- formula_op(
+formula_op(
+  "gelu_tanh",
   x * sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * (x * x))),
   x = g *
     sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * (x * x))) *
@@ -56,13 +58,13 @@ ops$gelu_tanh <- formula_op(
 #' @export
 ag_silu <- function(x) apply_op(ops$silu, list(x = x))
 
-ops$silu <- formula_op(x * sigmoid(x), x = g * sigmoid(x) * (1 + x * (1 - sigmoid(x))))
+formula_op("silu", x * sigmoid(x), x = g * sigmoid(x) * (1 + x * (1 - sigmoid(x))))
 
 #' @rdname ag_relu
 #' @export
 ag_softplus <- function(x) apply_op(ops$softplus, list(x = x))
 
-ops$softplus <- formula_op(relu(x) + log1p(exp(-abs(x))), x = g * sigmoid(x))
+formula_op("softplus", relu(x) + log1p(exp(-abs(x))), x = g * sigmoid(x))
 
 #' Softmax
 #'

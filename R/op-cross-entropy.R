@@ -77,20 +77,23 @@ ag_cross_entropy_loss <- function(pred, target, reduction = c("mean", "sum", "no
 }
 
 # The clamp only guards the logarithm: a hopeless prediction still gets a gradient.
-ops$surprise <- formula_op(
+formula_op(
+  "surprise",
   wide(-target * log(minimum(maximum(pred, 1e-7), 0.9999999))),
   pred = -g * target / minimum(maximum(pred, 1e-7), 0.9999999),
   target = -g * log(minimum(maximum(pred, 1e-7), 0.9999999))
 )
 
 # A position of no weight adds nothing, even if its loss or the gradient of that is infinite.
-ops$weighted <- formula_op(
+formula_op(
+  "weighted",
   where(share == 0, 0, loss * share),
   loss = where(share == 0, 0, g * share),
   share = where(g == 0, 0, g * loss)
 )
 
-ops$weighted_mean <- formula_op(
+formula_op(
+  "weighted_mean",
   total / weight,
   total = where(weight == 0, 0, g / weight),
   weight = where(weight == 0, 0, -g * y / weight)

@@ -17,25 +17,26 @@
 #' ag_minimum(ag_maximum(x, 2), 5)
 #' ag_where(x > 3, x, 0)
 #' @export
-ag_add <- function(A, B) apply_op(operators[["+"]], list(A = A, B = B))
+ag_add <- function(A, B) apply_op(ops[["+"]], list(A = A, B = B))
 
 #' @rdname ag_add
 #' @export
-ag_sub <- function(A, B) apply_op(operators[["-"]], list(A = A, B = B))
+ag_sub <- function(A, B) apply_op(ops[["-"]], list(A = A, B = B))
 
 #' @rdname ag_add
 #' @export
-ag_mul <- function(A, B) apply_op(operators[["*"]], list(A = A, B = B))
+ag_mul <- function(A, B) apply_op(ops[["*"]], list(A = A, B = B))
 
 #' @rdname ag_add
 #' @export
-ag_div <- function(A, B) apply_op(operators[["/"]], list(A = A, B = B))
+ag_div <- function(A, B) apply_op(ops[["/"]], list(A = A, B = B))
 
 #' @rdname ag_add
 #' @export
 ag_maximum <- function(A, B) apply_op(ops$maximum, list(A = A, B = B))
 
-ops$maximum <- formula_op(
+formula_op(
+  "maximum",
   maximum(A, B),
   A = where(A == B, 0.5 * g, where(A > B, g, 0)),
   B = where(A == B, 0.5 * g, where(A < B, g, 0))
@@ -45,7 +46,8 @@ ops$maximum <- formula_op(
 #' @export
 ag_minimum <- function(A, B) apply_op(ops$minimum, list(A = A, B = B))
 
-ops$minimum <- formula_op(
+formula_op(
+  "minimum",
   minimum(A, B),
   A = where(A == B, 0.5 * g, where(A < B, g, 0)),
   B = where(A == B, 0.5 * g, where(A > B, g, 0))
@@ -55,7 +57,7 @@ ops$minimum <- formula_op(
 #' @export
 ag_where <- function(cond, A, B) apply_op(ops$where, list(cond = cond, A = A, B = B))
 
-ops$where <- formula_op(where(cond, A, B), A = where(cond, g, 0), B = where(cond, 0, g))
+formula_op("where", where(cond, A, B), A = where(cond, g, 0), B = where(cond, 0, g))
 
 #' Elementwise functions
 #'
@@ -75,31 +77,31 @@ ops$where <- formula_op(where(cond, A, B), A = where(cond, g, 0), B = where(cond
 #' @export
 ag_exp <- function(x) apply_op(ops$exp, list(x = x))
 
-ops$exp <- formula_op(exp(x), x = g * y)
+formula_op("exp", exp(x), x = g * y)
 
 #' @rdname ag_exp
 #' @export
 ag_log <- function(x) apply_op(ops$log, list(x = x))
 
-ops$log <- formula_op(log(x), x = g / x)
+formula_op("log", log(x), x = g / x)
 
 #' @rdname ag_exp
 #' @export
 ag_sqrt <- function(x) apply_op(ops$sqrt, list(x = x))
 
-ops$sqrt <- formula_op(sqrt(x), x = g / (y + y))
+formula_op("sqrt", sqrt(x), x = g / (y + y))
 
 #' @rdname ag_exp
 #' @export
 ag_abs <- function(x) apply_op(ops$abs, list(x = x))
 
-ops$abs <- formula_op(abs(x), x = g * sign(x))
+formula_op("abs", abs(x), x = g * sign(x))
 
 #' @rdname ag_exp
 #' @export
 ag_scale <- function(x, scalar) apply_op(ops$scale, list(x = x, scalar = scalar))
 
-ops$scale <- formula_op(x * scalar, x = g * scalar, scalar = g * x)
+formula_op("scale", x * scalar, x = g * scalar, scalar = g * x)
 
 #' @rdname ag_exp
 #' @export
@@ -109,10 +111,10 @@ ag_pow <- function(x, p) {
   }
   dim_of(x)
   dim_of(p, "p")
-  apply_op(operators[["^"]], list(A = x, B = p))
+  apply_op(ops[["^"]], list(A = x, B = p))
 }
 
-ops$square <- formula_op(x * x, x = g * (x + x))
+formula_op("square", x * x, x = g * (x + x))
 
 #' @rdname ag_exp
 #' @export
@@ -123,7 +125,8 @@ ag_clamp <- function(x, lo = -Inf, hi = Inf) {
   apply_op(ops$clamp, list(x = x, lo = lo, hi = hi))
 }
 
-ops$clamp <- formula_op(
+formula_op(
+  "clamp",
   minimum(maximum(x, lo), hi),
   x = where((x >= lo) * (x <= hi), g, 0),
   lo = where((x < lo) * (lo <= hi), g, 0),

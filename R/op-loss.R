@@ -21,7 +21,8 @@ ag_mse_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
   )
 }
 
-ops$squared_error <- formula_op(
+formula_op(
+  "squared_error",
   wide((pred - target) * (pred - target)),
   pred = 2 * g * (pred - target),
   target = 2 * g * (target - pred)
@@ -36,7 +37,8 @@ ag_l1_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
   )
 }
 
-ops$absolute_error <- formula_op(
+formula_op(
+  "absolute_error",
   wide(abs(pred - target)),
   pred = g * sign(pred - target),
   target = g * sign(target - pred)
@@ -53,7 +55,8 @@ ag_huber_loss <- function(pred, target, delta = 1, reduction = c("mean", "sum", 
   reduce_loss(apply_op(ops$huber, operands), reduction)
 }
 
-ops$huber <- formula_op(
+formula_op(
+  "huber",
   wide(
     minimum(abs(pred - target), delta) *
       (abs(pred - target) - 0.5 * minimum(abs(pred - target), delta))
@@ -69,7 +72,8 @@ ag_bce_with_logits_loss <- function(logits, target, reduction = c("mean", "sum",
   reduce_loss(apply_op(ops$binary_entropy, operands), reduction)
 }
 
-ops$binary_entropy <- formula_op(
+formula_op(
+  "binary_entropy",
   wide(relu(logits) - logits * target + log1p(exp(-abs(logits)))),
   logits = g * (sigmoid(logits) - target),
   target = -g * logits

@@ -57,7 +57,7 @@ fused_activation <- function(activation) {
 }
 
 fused_activations <- lapply(
-  c(list(none = formula_op(x, x = g)), ops[c("relu", "sigmoid", "tanh")]),
+  c(list(none = formula_op("identity", x, x = g)), mget(c("relu", "sigmoid", "tanh"), ops)),
   fused_activation
 )
 
@@ -76,5 +76,5 @@ affine <- function(W, x, b, activation) {
   if (is.null(state$tape)) {
     return(out)
   }
-  .Call(C_record, out, state$tape, op$affine_rule, list(W, x, b), list(A = W, B = x, y = out))
+  .Call(C_record, out, state$tape, list(fused = op$affine_rule), list(W, x, b), list(A = W, B = x, y = out))
 }

@@ -50,7 +50,7 @@ ag_no_grad <- function(expr) {
 # input. The walk frees `g`, `saved` and all that the rule returns, so a rule keeps none of them,
 # and may change `g`. `inputs` and `saved` are evaluated only under a tape.
 record <- function(out, rule, inputs, saved = NULL) {
-  if (is.null(state$tape)) out else .Call(C_record, out, state$tape, rule, inputs, saved)
+  if (is.null(state$tape)) out else .Call(C_record, out, state$tape, list(fused = rule), inputs, saved)
 }
 
 pass_rule <- function(g, saved, needs) list(g)

@@ -37,18 +37,18 @@ Ops.ag_tensor <- function(e1, e2) {
     return(ag_pow(e1, e2))
   }
   if (nargs() == 2L) {
-    return(apply_op(operators[[generic]] %||% unsupported(generic), list(A = e1, B = e2)))
+    return(apply_op(ops[[generic]] %||% unsupported(generic), list(A = e1, B = e2)))
   }
   switch(
     generic,
     "+" = e1,
     "-" = apply_op(ops$negate, list(x = e1)),
-    "!" = apply_op(operators[["=="]], list(A = e1, B = 0)),
+    "!" = apply_op(ops[["=="]], list(A = e1, B = 0)),
     unsupported(generic)
   )
 }
 
-ops$negate <- formula_op(-x, x = -g)
+formula_op("negate", -x, x = -g)
 
 #' @export
 Math.ag_tensor <- function(x, ...) {
@@ -62,12 +62,12 @@ Math.ag_tensor <- function(x, ...) {
   )
 }
 
-ops$sign <- formula_op(sign(x), x = 0 * g)
-ops$expm1 <- formula_op(expm1(x), x = g * exp(x))
-ops$log1p <- formula_op(log1p(x), x = g / (1 + x))
-ops$sin <- formula_op(sin(x), x = g * cos(x))
-ops$cos <- formula_op(cos(x), x = -g * sin(x))
-ops$lgamma <- formula_op(lgamma(x), x = g * digamma(x))
+formula_op("sign", sign(x), x = 0 * g)
+formula_op("expm1", expm1(x), x = g * exp(x))
+formula_op("log1p", log1p(x), x = g / (1 + x))
+formula_op("sin", sin(x), x = g * cos(x))
+formula_op("cos", cos(x), x = -g * sin(x))
+formula_op("lgamma", lgamma(x), x = g * digamma(x))
 
 #' @export
 Summary.ag_tensor <- function(..., na.rm = FALSE) {
@@ -101,7 +101,7 @@ mean.ag_tensor <- function(x, trim = 0, na.rm = FALSE, ...) {
 #' @export
 is.na.ag_tensor <- function(x) apply_op(ops$is_nan, list(x = x))
 
-ops$is_nan <- formula_op(is_nan(x))
+formula_op("is_nan", is_nan(x))
 
 #' @rawNamespace if (getRversion() >= "4.3.0") S3method("%*%", ag_tensor)
 `%*%.ag_tensor` <- function(x, y) ag_matmul(x, y)

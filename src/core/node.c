@@ -6,6 +6,12 @@
 
 const vg_backend *const vg_backends[VG_DEVICE_COUNT] = {&vg_cpu_backend, &vg_vulkan_backend};
 
+const char *const vg_primitive_names[VG_PRIMITIVE_COUNT] = {
+#define PRIMITIVE(NAME, name, op, cpu, gpu) [VG_##NAME] = (name),
+#include "core/primitives.def"
+#undef PRIMITIVE
+};
+
 static void transfer(const vg_tensor *to, const vg_tensor *from) {
   if (vg_device_of(to) == VG_CPU) {
     vg_backends[vg_device_of(from)]->download(from, vg_host_data(to));

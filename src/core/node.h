@@ -6,68 +6,10 @@
 #include "core/program.h"
 #include "core/tensor.h"
 
-// Operands are dense unless a primitive says otherwise. Arithmetic on halves is in f32, and where a
-// primitive has an output that is a sum of them, that may be f32 too.
 typedef enum {
-  // out <- program(inputs). All have out's shape, with any strides.
-  VG_MAP,
-  // out <- program(a %*% b, extras), over at most two batch axes once they are collapsed. `a` and
-  // `b` have a unit stride on one of their first two axes. Only an unbatched product has a
-  // program; its extras have out's shape, with any strides.
-  VG_GEMM,
-  // out <- x reduced over `split.length`.
-  VG_REDUCE,
-  // out <- softmax of each column of x, or its log.
-  VG_SOFTMAX,
-  // loss, slope <- logits, target. For each column, the loss and its derivative. The target is one
-  // i32 id a column, or has the shape of the logits. An id out of range or ignored gives zeros.
-  VG_CROSS_ENTROPY,
-  // out <- x, ids. Picks along `split.length` of x, which may have any strides. An id out of range
-  // gives zeros.
-  VG_GATHER,
-  // out <- values, ids. Sums into `split.length` of out, in the order of the ids.
-  VG_SCATTER_ADD,
-  // out <- ids. The last position, from 1, at which each of `split.length` ids occurs, else 0.
-  VG_LAST_POSITION,
-  // out <- key. Uniform on (0, 1), from Philox4x32-10 keyed by two i32 and counted by element.
-  VG_RANDOM,
-  // For each parameter, (value, moments, copy) <- (value, moments, gradient, own, skips). The copy,
-  // of the value in halves, is there if `update.copies`. Only Adam has the parameter's own
-  // settings, and if `update.guarded` the number of its steps that were skipped. Last come the
-  // common settings, a number that stops the step unless it is finite if `update.guarded`, and a
-  // factor on every gradient if `update.scaled`. An output may share its input's storage.
-  VG_UPDATE,
-  // norm, factor <- the Euclidean norm of all inputs together, and what scales it to `max_norm` if
-  // it is larger, else 1.
-  VG_NORM,
-  // y <- program(x convolved with weight, bias), where the bias may be missing.
-  VG_CONVOLVE,
-  // The gradient of x <- that of y, weight.
-  VG_CONVOLVE_TO_INPUT,
-  // The gradient of weight <- x, that of y.
-  VG_CONVOLVE_TO_WEIGHT,
-  // y <- each window's sum of x over `pool_divisor`. Or y, winners <- each window's largest, and
-  // its place in the plane.
-  VG_POOL,
-  // The gradient of that: x <- y, or x <- y, winners.
-  VG_SPREAD,
-  // y, means, scales <- x, gamma, beta. A scale is 1 / sqrt(variance + `eps`) of a column.
-  VG_LAYER_NORM,
-  // The gradient of x <- x, gamma, that of y, means, scales.
-  VG_LAYER_NORM_SLOPE,
-  // y, log_totals <- q, k, v, then the mask and the dropout's seed if there are such. A log total
-  // is that of a query's exponentials, or Inf if it sees no key.
-  VG_ATTEND,
-  // The gradients of q, k and v <- q, k, v, that of y, y, log_totals, then the mask and the seed.
-  VG_ATTENTION_SLOPES,
-  // words <- f32 probabilities, key. A column has word 0 of each row's stream, then word 1 of each,
-  // and so on, then zeros up to a multiple of VG_STREAM_PADDING.
-  VG_DRAW_STREAMS,
-  // out <- two such tensors. The bits that a column of each share, over `streams.length`.
-  VG_COUNT_MATCHES,
-  // A user's kernel. The inputs are its buffers, and the outputs those of them that it changes in
-  // place. Each starts where its storage does.
-  VG_LAUNCH,
+#define PRIMITIVE(NAME, name, op, cpu, gpu) VG_##NAME,
+#include "core/primitives.def"
+#undef PRIMITIVE
   // The core runs the remaining primitives itself.
   // out <- x, across devices.
   VG_TRANSFER,
@@ -80,6 +22,7 @@ typedef enum {
   VG_PRIMITIVE_COUNT
 } vg_primitive;
 
+#define VG_SETTINGS 6
 #define VG_MAX_GEMM_EXTRAS 2
 #define VG_MAX_GEMM_CONSTANTS 4
 #define VG_MAX_HEAD_WIDTH 256
@@ -147,6 +90,7 @@ typedef struct {
   vg_axis_split split;
   vg_window window;
   union {
+    double setting[VG_SETTINGS]; // for a primitive that has none of the others
     vg_program program;
     struct {
       vg_reduction kind;
@@ -232,6 +176,8 @@ static inline uint32_t vg_drop_below(const vg_attention *attention) {
 static inline bool vg_runs_along(const vg_tensor *x, int summed_axis) {
   return x->shape.dim[summed_axis] > 1 && x->stride[summed_axis] == 1;
 }
+
+extern const char *const vg_primitive_names[VG_PRIMITIVE_COUNT];
 
 // Whether a backend or a transfer has something to do for the node.
 bool vg_is_kernel(const vg_node *node);

@@ -5,6 +5,22 @@
 
 #include "core/node.h"
 
+#define VG_MAX_RESULTS 4
+
+// What an op of primitives.def is given. Its float inputs share a dtype, and i32 ones stay as they
+// are. Settings that R did not give are 0.
+typedef struct {
+  const vg_tensor *input;
+  int input_count;
+  double setting[VG_SETTINGS];
+} vg_request;
+
+// Each checks the shapes, runs its nodes and returns the number of its results.
+#define PRIMITIVE(NAME, name, op, cpu, gpu)                                                        \
+  int vg_op_##op(const vg_request *request, vg_tensor *results);
+#include "core/primitives.def"
+#undef PRIMITIVE
+
 // op_map.c. A map's inputs may have any dtype, and must broadcast to `shape`.
 vg_tensor vg_map(const vg_program *program, const vg_tensor *inputs, int count, vg_device device,
                  vg_dtype dtype, const vg_shape *shape);

@@ -10,30 +10,6 @@
 bool vg_profiling;
 static vg_profile_row *rows;
 
-static const char *const primitive_names[VG_PRIMITIVE_COUNT] = {
-    [VG_MAP] = "map",
-    [VG_GEMM] = "matmul",
-    [VG_SOFTMAX] = "softmax",
-    [VG_CROSS_ENTROPY] = "cross_entropy",
-    [VG_GATHER] = "gather",
-    [VG_SCATTER_ADD] = "scatter_add",
-    [VG_LAST_POSITION] = "last_position",
-    [VG_RANDOM] = "random",
-    [VG_UPDATE] = "optimizer_step",
-    [VG_NORM] = "gradient_norm",
-    [VG_CONVOLVE] = "conv2d",
-    [VG_CONVOLVE_TO_INPUT] = "conv2d_input_gradient",
-    [VG_CONVOLVE_TO_WEIGHT] = "conv2d_weight_gradient",
-    [VG_POOL] = "pool",
-    [VG_SPREAD] = "pool_gradient",
-    [VG_LAYER_NORM] = "layer_norm",
-    [VG_LAYER_NORM_SLOPE] = "layer_norm_gradient",
-    [VG_ATTEND] = "attention",
-    [VG_ATTENTION_SLOPES] = "attention_gradient",
-    [VG_DRAW_STREAMS] = "sc_encode",
-    [VG_COUNT_MATCHES] = "sc_count",
-};
-
 static bool has_program(const vg_node *node) {
   return node->primitive == VG_MAP || node->primitive == VG_GEMM || node->primitive == VG_CONVOLVE;
 }
@@ -44,7 +20,7 @@ static const char *base_name(const vg_node *node) {
   if (node->primitive == VG_REDUCE) return reductions[node->reduce.kind];
   if (node->primitive == VG_MAP && node->program.step_count == 0)
     return vg_input_count(node) == 0 ? "fill" : "copy";
-  return primitive_names[node->primitive];
+  return vg_primitive_names[node->primitive];
 }
 
 // As in "matmul(add, relu)".

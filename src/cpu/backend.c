@@ -56,30 +56,15 @@ static void download(const vg_tensor *from, void *to) {
   memcpy(to, vg_host_data(from), vg_bytes(from));
 }
 
+void vg_cpu_none(const vg_node *node) {
+  vg_fail(VG_DEVICE_ERROR, "The CPU cannot run `%s`.", vg_primitive_names[node->primitive]);
+}
+
 static void run(const vg_node *node) {
   static void (*const primitives[VG_PRIMITIVE_COUNT])(const vg_node *) = {
-      [VG_MAP] = vg_cpu_map,
-      [VG_GEMM] = vg_cpu_gemm,
-      [VG_REDUCE] = vg_cpu_reduce,
-      [VG_SOFTMAX] = vg_cpu_softmax,
-      [VG_CROSS_ENTROPY] = vg_cpu_softmax,
-      [VG_GATHER] = vg_cpu_gather,
-      [VG_SCATTER_ADD] = vg_cpu_scatter_add,
-      [VG_LAST_POSITION] = vg_cpu_last_position,
-      [VG_RANDOM] = vg_cpu_random,
-      [VG_UPDATE] = vg_cpu_update,
-      [VG_NORM] = vg_cpu_norm,
-      [VG_CONVOLVE] = vg_cpu_convolution,
-      [VG_CONVOLVE_TO_INPUT] = vg_cpu_convolution,
-      [VG_CONVOLVE_TO_WEIGHT] = vg_cpu_convolution,
-      [VG_POOL] = vg_cpu_pool,
-      [VG_SPREAD] = vg_cpu_pool,
-      [VG_LAYER_NORM] = vg_cpu_layer_norm,
-      [VG_LAYER_NORM_SLOPE] = vg_cpu_layer_norm,
-      [VG_ATTEND] = vg_cpu_attention,
-      [VG_ATTENTION_SLOPES] = vg_cpu_attention,
-      [VG_DRAW_STREAMS] = vg_cpu_draw_streams,
-      [VG_COUNT_MATCHES] = vg_cpu_count_matches,
+#define PRIMITIVE(NAME, name, op, cpu, gpu) [VG_##NAME] = vg_cpu_##cpu,
+#include "core/primitives.def"
+#undef PRIMITIVE
   };
   // So that a long plan of short nodes can be interrupted too.
   double start = node->primitive == VG_UPDATE ? vg_seconds() : vg_poll_interrupt_if_due();

@@ -11,22 +11,9 @@
 // And the multiply-adds that do.
 #define VG_PRODUCTS_PER_PART 400e3
 
-void vg_cpu_map(const vg_node *node);
-void vg_cpu_gemm(const vg_node *node);
-void vg_cpu_reduce(const vg_node *node);
-void vg_cpu_softmax(const vg_node *node);
-void vg_cpu_norm(const vg_node *node);
-void vg_cpu_update(const vg_node *node);
-void vg_cpu_gather(const vg_node *node);
-void vg_cpu_scatter_add(const vg_node *node);
-void vg_cpu_last_position(const vg_node *node);
-void vg_cpu_random(const vg_node *node);
-void vg_cpu_convolution(const vg_node *node);
-void vg_cpu_pool(const vg_node *node);
-void vg_cpu_layer_norm(const vg_node *node);
-void vg_cpu_attention(const vg_node *node);
-void vg_cpu_draw_streams(const vg_node *node);
-void vg_cpu_count_matches(const vg_node *node);
+#define PRIMITIVE(NAME, name, op, cpu, gpu) void vg_cpu_##cpu(const vg_node *node);
+#include "core/primitives.def"
+#undef PRIMITIVE
 // For a primitive whose kernels take no halves.
 void vg_cpu_widened(void (*primitive)(const vg_node *), const vg_node *node);
 

@@ -52,7 +52,6 @@ static void mix_numbers(uint64_t *print, double a, double b, double c) {
   MIX(numbers);
 }
 
-// It names every primitive, so that the compiler asks for a new one.
 static void mix_attributes(uint64_t *print, const vg_node *n) {
   switch (n->primitive) {
   case VG_MAP:
@@ -90,8 +89,8 @@ static void mix_attributes(uint64_t *print, const vg_node *n) {
   case VG_CONVOLVE_TO_INPUT:
   case VG_CONVOLVE_TO_WEIGHT:
   case VG_LAYER_NORM_SLOPE:
-  case VG_TRANSFER:
-  case VG_PRIMITIVE_COUNT: break;
+  case VG_TRANSFER: break;
+  default: MIX(n->setting);
   }
 }
 

@@ -11,31 +11,17 @@
 // A GPU drains between pieces, so they are longer than batches.
 #define BATCHES_PER_PIECE 8
 
+void vk_lower_none(vk_work *work, const vg_node *node) {
+  (void)work;
+  vg_fail(VG_DEVICE_ERROR, "`%s` runs only on the CPU. Move its tensors with ag_to_device().",
+          vg_primitive_names[node->primitive]);
+}
+
 void vk_lower(vk_work *work, const vg_node *node, vk_spares *spares) {
   static void (*const lowerings[VG_PRIMITIVE_COUNT])(vk_work *, const vg_node *) = {
-      [VG_MAP] = vk_lower_map,
-      [VG_GEMM] = vk_lower_gemm,
-      [VG_REDUCE] = vk_lower_reduce,
-      [VG_SOFTMAX] = vk_lower_softmax,
-      [VG_CROSS_ENTROPY] = vk_lower_softmax,
-      [VG_GATHER] = vk_lower_gather,
-      [VG_SCATTER_ADD] = vk_lower_scatter,
-      [VG_LAST_POSITION] = vk_lower_scatter,
-      [VG_RANDOM] = vk_lower_random,
-      [VG_UPDATE] = vk_lower_update,
-      [VG_NORM] = vk_lower_norm,
-      [VG_CONVOLVE] = vk_lower_convolution,
-      [VG_CONVOLVE_TO_INPUT] = vk_lower_convolution,
-      [VG_CONVOLVE_TO_WEIGHT] = vk_lower_convolution,
-      [VG_POOL] = vk_lower_pool,
-      [VG_SPREAD] = vk_lower_pool,
-      [VG_LAYER_NORM] = vk_lower_layer_norm,
-      [VG_LAYER_NORM_SLOPE] = vk_lower_layer_norm,
-      [VG_ATTEND] = vk_lower_attention,
-      [VG_ATTENTION_SLOPES] = vk_lower_attention,
-      [VG_DRAW_STREAMS] = vk_lower_draw_streams,
-      [VG_COUNT_MATCHES] = vk_lower_count_matches,
-      [VG_LAUNCH] = vk_lower_launch,
+#define PRIMITIVE(NAME, name, op, cpu, gpu) [VG_##NAME] = vk_lower_##gpu,
+#include "core/primitives.def"
+#undef PRIMITIVE
   };
   work->launch_count = work->scratch_count = 0;
   work->spares = spares;

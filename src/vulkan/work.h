@@ -63,22 +63,9 @@ vg_tensor vk_scratch(vk_work *work, vg_dtype dtype, vg_shape shape);
 // The address of a device copy of these words.
 uint64_t vk_table(vk_work *work, const void *words, int64_t count);
 
-void vk_lower_map(vk_work *work, const vg_node *node);
-void vk_lower_gemm(vk_work *work, const vg_node *node);
-void vk_lower_reduce(vk_work *work, const vg_node *node);
-void vk_lower_softmax(vk_work *work, const vg_node *node);
-void vk_lower_gather(vk_work *work, const vg_node *node);
-void vk_lower_scatter(vk_work *work, const vg_node *node);
-void vk_lower_random(vk_work *work, const vg_node *node);
-void vk_lower_update(vk_work *work, const vg_node *node);
-void vk_lower_norm(vk_work *work, const vg_node *node);
-void vk_lower_convolution(vk_work *work, const vg_node *node);
-void vk_lower_pool(vk_work *work, const vg_node *node);
-void vk_lower_layer_norm(vk_work *work, const vg_node *node);
-void vk_lower_attention(vk_work *work, const vg_node *node);
-void vk_lower_draw_streams(vk_work *work, const vg_node *node);
-void vk_lower_count_matches(vk_work *work, const vg_node *node);
-void vk_lower_launch(vk_work *work, const vg_node *node);
+#define PRIMITIVE(NAME, name, op, cpu, gpu) void vk_lower_##gpu(vk_work *work, const vg_node *node);
+#include "core/primitives.def"
+#undef PRIMITIVE
 
 static inline int64_t vk_groups_for(int64_t threads) {
   return vg_ceil_div(threads, gpu.group_size);
