@@ -82,11 +82,13 @@ formula_op("+", A + B, A = g, B = g)
 formula_op("-", A - B, A = g, B = -g)
 formula_op("*", A * B, A = g * B, B = g * A)
 formula_op("/", A / B, A = g / B, B = -g * y / B)
+# At a base of 0 the operands are moved, since a branch that is masked after it has met an infinity
+# would give the next derivative NaN.
 formula_op(
   "^",
   A^B,
-  A = where(B == 0, 0, g * B * A^(B - 1)),
-  B = where((A == 0) * (B >= 0), 0, g * y * log(A))
+  A = g * B * A^(B - 1 + (where(A == 0, B, 1) == 0)),
+  B = g * y * log(A + (where(A == 0, B, -1) >= 0))
 )
 formula_op("==", A == B)
 formula_op("!=", A != B)

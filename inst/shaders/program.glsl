@@ -1,6 +1,6 @@
 // Runs a program (src/core/program.h) on four elements at once. Its steps are specialization
 // constants, so the driver keeps only the ops in use and needs no GLSL compiler.
-#include "math.glsl"
+#include "special.glsl"
 
 const uint FIRST_CONSTANT = 8, FIRST_STEP = 16;
 

@@ -2,7 +2,7 @@
 #ifndef VG_KERNELS_MAP_H
 #define VG_KERNELS_MAP_H
 
-#include "cpu/kernels/math.h"
+#include "cpu/kernels/special.h"
 
 #define PIECE ((int64_t)(4096 / sizeof(real)))
 
