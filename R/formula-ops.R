@@ -13,6 +13,13 @@ formula_op <- function(name, value, ...) {
   row
 }
 
+# For gradients that call rows which are not steps, and so take several kernels.
+composed_op <- function(...) {
+  row <- formula_op(...)
+  row$fused <- row$rule
+  row
+}
+
 formula_rule <- function(gradients) {
   force(gradients)
   function(g, saved, needs) {
@@ -96,5 +103,5 @@ formula_op("<", A < B)
 formula_op("<=", A <= B)
 formula_op(">", A > B)
 formula_op(">=", A >= B)
-formula_op("&", (A != 0) * (B != 0))
-formula_op("|", maximum(A != 0, B != 0))
+formula_op("&", where(is_nan(A), where(B == 0, 0, A), where(A == 0, 0, B != 0)))
+formula_op("|", where(is_nan(A), where(B == 0, A, 1), where(A == 0, B != 0, 1)))

@@ -6,6 +6,10 @@
 #' be a logical array. A matrix or an i32 tensor with a column for each dimension of `x` has a row
 #' of positions for each element. A position that is out of range or `NA` is an error.
 #'
+#' A mask, such as `x > 0` or a tensor made from logical values, counts as a logical index. Its
+#' values decide the shape of `x[mask]`, so they are read. `x[mask] <- number` reads nothing if
+#' the mask has an element for each of a float `x`, and leaves those where it is `NA` as they are.
+#'
 #' `x[...] <- value` takes a value that broadcasts to the selection, or a vector with one number
 #' for each element. If a position is repeated, its last value stays. It makes a new tensor, as it
 #' does for R's arrays, except for a parameter outside a tape, which it changes in place.
@@ -18,6 +22,7 @@
 #' x <- ag_tensor(matrix(1:12, 3))
 #' x[2, ]
 #' x[-1, c(TRUE, FALSE)]
+#' x[x > 9]
 #' x[, 1] <- 0
 #' x
 NULL
@@ -35,7 +40,7 @@ NULL
 
 #' @export
 `[<-.ag_tensor` <- function(x, ..., value) {
-  selection <- selection_of(x, given_indices(...))
+  indices <- given_indices(...)
   if (
     !is.null(levels_of(value)) &&
       !is.null(levels_of(x)) &&
@@ -45,19 +50,23 @@ NULL
   }
   in_place <- is.null(state$tape) && !is.null(gradient_cell(x))
   source <- if (in_place) master_of(x) else x
-  if (length(selection) == 1L) {
-    if (length(value) > 1L) {
-      value <- as_column(value)
-    }
-    out <- reshape(
-      replace_selection(reshape(source, length(x)), c(selection, list(NULL)), value),
-      dim_of(x)
-    )
+  out <- if (fills_by_mask(x, indices, value)) {
+    fill_by_mask(source, indices[[1L]], value)
+  } else if (length(indices) == 1L && !is.null(indices[[1L]])) {
+    replace_elements(source, selection_of(x, indices)[[1L]], value)
   } else {
-    out <- replace_selection(source, selection, value)
+    replace_selection(source, selection_of(x, indices), value)
   }
-  out <- with_labels_of(out, x)
+  out <- as_mask(with_labels_of(out, x), is_mask(x) && is_mask(value))
   if (in_place) write_data(x, out) else out
+}
+
+replace_elements <- function(x, positions, value) {
+  force(positions)
+  if (length(value) > 1L) {
+    value <- as_column(value)
+  }
+  reshape(replace_selection(reshape(x, length(x)), list(positions, NULL), value), dim_of(x))
 }
 
 as_column <- function(x) {
@@ -131,7 +140,10 @@ linear_index <- function(index, extents) {
 
 positions_of <- function(index, x, extent, labels) {
   if (is_ag_tensor(index)) {
-    return(tensor_positions(index, x, extent))
+    if (!is_mask(index) || is_fed(index)) {
+      return(tensor_positions(index, x, extent))
+    }
+    index <- decided(index) != 0
   }
   if (is.character(index)) {
     positions <- match(index, labels)
@@ -185,7 +197,7 @@ tensor_positions <- function(index, x, extent) {
       "type",
       "A tensor index must hold i32 positions, not %s values. %s",
       dtype_of(index),
-      "Use ag_cast() for positions; for a condition, use ag_where() or as.logical()."
+      "Use ag_cast() for positions; for a condition, use a comparison or ag_where()."
     )
   }
   checked_ids(index, x, 1L, extent, NULL)

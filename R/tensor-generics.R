@@ -2,16 +2,22 @@
 #'
 #' These work on tensors, and all that return a tensor are differentiable:
 #'
-#' * `+ - * / ^`, and `%*%` from R 4.3 on.
-#' * `== != < <= > >=`, `& | !` and `is.na()`, which give 1 and 0 in a float tensor. A comparison
-#'   with `NaN` gives `NaN`.
-#' * `exp()`, `expm1()`, `log()`, `log2()`, `log10()`, `log1p()`, `sqrt()`, `abs()`, `sign()`,
-#'   `tanh()`, `sin()`, `cos()` and `lgamma()`.
-#' * `sum()`, `mean()`, `max()` and `min()`, which give a 1 x 1 tensor and accept `na.rm`.
+#' * `+ - * / ^`, `%%` and `%/%`, and `%*%` from R 4.3 on.
+#' * `== != < <= > >=`, `& | !`, `xor()`, `is.na()`, `is.nan()`, `is.finite()` and `is.infinite()`,
+#'   which give a *mask*: a float tensor of 1 and 0 that can be an [index][tensor-indexing]. `NaN`
+#'   stands for `NA`, so `NaN > 0` is `NaN` and `NaN & 0` is 0. `anyNA()` gives `TRUE` or `FALSE`.
+#' * All of the [Math][groupGeneric] group, from `abs()` to `trigamma()`. Rounding has a gradient of
+#'   0. `cumsum()` and its like run through all the elements, and give a column.
+#' * `sum()`, `prod()`, `mean()`, `max()`, `min()`, `any()` and `all()`, which give a 1 x 1 tensor,
+#'   and `range()`. They accept `na.rm`.
 #' * `t()`, `aperm()`, `rbind()` and `cbind()`, and [indexing][tensor-indexing].
 #' * `dim()`, `dimnames()`, `length()`, `levels()`, `as.array()`, `as.matrix()`, `as.numeric()`,
 #'   `as.integer()`, `as.logical()`, `as.vector()`, `all.equal()`, `summary()`, `str()` and
 #'   `print()`.
+#'
+#' A tensor made from a factor is compared by label with a string or another such tensor, and from
+#' R 4.3 on with a factor. With a number, its codes are compared; that gives a warning if its
+#' levels are other numbers.
 #'
 #' `if` needs an R value: write `if (as.numeric(loss) < 1)`.
 #'
@@ -30,84 +36,11 @@ unsupported <- function(generic) {
   abort("type", "`%s` does not work on tensors. Use it on `$data`, which has no gradient.", generic)
 }
 
-#' @export
-Ops.ag_tensor <- function(e1, e2) {
-  generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
-  if (generic == "^") {
-    return(ag_pow(e1, e2))
-  }
-  if (nargs() == 2L) {
-    return(apply_op(ops[[generic]] %||% unsupported(generic), list(A = e1, B = e2)))
-  }
-  switch(
-    generic,
-    "+" = e1,
-    "-" = apply_op(ops$negate, list(x = e1)),
-    "!" = apply_op(ops[["=="]], list(A = e1, B = 0)),
-    unsupported(generic)
-  )
-}
-
-formula_op("negate", -x, x = -g)
-
-#' @export
-Math.ag_tensor <- function(x, ...) {
-  generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
-  switch(
-    generic,
-    log = if (...length() == 0L) ag_log(x) else ag_div(ag_log(x), log(..1)),
-    log2 = ag_div(ag_log(x), log(2)),
-    log10 = ag_div(ag_log(x), log(10)),
-    apply_op(ops[[generic]] %||% unsupported(generic), list(x = x))
-  )
-}
-
-formula_op("sign", sign(x), x = 0 * g)
-formula_op("expm1", expm1(x), x = g * exp(x))
-formula_op("log1p", log1p(x), x = g / (1 + x))
-formula_op("sin", sin(x), x = g * cos(x))
-formula_op("cos", cos(x), x = -g * sin(x))
-formula_op("lgamma", lgamma(x), x = g * digamma(x))
-
-#' @export
-Summary.ag_tensor <- function(..., na.rm = FALSE) {
-  generic <- .Generic # nolint: object_usage_linter. Dispatch defines it.
-  way <- switch(
-    generic,
-    sum = list(reduce = ag_sum, join = ag_add, neutral = 0),
-    max = list(reduce = ag_max, join = ag_maximum, neutral = -Inf),
-    min = list(reduce = ag_min, join = ag_minimum, neutral = Inf),
-    unsupported(generic)
-  )
-  parts <- list(...)
-  if (check_flag(na.rm, "na.rm")) {
-    parts <- lapply(parts, function(x) ag_where(is.na(x), way$neutral, x))
-  }
-  if (length(parts) == 1L) {
-    return(way$reduce(parts[[1L]]))
-  }
-  Reduce(
-    way$join,
-    lapply(parts, function(x) if (is.environment(x) || length(x) != 1L) way$reduce(x) else x)
-  )
-}
-
-#' @export
-mean.ag_tensor <- function(x, trim = 0, na.rm = FALSE, ...) {
-  check_number(trim, "trim", 0, 0)
-  if (check_flag(na.rm, "na.rm")) sum(x, na.rm = TRUE) / sum(!is.na(x)) else ag_mean(x)
-}
-
-#' @export
-is.na.ag_tensor <- function(x) apply_op(ops$is_nan, list(x = x))
-
-formula_op("is_nan", is_nan(x))
-
 #' @rawNamespace if (getRversion() >= "4.3.0") S3method("%*%", ag_tensor)
 `%*%.ag_tensor` <- function(x, y) ag_matmul(x, y)
 
 #' @export
-t.ag_tensor <- function(x) ag_transpose(x)
+t.ag_tensor <- function(x) as_mask(ag_transpose(x), is_mask(x))
 
 #' @export
 aperm.ag_tensor <- function(a, perm = NULL, ...) ag_permute(a, perm %||% rev(seq_along(dim_of(a))))

@@ -116,7 +116,7 @@ with_levels_of <- function(tensor, source) {
   if (!is.null(numbering)) {
     assign("numbering", numbering, tensor)
   }
-  tensor
+  as_mask(tensor, is_mask(source))
 }
 
 with_labels_of <- function(tensor, source) {
