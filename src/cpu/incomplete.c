@@ -126,7 +126,8 @@ static dual log_beta_tail(dual logit, dual a, dual b, bool lower) {
   if (isinf(a.value) && isinf(b.value)) return constant((logit.value < 0) == lower ? -INFINITY : 0);
   if (logit.value == -INFINITY || isinf(a.value)) return constant(lower ? -INFINITY : 0);
   if (logit.value == INFINITY || isinf(b.value)) return constant(lower ? 0 : -INFINITY);
-  const bool is_low = logit.value < log1p(a.value) - log1p(b.value);
+  // On either side of this, the fraction converges quickly and starts well away from 0.
+  const bool is_low = logit.value < log(a.value + 0.5) - log(b.value + 0.5);
   // NOLINTNEXTLINE(readability-suspicious-call-argument): the other tail swaps the shapes.
   const dual tail = is_low ? log_lower_beta(logit, a, b) : log_lower_beta(scaled(logit, -1), b, a);
   return is_low == lower ? tail : other_tail(tail);

@@ -314,6 +314,8 @@ op_cases <- function() {
   families <- list(
     unary = unary_cases,
     binary = binary_cases,
+    math = math_cases,
+    distribution = distribution_cases,
     product = product_cases,
     reduction = reduction_cases,
     shape = shape_cases,

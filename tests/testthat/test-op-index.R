@@ -57,7 +57,7 @@ test_devices("bad indices and shapes are refused", {
     expect_refusal(x[index, ], "index")
   }
   expect_refusal(x[1, 1, 1], "index")
-  expect_refusal(x[x > 2], "type", "ag_where")
+  expect_refusal(x[x * 0 + 1], "type", "ag_where")
   expect_refusal(x[1, ] <- 1:2, "shape")
   expect_refusal(ag_reshape(x, 4, 2), "shape", "2 x 3.*4 x 2")
   expect_refusal(ag_reshape(x, 4, -1), "shape")
