@@ -72,3 +72,31 @@ upgrade_cache_1 <- function(cache) {
   rm(list = setdiff(names(cache), c(".format", "fn")), envir = cache)
   class(cache) <- "ag_plan_cache"
 }
+
+# A saved copy of an op or a loss records itself with these. It has only a first derivative.
+record <- function(out, rule, inputs, saved = NULL) {
+  if (is.null(state$tape)) {
+    return(out)
+  }
+  row <- list(rule = if (identical(rule, pass_rule)) rule else refuse_saved_copy, fused = rule)
+  .Call(C_record, out, state$tape, row, inputs, saved)
+}
+
+refuse_saved_copy <- function(g, saved, needs) {
+  abort(
+    "derivative",
+    "An op that vulkgrad 0.1.0 saved has no second derivative. Use the package's own function."
+  )
+}
+
+delayedAssign("operators", ops)
+
+softmax <- function(x, along, take_log, rule) {
+  (if (take_log) ag_log_softmax else ag_softmax)(x, along)
+}
+
+softmax_rule <- log_softmax_rule <- NULL
+
+weighted_entropy_rule <- function(g, saved, needs) {
+  ops$entropy_of_ids$fused(g, c(saved, is_weighted = TRUE), needs)
+}

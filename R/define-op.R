@@ -28,6 +28,9 @@ define_op <- function(name, forward, inputs, saves = NULL, rule, fused = rule, f
   row$apply <- forward
 }
 
+# For an op that only moves, sums or stretches its input: the walk undoes that by itself.
+pass_rule <- function(g, saved, needs) list(g)
+
 # An environment, so that a tape's entry holds it by reference.
 add_row <- function(name, rule, fused) {
   stopifnot(is.null(ops[[name]]))

@@ -16,10 +16,21 @@ formula_op <- function(name, value, ...) {
 formula_rule <- function(gradients) {
   force(gradients)
   function(g, saved, needs) {
+    operands <- c(lapply(saved, placed_with, g), g = g)
     lapply(seq_along(needs), function(i) {
-      if (needs[[i]]) recorded_formula(gradients[[i]], c(saved, g = g))
+      if (needs[[i]]) recorded_formula(gradients[[i]], operands)
     })
   }
+}
+
+# A step on arrays alone would run in the default dtype, and one on halves would be rounded.
+placed_with <- function(x, g) {
+  if (is_plain_number(x) || is.null(x)) {
+    return(x)
+  }
+  placement <- placement_of(g)
+  is_placed <- is_ag_tensor(x) && !is_fed(x) && identical(placement_of(x), placement)
+  if (is_placed) x else convert(x, placement[[1L]], placement[[2L]])
 }
 
 fused_formula_rule <- function(gradients) {
@@ -46,14 +57,17 @@ recorded_formula <- function(formula, operands) {
   }
   is_negation <- name == "-" && length(values) == 1L
   # Numbers alone would become a tensor of the default dtype, and lose digits.
-  if (name %in% c("+", "-", "*", "/") && all(vapply(values, is_plain_number, NA))) {
-    return(do.call(name, values))
+  if (all(vapply(values, is_plain_number, NA))) {
+    if (name %in% c("+", "-", "*", "/")) {
+      return(do.call(name, values))
+    }
+    values[[1L]] <- placed_like(values[[1L]], operands$g, "x")
   }
   op <- ops[[if (is_negation) "negate" else name]]
   apply_op(op, stats::setNames(values, all.vars(op$value)))
 }
 
-is_plain_number <- function(x) is.numeric(x) && length(x) == 1L
+is_plain_number <- function(x) !is.environment(x) && is.numeric(x) && length(x) == 1L && is.null(dim(x))
 
 apply_op <- function(op, operands) {
   out <- .Call(C_apply, op$value, operands)

@@ -13,9 +13,14 @@ plain_numbers <- function(x) {
   data
 }
 
-carries_gradient <- function(x) !is.null(state$tape) && .Call(C_carries_gradient, x, state$tape)
+carries_gradient <- function(x) !is.null(state$tape) && is_on_tape(x, state$tape)
+
+is_on_tape <- function(x, tape) .Call(C_carries_gradient, x, tape)
 
 note_new_leaf <- function(data) {
+  if (!is.null(state$rule_tape)) {
+    refuse_constant("copies a tensor", data)
+  }
   if (carries_gradient(data)) {
     warn_of_loss(
       calling_site(sys.parent()),
@@ -36,6 +41,9 @@ note_prediction <- function(x) {
 }
 
 note_launch <- function(tensors) {
+  if (!is.null(state$rule_tape)) {
+    for (x in tensors) refuse_constant("launches a kernel", x)
+  }
   if (!is.null(state$tape) && any(vapply(tensors, carries_gradient, NA))) {
     warn_of_loss(
       calling_site(sys.parent()),
@@ -69,7 +77,7 @@ warn_of_gradient_read <- function(site, tape) {
   warn_of_loss(
     site,
     "reads a gradient under a tape. It is plain numbers, so a penalty on it has no gradient.",
-    "If you mean a constant, read it outside with_grad_tape() or inside ag_no_grad().",
+    "Use ag_grad() with `create_graph = TRUE`, or read it inside ag_no_grad() for a constant.",
     tape
   )
 }

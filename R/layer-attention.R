@@ -82,24 +82,29 @@ multihead_attention_forward <- function(
   weight <- .subset2(self, "W_o")
   bias <- .subset2(self, "b_o")
   out <- if (is.null(bias)) ag_matmul(weight, joined) else affine(weight, joined, bias, NULL)
-  # What is freed now need not wait for a collection.
-  .Call(C_release, list(heads, mixed, by_time, joined))
+  prim_release(list(heads, mixed, by_time, joined))
   out
 }
 
 time_and_heads <- c(1L, 3L, 2L, 4L)
 
 # `W x` as [features of a head, time, heads, batch], in one op.
-project_to_heads <- function(W, x, extents, count) {
-  split <- c(extents[[1L]] %/% count, count, extents[2:3])
-  out <- .Call(C_rearrange, .Call(C_matmul, W, x, 0L, NULL, NULL), split, time_and_heads)
-  record(out, heads_rule, list(W, x), list(A = W, B = x, dim = extents))
-}
-
-heads_rule <- function(g, saved, needs) {
-  .Call(C_rearrange, g, NULL, time_and_heads)
-  matmul_rule(.Call(C_rearrange, g, saved$dim, NULL), saved, needs)
-}
+project_to_heads <- define_op(
+  "heads",
+  function(W, x, extents, count) {
+    split <- c(extents[[1L]] %/% count, count, extents[2:3])
+    prim_rearrange(prim_matmul(W, x), split, time_and_heads)
+  },
+  inputs = list(W, x),
+  saves = list(A = W, B = x, dim = extents),
+  rule = function(g, saved, needs) {
+    product_rule(reshape(permute(g, time_and_heads), saved$dim), saved, needs)
+  },
+  fused = function(g, saved, needs) {
+    prim_rearrange(g, NULL, time_and_heads)
+    matmul_rule(prim_rearrange(g, saved$dim), saved, needs)
+  }
+)
 
 # The features, time and batch of a sequence.
 sequence_dim <- function(x, name, features) {

@@ -96,8 +96,8 @@ track <- function(running, batch, momentum) {
   }
   operands <- list(
     running = running,
-    batch = .Call(C_reshape, batch, dim_of(running)),
+    batch = prim_reshape(batch, dim_of(running)),
     momentum = momentum
   )
-  write_data(running, .Call(C_map, quote((1 - momentum) * running + momentum * batch), operands))
+  write_data(running, prim_map(quote((1 - momentum) * running + momentum * batch), operands))
 }

@@ -69,7 +69,7 @@ ag_module <- function(forward, ...) {
   if (length(taken) > 0L) {
     abort("value", "A module's member cannot be named `%s`.", taken[[1]])
   }
-  holds_tensor <- function(member) any(vapply(.Call(C_references_in, member), is_ag_tensor, NA))
+  holds_tensor <- function(member) any(vapply(references_in(member), is_ag_tensor, NA))
   new_object(
     c("ag_module", "ag_layer"),
     c(

@@ -31,7 +31,7 @@ dropout_forward <- function(self, x) {
     threshold <- 0.5
   }
   out <- apply_op(ops$dropout, list(x = x, draw = draw, rate = threshold, scale = 1 / (1 - rate)))
-  .Call(C_release, draw)
+  prim_release(draw)
   out
 }
 

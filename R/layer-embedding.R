@@ -60,7 +60,7 @@ codes_by_label <- function(self, x, vocab_size) {
     give_up("its factor has levels that an embedding does not know")
     refuse_unknown_labels(given[unique(as.integer(x))], known)
   }
-  table <- .Call(C_convert, replace(codes, is.na(codes), 0L), "cpu", "i32", "x")
+  table <- prim_convert(replace(codes, is.na(codes), 0L), "cpu", "i32", "x")
   gather(table, 1L, checked_ids(x, table, 1L, length(given), "x"))
 }
 

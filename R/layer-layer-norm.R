@@ -24,30 +24,37 @@ ag_layer_norm <- function(num_features, eps = 1e-5) {
 
 layer_norm_forward <- function(self, x) {
   operands <- list(x = x, gamma = .subset2(self, "gamma"), beta = .subset2(self, "beta"))
-  found <- .Call(C_layer_norm, operands, .subset2(self, "eps"))
-  record(
-    found[[1L]],
-    layer_norm_rule,
-    operands,
-    c(operands, mean = found[[2L]], scale = found[[3L]])
-  )
-  .Call(C_release, found[-1L])
-  found[[1L]]
+  layer_norm(operands, .subset2(self, "eps"))
 }
 
-layer_norm_rule <- function(g, saved, needs) {
-  # The walk sums a gradient down to a column by itself.
-  summed <- function(x, like) {
-    extents <- dim_of(like)
-    if (extents[[1L]] == prod(extents)) x else reshape(wide_sum(x, 2:6), extents)
-  }
-  terms <- if (needs[[2L]]) .Call(C_map_gradient, quote(g * ((x - mean) * scale)), saved, g)
-  list(
-    if (needs[[1L]]) {
-      .Call(C_layer_norm_slope, list(saved$x, saved$gamma, g, saved$mean, saved$scale))
-    },
-    if (needs[[2L]]) summed(terms, saved$gamma),
-    if (needs[[3L]]) summed(g, saved$beta),
-    terms
-  )
-}
+layer_norm <- define_op(
+  "layer_norm",
+  function(operands, eps) {
+    found <- prim_layer_norm(operands, eps)
+    found[[1L]]
+  },
+  inputs = operands,
+  saves = c(operands, mean = found[[2L]], scale = found[[3L]], eps = eps),
+  rule = function(g, saved, needs) {
+    through_twin(saved[c("x", "gamma", "beta")], widened(g), needs, function(x, gamma, beta) {
+      deviation <- ag_sub(x, ag_mean(x, along = 1L))
+      spread <- ag_sqrt(ag_add(ag_mean(ag_pow(deviation, 2), along = 1L), saved$eps))
+      ag_add(ag_mul(ag_div(deviation, spread), as_column(gamma)), as_column(beta))
+    })
+  },
+  fused = function(g, saved, needs) {
+    # The walk sums a gradient down to a column by itself.
+    total <- function(x, like) {
+      extents <- dim_of(like)
+      if (extents[[1L]] == prod(extents)) x else reshape(wide_sum(x, 2:6), extents)
+    }
+    terms <- if (needs[[2L]]) prim_map_gradient(quote(g * ((x - mean) * scale)), saved, g)
+    list(
+      if (needs[[1L]]) prim_layer_norm_slope(saved$x, saved$gamma, g, saved$mean, saved$scale),
+      if (needs[[2L]]) total(terms, saved$gamma),
+      if (needs[[3L]]) total(g, saved$beta),
+      terms
+    )
+  },
+  frees = found[-1L]
+)

@@ -82,7 +82,7 @@ checked_weights <- function(weights, extents) {
 
 # Optimizers clamp a parameter that has this mark.
 as_probabilities <- function(W) {
-  .Call(C_set_field, W, "holds_probabilities", TRUE)
+  set_field(W, "holds_probabilities", TRUE)
   W
 }
 
@@ -105,6 +105,17 @@ sc_dense_forward <- function(self, x, seed = NULL) {
   length <- check_stream_length(.subset2(self, "length"), extents)
   weight_key <- c(check_seed(.subset2(self, "seed")), 0L)
   input_key <- if (is.null(seed)) at_each_run(quote(draw_key())) else c(check_seed(seed), 0L)
-  out <- .Call(C_stream_product, W, x, weight_key, input_key, length)
-  record(out, matmul_rule, list(W, x), list(A = W, B = x))
+  stream_product(W, x, weight_key, input_key, length)
 }
+
+# Its derivatives are those of its mean, the plain product.
+stream_product <- define_op(
+  "stream_product",
+  function(W, x, weight_key, input_key, length) {
+    prim_stream_product(W, x, weight_key, input_key, length)
+  },
+  inputs = list(W, x),
+  saves = list(A = W, B = x),
+  rule = function(g, saved, needs) product_rule(g, saved, needs),
+  fused = function(g, saved, needs) matmul_rule(g, saved, needs)
+)

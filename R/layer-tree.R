@@ -56,7 +56,7 @@ enclosed_layers <- function(x) {
   found <- list()
   seen <- utils::hashtab("address")
   follow <- function(value, name) {
-    references <- .Call(C_references_in, value)
+    references <- references_in(value)
     for (i in seq_along(references)) {
       part <- references[[i]]
       if (is_ag_tensor(part) || identical(part, x) || !is.null(utils::gethash(seen, part))) {
@@ -81,13 +81,13 @@ plain_fields <- function(environment) {
   if (identical(environment, topenv(environment)) || isS4(environment)) {
     return(list())
   }
-  .Call(C_settled_values, environment)
+  settled_values(environment)
 }
 
 # The values of the variables outside packages that a function names. A method names its object.
 variables_named_by <- function(fn) {
   if (is_package_code(fn)) {
-    return(.Call(C_references_in, body(fn)))
+    return(references_in(body(fn)))
   }
   found <- list()
   for (name in names_used_by(fn)) {
@@ -101,7 +101,7 @@ variables_named_by <- function(fn) {
 
 # All the names in a function's code but those of its arguments.
 names_used_by <- function(fn) {
-  parts <- .Call(C_parts_of_code, list(formals(fn), body(fn)))
+  parts <- parts_of_code(list(formals(fn), body(fn)))
   setdiff(c(parts$called, parts$others), c(names(formals(fn)), "..."))
 }
 

@@ -35,7 +35,7 @@ parameters_of <- function(layer) {
 
 is_parameter <- function(x) is_ag_tensor(x) && !is.null(gradient_cell(x))
 
-is_constant <- function(x) is_ag_tensor(x) && is.null(gradient_cell(x)) && !.Call(C_is_empty, x)
+is_constant <- function(x) is_ag_tensor(x) && is.null(gradient_cell(x)) && !is_empty(x)
 
 named_parameters <- function(members) {
   flattened(members, function(member) {

@@ -75,27 +75,44 @@ formula_op("softplus", relu(x) + log1p(exp(-abs(x))), x = g * sigmoid(x))
 #' ag_softmax(matrix(c(1, 2, 3, 1000, 0, 0), 3))
 #' ag_log_softmax(matrix(1:4, 2), along = 2)
 #' @export
-ag_softmax <- function(x, along = 1) softmax(x, along, FALSE, softmax_rule)
+ag_softmax <- function(x, along = 1) {
+  softmax_shares(x, check_axis(along, "along", length(dim_of(x))))
+}
 
 #' @rdname ag_softmax
 #' @export
-ag_log_softmax <- function(x, along = 1) softmax(x, along, TRUE, log_softmax_rule)
-
-softmax <- function(x, along, take_log, rule) {
-  along <- check_axis(along, "along", length(dim_of(x)))
-  out <- .Call(C_softmax, x, along, take_log)
-  record(out, rule, list(x), list(y = out, along = along))
+ag_log_softmax <- function(x, along = 1) {
+  log_shares(x, check_axis(along, "along", length(dim_of(x))))
 }
 
-softmax_rule <- function(g, saved, needs) {
-  overlap <- wide_sum(.Call(C_map, quote(wide(g * y)), list(g = g, y = saved$y)), saved$along)
-  list(.Call(C_map, quote(y * (g - overlap)), list(y = saved$y, g = g, overlap = overlap)))
-}
+softmax_shares <- define_op(
+  "softmax",
+  function(x, along) prim_softmax(x, along, take_log = FALSE),
+  inputs = list(x),
+  saves = list(y = y, along = along),
+  rule = function(g, saved, needs) {
+    y <- widened(saved$y)
+    list(ag_mul(y, ag_sub(g, summed(ag_mul(g, y), saved$along))))
+  },
+  fused = function(g, saved, needs) {
+    overlap <- wide_sum(prim_map(quote(wide(g * y)), list(g = g, y = saved$y)), saved$along)
+    list(prim_map(quote(y * (g - overlap)), list(y = saved$y, g = g, overlap = overlap)))
+  }
+)
 
-log_softmax_rule <- function(g, saved, needs) {
-  total <- wide_sum(g, saved$along)
-  list(.Call(C_map, quote(g - exp(y) * total), list(y = saved$y, g = g, total = total)))
-}
+log_shares <- define_op(
+  "log_softmax",
+  function(x, along) prim_softmax(x, along, take_log = TRUE),
+  inputs = list(x),
+  saves = list(y = y, along = along),
+  rule = function(g, saved, needs) {
+    list(ag_sub(g, ag_mul(ag_exp(widened(saved$y)), summed(widened(g), saved$along))))
+  },
+  fused = function(g, saved, needs) {
+    total <- wide_sum(g, saved$along)
+    list(prim_map(quote(g - exp(y) * total), list(y = saved$y, g = g, total = total)))
+  }
+)
 
 activations <- list(
   linear = identity,

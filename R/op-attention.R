@@ -2,7 +2,7 @@
 #'
 #' Gives each query the mean of the values, weighted by the softmax of its scaled inner products
 #' with the keys. Scores are computed a tile at a time and never stored, so memory is linear in the
-#' lengths, forward and backward.
+#' lengths, forward and backward. Only [ag_grad()] with `create_graph` stores them.
 #'
 #' In f16 and bf16, heads up to 128 wide use the tensor cores of a GPU whose driver has
 #' `VK_NV_cooperative_matrix2`, as NVIDIA's do. The weights and their gradients are then rounded to
@@ -37,31 +37,14 @@ ag_attention <- function(q, k, v, scale = NULL, causal = FALSE, mask = NULL, dro
     check_mask(mask)
   }
   seed <- if (dropout > 0) at_each_run(quote(draw_key()))
-  both <- .Call(C_attention, list(q, k, v), mask, seed, settings)
-  record(
-    both[[1L]],
-    attention_rule,
-    list(q, k, v),
-    list(
-      q = q,
-      k = k,
-      v = v,
-      y = both[[1L]],
-      log_totals = both[[2L]],
-      mask = mask,
-      seed = seed,
-      settings = settings
-    )
-  )
-  .Call(C_release, both[[2L]])
-  both[[1L]]
+  attend(q, k, v, mask, seed, settings)
 }
 
 check_mask <- function(mask) {
   if (is.atomic(mask) && anyNA(mask)) {
     abort("value", "`mask` holds NA.")
   }
-  if (.Call(C_is_additive_mask, mask)) {
+  if (prim_is_additive_mask(mask)) {
     warn(
       "value",
       paste(
@@ -73,6 +56,68 @@ check_mask <- function(mask) {
 }
 
 attention_rule <- function(g, saved, needs) {
-  operands <- list(saved$q, saved$k, saved$v, g, saved$y, saved$log_totals)
-  .Call(C_attention, operands, saved$mask, saved$seed, saved$settings)
+  prim_attention_slopes(
+    saved$q, saved$k, saved$v, g, saved$y, saved$log_totals, saved$mask, saved$seed, saved$settings
+  )
+}
+
+attend <- define_op(
+  "attention",
+  function(q, k, v, mask, seed, settings) {
+    both <- prim_attention(q, k, v, mask, seed, settings)
+    both[[1L]]
+  },
+  inputs = list(q, k, v),
+  saves = list(
+    q = q,
+    k = k,
+    v = v,
+    y = y,
+    log_totals = both[[2L]],
+    mask = mask,
+    seed = seed,
+    settings = settings
+  ),
+  rule = function(g, saved, needs) {
+    g <- widened(g)
+    through_twin(saved[c("q", "k", "v")], g, needs, function(q, k, v) {
+      matmul(v, attention_weights(q, k, saved, padded_dim(dim_of(g), 4L)))
+    })
+  },
+  fused = attention_rule,
+  frees = both[[2L]]
+)
+
+# They are [keys, queries, heads, batch]. `extents` are those of the result.
+attention_weights <- function(q, k, saved, extents) {
+  scores <- ag_mul(matmul(permute(k, 2:1), q), saved$settings[[1L]])
+  if (length(scores) == 0L) {
+    return(scores)
+  }
+  keys <- dim_of(k)[[2L]]
+  seen <- placed_like(saved$mask %||% 1, scores, "mask") != 0
+  if (saved$settings[[2L]]) {
+    query <- matrix(seq_len(extents[[2L]]), 1L)
+    seen <- ag_mul(seen, placed_like(seq_len(keys), scores, "k") <= query)
+  }
+  sees_any <- prim_reduce(seen, reductions$max, 1L)
+  hidden <- prim_map(bquote(where(sees_any, .(-Inf), 0)), list(sees_any = sees_any))
+  weights <- ag_mul(softmax_shares(ag_where(seen, scores, hidden), 1L), sees_any)
+  if (is.null(saved$seed)) {
+    return(weights)
+  }
+  kept <- kept_weights(scores, keys, extents, saved$seed, saved$settings[[3L]])
+  ag_mul(weights, ag_div(kept, 1 - saved$settings[[3L]]))
+}
+
+# 1 where dropout kept a weight. Only the kernel knows its draws, so it is asked: with equal scores
+# and one-hot values, its result is the weights themselves.
+kept_weights <- function(like, keys, extents, seed, rate) {
+  zeros <- function(time) filled_like(like, 0, c(1L, time, extents[3:4]))
+  key <- placed_like(matrix(seq_len(keys), 1L), like, "k")
+  blocks <- lapply(split(seq_len(keys), (seq_len(keys) - 1L) %/% 256L), function(block) {
+    one_hot <- key == matrix(block)
+    prim_attention(zeros(extents[[2L]]), zeros(keys), one_hot, NULL, seed, c(1, 0, rate))[[1L]]
+  })
+  prim_concatenate(blocks, 1L) > 0
 }

@@ -51,10 +51,7 @@ ag_softmax_cross_entropy_loss <- function(
   first <- id_base(target, check_base(base))
   ignore <- ignored_id(ignore, target, first - base)
   ids <- checked_ids(target, logits, first, extents[[1]], "target", ignore)
-  both <- .Call(C_cross_entropy, logits, ids, first, ignore)
-  rule <- if (is.null(weights)) entropy_rule else weighted_entropy_rule
-  losses <- record(both[[1L]], rule, list(logits), list(slope = both[[2L]]))
-  .Call(C_release, both[[2L]])
+  losses <- entropy_of_ids(logits, ids, first, ignore, is_weighted = !is.null(weights))
   if (is.null(weights) && is.na(ignore)) {
     return(reduce_loss(losses, reduction))
   }
@@ -89,7 +86,7 @@ formula_op(
   "weighted",
   where(share == 0, 0, loss * share),
   loss = where(share == 0, 0, g * share),
-  share = where(g == 0, 0, g * loss)
+  share = where((g == 0) * (loss - loss != 0), 0, g * loss)
 )
 
 formula_op(
@@ -149,12 +146,37 @@ position_weights <- function(losses, ids, base, weights, ignore) {
   ag_where(ag_sub(placed_like(ids, losses, "target"), ignore), shares, 0)
 }
 
-entropy_of_weights <- function(logits, target) {
-  both <- .Call(C_cross_entropy, logits, target, NULL, NA)
-  record(both[[1L]], entropy_rule, list(logits, target), list(slope = both[[2L]], logits = logits))
-  .Call(C_release, both[[2L]])
-  both[[1L]]
-}
+entropy_of_ids <- define_op(
+  "entropy_of_ids",
+  function(logits, ids, base, ignore, is_weighted) {
+    both <- prim_cross_entropy(logits, ids, base, ignore)
+    both[[1L]]
+  },
+  inputs = list(logits),
+  saves = list(
+    slope = both[[2L]],
+    logits = logits,
+    ids = if (!is.na(ignore)) ids,
+    ignore = ignore,
+    is_weighted = is_weighted
+  ),
+  rule = function(g, saved, needs) {
+    # The slope is the softmax less a constant, except where the kernel has put zeros.
+    probabilities <- softmax_shares(widened(saved$logits), 1L)
+    slope <- ag_add(saved$slope, ag_sub(probabilities, prim_convert(probabilities)))
+    idle <- prim_map(quote((g == 0) * (slope - slope != 0)), list(g = g, slope = saved$slope))
+    if (!is.null(saved$ids)) {
+      idle <- idle | placed_like(prim_reshape(saved$ids, dim_of(g)), g, "target") == saved$ignore
+    }
+    list(ag_mul(ag_where(idle, 0, slope), g))
+  },
+  # The kernel gives zeros for an ignored position, but does not know which ones have no weight.
+  fused = function(g, saved, needs) {
+    formula <- if (saved$is_weighted) quote(where(g == 0, 0, slope * g)) else quote(slope * g)
+    list(prim_map_gradient(formula, saved, g))
+  },
+  frees = both[[2L]]
+)
 
 entropy_rule <- function(g, saved, needs) {
   list(
@@ -163,7 +185,20 @@ entropy_rule <- function(g, saved, needs) {
   )
 }
 
-# The kernel gives zeros for an ignored position, but does not know which ones have no weight.
-weighted_entropy_rule <- function(g, saved, needs) {
-  list(.Call(C_map, quote(where(g == 0, 0, slope * g)), list(slope = saved$slope, g = g)))
-}
+entropy_of_weights <- define_op(
+  "entropy_of_weights",
+  function(logits, target) {
+    both <- prim_cross_entropy(logits, target)
+    both[[1L]]
+  },
+  inputs = list(logits, target),
+  saves = list(slope = both[[2L]], logits = logits, target = target),
+  rule = function(g, saved, needs) {
+    saved$logits <- placed_with(as_operand(saved$logits, g, "logits"), g)
+    target <- placed_with(as_operand(saved$target, g, "target"), g)
+    saved$slope <- ag_sub(ag_mul(softmax_shares(saved$logits, 1L), summed(target, 1L)), target)
+    entropy_rule(g, saved, needs)
+  },
+  fused = entropy_rule,
+  frees = both[[2L]]
+)

@@ -38,8 +38,10 @@ ag_function <- function(forward, backward) {
 
 # The user's code gets new tensors, which it may keep or write.
 detached <- function(values) {
-  lapply(values, function(x) if (is_ag_tensor(x) && !is_fed(x)) ag_detach(x) else x)
+  lapply(values, function(x) if (is_ag_tensor(x) && !is_fed(x)) copied(x) else x)
 }
+
+copied <- function(x) with_labels_of(prim_convert(x), x)
 
 function_call <- function(self, arguments) {
   self <- members_of(self, c("forward", "backward"))
@@ -52,18 +54,46 @@ function_call <- function(self, arguments) {
   if (!is_ag_tensor(out)) {
     abort("type", "`forward` must return a tensor, not %s.", describe(out))
   }
-  if (!is.null(state$tape) && .Call(C_requires_grad, out)) {
+  if (!is.null(state$tape) && requires_grad(out)) {
     abort(
       "value",
       "`forward` uses a parameter that is not one of its arguments, so that would get no %s",
       "gradient. Pass it as an argument, or use ag_detach()."
     )
   }
-  out <- ag_detach(out)
-  if (dtype_of(out) == "i32") {
-    return(out)
+  if (dtype_of(out) == "i32") copied(out) else own_function(self, out, arguments)
+}
+
+own_function <- define_op(
+  "ag_function",
+  function(self, out, arguments) copied(out),
+  inputs = arguments,
+  saves = c(list(self, y), arguments),
+  rule = function(g, saved, needs) {
+    outer <- state$rule_tape
+    on.exit(set_field(state, "rule_tape", outer))
+    state$rule_tape <- state$tape
+    function_rule(g, saved, needs, identity)
+  },
+  fused = function(g, saved, needs) {
+    # The walk frees what it is given, so that must be no tensor of the user's.
+    detached(function_rule(g, saved, needs, detached))
   }
-  record(out, function_rule, arguments, c(list(self, out), arguments))
+)
+
+# While a user's `backward` is recorded, whatever left the tape would count as a constant.
+refuse_constant <- function(deed, x) {
+  if (missing(x) || is_on_tape(x, state$rule_tape)) {
+    set_field(state, "rule_tape", NULL)
+    abort(
+      "derivative",
+      paste(
+        "The `backward` of an ag_function() %s, so its result cannot be differentiated again.",
+        "Write it in tensor operations, or in other ag_function()s."
+      ),
+      deed
+    )
+  }
 }
 
 # Named arguments move to their places, so that gradients follow the function's own order.
@@ -78,10 +108,10 @@ in_order_of <- function(fn, arguments) {
   arguments[unlist(as.list(matched)[-1L])]
 }
 
-function_rule <- function(g, saved, needs) {
+function_rule <- function(g, saved, needs, prepare) {
   self <- saved[[1L]]
   arguments <- saved[-(1:2)]
-  returned <- call_with(self$backward, detached(c(list(g, saved[[2L]]), arguments)))
+  returned <- call_with(self$backward, prepare(c(list(g, saved[[2L]]), arguments)))
   labels <- argument_labels(self$forward, arguments)
   gradients <- gradient_per_argument(returned, arguments, labels)
   lapply(seq_along(arguments), function(i) {
@@ -135,6 +165,5 @@ checked_gradient <- function(gradient, x, label) {
       format_dim(dim_of(x))
     )
   }
-  # The walk frees what it is given, so that must be no tensor of the user's.
-  if (is_ag_tensor(gradient)) ag_detach(gradient) else placed_like(gradient, x, label)
+  if (is_ag_tensor(gradient) && !is_fed(gradient)) gradient else placed_like(gradient, x, label)
 }

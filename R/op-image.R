@@ -38,20 +38,14 @@ ag_conv2d <- function(x, weight, bias = NULL, stride = 1, padding = 0, dilation 
 #' ag_upsample2d(ag_avg_pool2d(image, 2), 2)
 #' @export
 ag_max_pool2d <- function(x, size, stride = size, padding = 0) {
-  window <- pool_window(size, stride, padding)
-  both <- .Call(C_pool, x, window, NULL)
-  record(both[[1L]], pool_rule, list(x), list(window = window, by = both[[2L]], dim = dim_of(x)))
-  .Call(C_release, both[[2L]])
-  both[[1L]]
+  max_pool(x, pool_window(size, stride, padding))
 }
 
 #' @rdname ag_max_pool2d
 #' @export
 ag_avg_pool2d <- function(x, size, stride = size, padding = 0) {
   window <- pool_window(size, stride, padding)
-  area <- prod(window[1:2])
-  out <- .Call(C_pool, x, window, area)
-  record(out, pool_rule, list(x), list(window = window, by = area, dim = dim_of(x)))
+  pooled_sum(x, window, prod(window[1:2]))
 }
 
 #' @rdname ag_max_pool2d
@@ -61,13 +55,7 @@ ag_upsample2d <- function(x, factor) {
   window <- pool_window(factor, factor, 0L)
   extents <- dim_of(x)
   extents[1:2] <- extents[1:2] * as.double(factor)
-  record(.Call(C_spread, x, window, 1, extents), upsample_rule, list(x), list(window = window))
-}
-
-pool_rule <- function(g, saved, needs) list(.Call(C_spread, g, saved$window, saved$by, saved$dim))
-
-upsample_rule <- function(g, saved, needs) {
-  list(if (length(g) > 0L) .Call(C_pool, g, saved$window, 1) else ag_sum(g))
+  spread(x, window, 1, extents)
 }
 
 check_pair <- function(x, name, min = 1) {
@@ -106,45 +94,4 @@ pool_window <- function(size, stride, padding) {
     )
   }
   window
-}
-
-convolve <- function(x, weight, bias, steps, activation) {
-  fused <- fused_activations[[activation %||% "none"]]
-  if (is.null(fused) || (is.null(bias) && !is.null(activation))) {
-    return(activate_channels(convolve(x, weight, bias, steps, NULL), activation))
-  }
-  window <- c(dim_of(weight, "weight")[1:2], steps)
-  out <- .Call(C_convolve, x, weight, window, if (!is.null(bias)) fused$value, list(b = bias))
-  record(
-    out,
-    convolution_rule,
-    list(x, weight, bias),
-    list(
-      x = x,
-      weight = weight,
-      window = window,
-      slope = fused$slope,
-      y = if (!is.null(activation)) out,
-      bias_dim = if (!is.null(bias)) dim_of(bias, "bias")
-    )
-  )
-}
-
-activate_channels <- function(x, activation) {
-  fn <- activations[[activation]]
-  if ("along" %in% names(formals(fn))) fn(x, along = 3L) else fn(x)
-}
-
-convolution_rule <- function(g, saved, needs) {
-  inner <- .Call(C_map_gradient, saved$slope, saved, g)
-  on.exit(.Call(C_release, inner))
-  list(
-    if (needs[[1L]]) {
-      .Call(C_convolution_slope, inner, saved$weight, saved$window, dim_of(saved$x), FALSE)
-    },
-    if (needs[[2L]]) {
-      .Call(C_convolution_slope, inner, saved$x, saved$window, dim_of(saved$weight), TRUE)
-    },
-    if (needs[[3L]]) reshape(wide_sum(inner, c(1L, 2L, 4L)), saved$bias_dim)
-  )
 }

@@ -86,7 +86,7 @@ selection_of <- function(x, indices) {
   if (length(indices) == 1L && !is.null(indices[[1]])) {
     index <- indices[[1]]
     if (is_ag_tensor(index) && is_index_matrix(index, extents)) {
-      return(list(.Call(C_element_positions, index, x)))
+      return(list(prim_element_positions(index, x)))
     }
     return(list(positions_of(linear_index(index, extents), x, length(x), NULL)))
   }
@@ -268,8 +268,8 @@ replacement_sources <- function(positions, extent) {
   if (!is_ag_tensor(positions)) {
     return(replace(seq_len(extent), positions, extent + seq_along(positions)))
   }
-  own <- .Call(C_convert, seq_len(extent), device_of(positions), "i32", "index")
-  .Call(C_last_position, join(list(own, reshape(positions, length(positions))), 1L), extent)
+  own <- prim_convert(seq_len(extent), device_of(positions), "i32", "index")
+  prim_last_position(join(list(own, reshape(positions, length(positions))), 1L), extent)
 }
 
 # The value with the shape of the selection, and the dtype of `x`.
@@ -284,13 +284,11 @@ fitted_value <- function(value, x, selected) {
       format_dim(selected)
     )
   }
-  fitted <- placed_like(value, x, "value")
-  if (dtype_of(x) != "i32") {
-    record(fitted, pass_rule, list(value))
-  }
+  is_ids <- dtype_of(x) == "i32"
+  fitted <- (if (is_ids) prim_convert else convert)(value, device_of(x), dtype_of(x), "value")
   if (fills) {
     return(reshape(fitted, selected))
   }
   fitted <- reshape(fitted, padded_dim(given)[seq_along(selected)])
-  record(.Call(C_expand, fitted, selected), pass_rule, list(fitted))
+  if (is_ids) prim_expand(fitted, selected) else sum_to(fitted, selected)
 }

@@ -86,15 +86,15 @@ check_reduction <- function(reduction) check_choice(reduction, "reduction", loss
 reduce_loss <- function(losses, reduction) {
   switch(
     check_reduction(reduction),
-    mean = divided_sum(losses, NULL, prod(.Call(C_dim, losses, "losses"))),
+    mean = divided_sum(losses, NULL, prod(dim_of(losses, "losses"))),
     sum = as_sum(ag_sum(losses)),
     none = losses
   )
 }
 
 matching <- function(target, pred, name = "pred") {
-  extents <- .Call(C_dim, pred, name)
-  given <- .Call(C_dim, target, "target")
+  extents <- dim_of(pred, name)
+  given <- dim_of(target, "target")
   if (!is.null(levels_of(target))) {
     abort(
       "type",
@@ -119,7 +119,7 @@ matching <- function(target, pred, name = "pred") {
 # An array stays one, so that it takes the dtype of the tensor that it meets.
 in_shape <- function(x, extents) {
   if (is_fed(x)) {
-    return(.Call(C_reshape_operand, x, extents))
+    return(prim_reshape_operand(x, extents))
   }
   if (is_ag_tensor(x)) reshape(x, extents) else array(x, extents)
 }

@@ -9,9 +9,7 @@
 #' ag_matmul(matrix(1:6, 2), c(1, 0, -1))
 #' dim(ag_bmm(ag_ones(c(2, 3, 5)), ag_ones(c(3, 4, 5))))
 #' @export
-ag_matmul <- function(A, B) {
-  record(.Call(C_matmul, A, B, 0L, NULL, NULL), matmul_rule, list(A, B), list(A = A, B = B))
-}
+ag_matmul <- function(A, B) matmul(A, B)
 
 #' @rdname ag_matmul
 #' @export
@@ -28,31 +26,48 @@ ag_bmm <- function(A, B) {
   ag_matmul(A, B)
 }
 
-# The bits of a product's form.
-transpose_first <- 1L
-transpose_second <- 2L
-join_batch <- 4L
-stay_wide <- 8L
+product_rule <- function(g, saved, needs) {
+  turned <- function(x) permute(placed_with(as_operand(x, g, "x"), g), 2:1)
+  list(
+    if (needs[[1L]] && length(dim_of(saved$A)) == 2L) {
+      matmul(as_matrix(g), turned(as_matrix(as_operand(saved$B, g, "B"))))
+    } else if (needs[[1L]]) {
+      matmul(g, turned(saved$B))
+    },
+    if (needs[[2L]]) matmul(turned(saved$A), g)
+  )
+}
+
+# With its batch joined to its columns.
+as_matrix <- function(x) {
+  extents <- dim_of(x)
+  if (length(extents) == 2L) x else reshape(x, c(extents[[1L]], prod(extents[-1L])))
+}
 
 matmul_rule <- function(g, saved, needs) {
   # One matrix that met a whole batch gets its gradient from one long product.
-  form <- transpose_second + if (length(.Call(C_dim, saved$A, "A")) == 2L) join_batch else 0L
+  form <- transpose_second + if (length(dim_of(saved$A)) == 2L) join_batch else 0L
   wide <- stay_wide * (needs == wide_gradient)
   list(
-    if (needs[[1L]]) .Call(C_matmul, g, saved$B, form + wide[[1L]], NULL, NULL),
-    if (needs[[2L]]) .Call(C_matmul, saved$A, g, transpose_first + wide[[2L]], NULL, NULL)
+    if (needs[[1L]]) prim_matmul(g, saved$B, form + wide[[1L]]),
+    if (needs[[2L]]) prim_matmul(saved$A, g, transpose_first + wide[[2L]])
   )
 }
+
+matmul <- define_op(
+  "matmul",
+  function(A, B) prim_matmul(A, B),
+  inputs = list(A, B),
+  saves = list(A = A, B = B),
+  rule = product_rule,
+  fused = matmul_rule
+)
 
 # An activation whose gradient needs only its result runs inside a product's kernel.
 fused_activation <- function(activation) {
   list(
     value = do.call(substitute, list(activation$value, list(x = quote(product + b)))),
-    slope = activation$gradients$x,
-    affine_rule = function(g, saved, needs) {
-      inner <- .Call(C_map_gradient, activation$gradients$x, saved, g)
-      c(matmul_rule(inner, saved, needs), inner)
-    }
+    slope = activation$gradients$x
   )
 }
 
@@ -61,20 +76,34 @@ fused_activations <- lapply(
   fused_activation
 )
 
+# A new tensor with the value of `x`, and a position of its own on the tape.
+copy_of <- function(x) apply_op(ops$identity, list(x = x))
+
+activated_product <- define_op(
+  "affine",
+  function(W, x, b, activation) prim_matmul(W, x, 0L, activation$value, list(b = b)),
+  inputs = list(W, x, b),
+  saves = list(A = W, B = x, y = y, slope = activation$slope),
+  rule = function(g, saved, needs) {
+    inner <- recorded_formula(saved$slope, list(y = saved$y, g = g))
+    c(product_rule(inner, saved, needs), inner)
+  },
+  fused = function(g, saved, needs) {
+    inner <- prim_map_gradient(saved$slope, saved, g)
+    c(matmul_rule(inner, saved, needs), inner)
+  }
+)
+
 # A dense layer's product, bias and activation.
 affine <- function(W, x, b, activation) {
-  op <- fused_activations[[if (is.null(activation)) "none" else activation]]
-  if (is.null(op)) {
-    inner <- affine(W, x, b, NULL)
-    out <- activations[[activation]](inner)
-    if (!.Call(C_identical, out, inner)) {
-      .Call(C_release, inner)
-    }
-    return(out)
+  fused <- fused_activations[[if (is.null(activation)) "none" else activation]]
+  if (!is.null(fused)) {
+    return(activated_product(W, x, b, fused))
   }
-  out <- .Call(C_matmul, W, x, 0L, op$value, list(b = b))
-  if (is.null(state$tape)) {
-    return(out)
+  inner <- affine(W, x, b, NULL)
+  out <- activations[[activation]](inner)
+  if (!is_same_object(out, inner)) {
+    prim_release(inner)
   }
-  .Call(C_record, out, state$tape, list(fused = op$affine_rule), list(W, x, b), list(A = W, B = x, y = out))
+  out
 }

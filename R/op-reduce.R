@@ -21,7 +21,7 @@
 #' ag_argmax(x)
 #' @export
 ag_sum <- function(x, dim = NULL, keepdim = FALSE, along = NULL) {
-  record(sum_along(x, reduced_axes(x, dim, keepdim, along)), pass_rule, list(x))
+  summed(x, reduced_axes(x, dim, keepdim, along))
 }
 
 #' @rdname ag_sum
@@ -50,24 +50,34 @@ ag_logsumexp <- function(x, dim = NULL, keepdim = FALSE, along = NULL) {
   through_f32(x, function(x) log_sum_exp(x, axes))
 }
 
-log_sum_exp <- function(x, axes) {
-  peak <- .Call(C_reduce, x, reductions$max, axes, 1, FALSE)
-  # An infinite peak cannot be subtracted.
-  shift <- .Call(C_map, quote(where(abs(peak) == Inf, 0, peak)), list(peak = peak))
-  total <- sum_along(.Call(C_map, quote(exp(x - shift)), list(x = x, shift = shift)), axes)
-  out <- .Call(C_map, quote(log(total) + shift), list(total = total, shift = shift))
-  record(out, logsumexp_rule, list(x), list(x = x, shift = shift, total = total))
-}
+log_sum_exp <- define_op(
+  "logsumexp",
+  function(x, axes) {
+    peak <- prim_reduce(x, reductions$max, axes)
+    # An infinite peak cannot be subtracted.
+    shift <- prim_map(quote(where(abs(peak) == Inf, 0, peak)), list(peak = peak))
+    total <- sum_along(prim_map(quote(exp(x - shift)), list(x = x, shift = shift)), axes)
+    prim_map(quote(log(total) + shift), list(total = total, shift = shift))
+  },
+  inputs = list(x),
+  saves = list(x = x, shift = shift, total = total, axes = axes),
+  # The result is the same for any shift, so that is a constant.
+  rule = function(g, saved, needs) {
+    terms <- ag_exp(ag_sub(saved$x, saved$shift))
+    list(ag_mul(terms, ag_div(g, summed(terms, saved$axes))))
+  },
+  fused = function(g, saved, needs) {
+    list(prim_map_gradient(quote(g * exp(x - shift) / total), saved, g))
+  }
+)
 
 #' @rdname ag_sum
 #' @export
 ag_argmax <- function(x, along = 1, base = 1) {
   along <- check_axis(along, "along", length(dim_of(x)))
   base <- check_base(base)
-  counted_from(.Call(C_argmax, x, along, base), base, dim_of(x)[[along]])
+  counted_from(prim_argmax(x, along, base), base, dim_of(x)[[along]])
 }
-
-reductions <- list(sum = 0L, max = 1L, min = 2L)
 
 # NULL stands for all of them.
 reduced_axes <- function(x, dim, keepdim, along) {
@@ -86,38 +96,30 @@ reduced_axes <- function(x, dim, keepdim, along) {
   }
 }
 
-sum_along <- function(x, axes) .Call(C_reduce, x, reductions$sum, axes, 1, FALSE)
+summed <- define_op("sum", function(x, axes) sum_along(x, axes), list(x), rule = pass_rule)
 
-# A sum of halves stays f32.
-wide_sum <- function(x, axes) .Call(C_reduce, x, reductions$sum, axes, 1, TRUE)
+divided_sum <- define_op(
+  "divided_sum",
+  function(x, axes, count) prim_reduce(x, 0L, axes, count),
+  inputs = list(x),
+  saves = list(count = count),
+  rule = function(g, saved, needs) list(ag_div(g, saved$count)),
+  fused = function(g, saved, needs) list(prim_map_gradient(quote(g / count), saved, g))
+)
 
-divided_sum <- function(x, axes, count) {
-  record(
-    .Call(C_reduce, x, reductions$sum, axes, count, FALSE),
-    divided_sum_rule,
-    list(x),
-    list(count = count)
-  )
-}
-
-divided_sum_rule <- function(g, saved, needs) {
-  list(.Call(C_map_gradient, quote(g / count), saved, g))
-}
-
-extreme <- function(x, kind, axes) {
-  out <- .Call(C_reduce, x, kind, axes, 1, FALSE)
-  record(out, extreme_rule, list(x), list(x = x, y = out, axes = axes))
-}
-
-extreme_rule <- function(g, saved, needs) {
-  hits <- .Call(C_map, quote(x == y), saved)
-  list(.Call(
-    C_map,
-    quote(hits * (g / ties)),
-    list(hits = hits, g = g, ties = wide_sum(hits, saved$axes))
-  ))
-}
-
-logsumexp_rule <- function(g, saved, needs) {
-  list(.Call(C_map_gradient, quote(g * exp(x - shift) / total), saved, g))
-}
+# Equals share the gradient.
+extreme <- define_op(
+  "extreme",
+  function(x, kind, axes) prim_reduce(x, kind, axes),
+  inputs = list(x),
+  saves = list(x = x, y = y, axes = axes),
+  rule = function(g, saved, needs) {
+    hits <- prim_map(quote(x == y), saved)
+    list(ag_mul(hits, ag_div(g, wide_sum(hits, saved$axes))))
+  },
+  fused = function(g, saved, needs) {
+    hits <- prim_map(quote(x == y), saved)
+    ties <- wide_sum(hits, saved$axes)
+    list(prim_map(quote(hits * (g / ties)), list(hits = hits, g = g, ties = ties)))
+  }
+)

@@ -18,7 +18,7 @@ ag_sample <- function(logits, temperature = 1, top_k = NULL, base = 1) {
   if (extents[[1L]] == 0L) {
     abort("shape", "`logits` is %s, so it has no classes.", format_dim(extents))
   }
-  scores <- .Call(C_map, quote(wide(logits)), list(logits = logits))
+  scores <- prim_map(quote(wide(logits)), list(logits = logits))
   if (!is.null(top_k) && check_whole(top_k, "top_k") < extents[[1L]]) {
     scores <- only_largest(scores, top_k)
   }
@@ -26,9 +26,9 @@ ag_sample <- function(logits, temperature = 1, top_k = NULL, base = 1) {
     # The largest logit plus Gumbel noise is a draw from the softmax.
     draw <- uniform(extents, device_of(scores), dtype_of(scores))
     operands <- list(scores = scores, temperature = temperature, draw = draw)
-    scores <- .Call(C_map, quote(scores - temperature * log(-log(draw))), operands)
+    scores <- prim_map(quote(scores - temperature * log(-log(draw))), operands)
   }
-  counted_from(.Call(C_argmax, scores, 1L, base), base, extents[[1L]])
+  counted_from(prim_argmax(scores, 1L, base), base, extents[[1L]])
 }
 
 # -Inf in place of all but the `count` largest of each column. Of equals, the first are kept.
@@ -37,18 +37,17 @@ only_largest <- function(scores, count) {
   strike <- bquote(where(class == best, .(-Inf), rest))
   rest <- scores
   for (i in seq_len(count)) {
-    rest <- .Call(
-      C_map,
+    rest <- prim_map(
       strike,
-      list(class = class, best = .Call(C_argmax, rest, 1L, 1L), rest = rest)
+      list(class = class, best = prim_argmax(rest, 1L, 1L), rest = rest)
     )
   }
-  .Call(C_map, bquote(where(rest == scores, .(-Inf), scores)), list(rest = rest, scores = scores))
+  prim_map(bquote(where(rest == scores, .(-Inf), scores)), list(rest = rest, scores = scores))
 }
 
 # Marks ids with their first value and their number, for whatever will look them up.
 counted_from <- function(ids, base, count) {
-  .Call(C_set_field, ids, "numbering", c(base, count))
+  set_field(ids, "numbering", c(base, count))
   ids
 }
 

@@ -73,56 +73,95 @@ ag_cat <- function(tensors, along) {
   with_levels_of(out, tensors[[1]])
 }
 
-join <- function(tensors, along) {
-  record(
-    .Call(C_concatenate, tensors, along),
-    join_rule,
-    tensors,
-    list(along = along, lengths = vapply(tensors, function(x) padded_dim(dim_of(x))[[along]], 0L))
-  )
-}
+join <- define_op(
+  "join",
+  function(tensors, along) prim_concatenate(tensors, along),
+  inputs = tensors,
+  saves = list(
+    along = along,
+    lengths = vapply(tensors, function(x) padded_dim(dim_of(x))[[along]], 0L)
+  ),
+  rule = function(g, saved, needs) {
+    firsts <- cumsum(saved$lengths) - saved$lengths + 1L
+    lapply(seq_along(needs), function(i) {
+      if (needs[[i]]) slice(g, saved$along, firsts[[i]], saved$lengths[[i]])
+    })
+  }
+)
 
-join_rule <- function(g, saved, needs) {
-  firsts <- cumsum(saved$lengths) - saved$lengths + 1L
-  lapply(seq_along(needs), function(i) {
-    if (needs[[i]]) slice(g, saved$along, firsts[[i]], saved$lengths[[i]])
-  })
-}
+reshape <- define_op(
+  "reshape",
+  function(x, extents) prim_reshape(x, extents),
+  inputs = list(x),
+  saves = list(dim = dim_of(x)),
+  rule = function(g, saved, needs) list(reshape(g, saved$dim)),
+  fused = function(g, saved, needs) list(prim_rearrange(g, saved$dim))
+)
 
-reshape <- function(x, extents) {
-  record(.Call(C_reshape, x, extents), reshape_rule, list(x), list(dim = dim_of(x)))
-}
+permute <- define_op(
+  "permute",
+  function(x, perm) prim_permute(x, perm),
+  inputs = list(x),
+  saves = list(back = match(seq_along(perm), perm)),
+  rule = function(g, saved, needs) list(permute(g, saved$back)),
+  fused = function(g, saved, needs) list(prim_rearrange(g, NULL, saved$back))
+)
 
-reshape_rule <- function(g, saved, needs) list(.Call(C_rearrange, g, saved$dim, NULL))
-
-permute <- function(x, perm) {
-  record(.Call(C_permute, x, perm), permute_rule, list(x), list(perm = perm))
-}
-
-permute_rule <- function(g, saved, needs) {
-  list(.Call(C_rearrange, g, NULL, match(seq_along(saved$perm), saved$perm)))
-}
-
-slice <- function(x, axis, first, length) {
-  record(.Call(C_slice, x, axis, first, length), slice_rule, list(x), list(axis, first))
-}
-
-slice_rule <- function(g, saved, needs) list(gradient_part(g, saved[[1L]], first = saved[[2L]]))
+slice <- define_op(
+  "slice",
+  function(x, axis, first, length) prim_slice(x, axis, first, length),
+  inputs = list(x),
+  saves = list(axis, first),
+  rule = function(g, saved, needs) list(gradient_part(g, saved[[1L]], first = saved[[2L]]))
+)
 
 # The ids must have been checked: one that is out of range picks zeros. Axis 0 stands for all the
 # elements in order.
-gather <- function(x, axis, ids, base = 1L) {
-  out <- .Call(C_gather, x, axis, ids, base)
-  record(out, gather_rule, list(x), list(axis = axis, ids = ids, base = base))
-}
-
-gather_rule <- function(g, saved, needs) list(gradient_part(g, saved$axis, saved$base, saved$ids))
+gather <- define_op(
+  "gather",
+  function(x, axis, ids, base = 1L) prim_gather(x, axis, ids, base),
+  inputs = list(x),
+  saves = list(axis = axis, ids = ids, base = base),
+  rule = function(g, saved, needs) list(gradient_part(g, saved$axis, saved$base, saved$ids))
+)
 
 # A rule returns this for a gradient that is zero except along one axis: at the `ids`, which count
 # from `first`, or without ids from position `first` on. src/r/gradient_parts.c adds these up.
 gradient_part <- function(g, axis, first, ids = NULL) list(g, axis, first, ids)
 
-# An i32 tensor on the device where an op on `ids` and `partner` would run.
-checked_ids <- function(ids, partner, base, count, name, ignore = NA) {
-  .Call(C_checked_ids, ids, partner, c(base, count), ignore, name)
-}
+# The tensor that a list of such parts adds up to.
+assemble <- define_op(
+  "assemble",
+  function(parts, extents, placement) prim_assemble(parts, extents, placement),
+  inputs = lapply(parts, `[[`, 1L),
+  saves = c(list(lapply(parts, place_of_part)), lapply(parts, `[[`, 4L)),
+  rule = function(g, saved, needs) {
+    lapply(seq_along(needs), function(i) {
+      place <- saved[[1L]][[i]]
+      ids <- saved[[i + 1L]]
+      if (needs[[i]] && is.null(ids)) {
+        slice(g, place$axis, place$first, padded_dim(place$dim)[[place$axis]])
+      } else if (needs[[i]]) {
+        gather(g, place$axis, ids, place$first)
+      }
+    })
+  }
+)
+
+place_of_part <- function(part) list(dim = dim_of(part[[1L]]), axis = part[[2L]], first = part[[3L]])
+
+# Sums or stretches each axis to its extent.
+sum_to <- define_op(
+  "sum_to",
+  function(x, extents, placement = placement_of(x)) prim_sum_to(x, extents, placement),
+  inputs = list(x),
+  rule = pass_rule
+)
+
+# NULL keeps the device or the dtype, which is one of floats.
+convert <- define_op(
+  "convert",
+  function(x, device, dtype, name = "x") prim_convert(x, device, dtype, name),
+  inputs = list(x),
+  rule = pass_rule
+)

@@ -2,7 +2,8 @@
 #'
 #' `with_grad_tape()` records, on a fresh tape, every operation that depends on a parameter.
 #' `ag_no_grad()` suspends the recording. Both evaluate `expr` in the caller's frame. An inner tape
-#' leaves the outer one intact; the results of one tape are constants on any other.
+#' leaves the outer one intact; the results of one tape are constants on any other, unless
+#' [ag_grad()] has recorded a gradient on it.
 #'
 #' @section Where a gradient stops:
 #' Under a tape, each of these gives a `vulkgrad_gradient_warning` that names the call, once for
@@ -10,8 +11,8 @@
 #' * a parameter or a result of the tape becomes plain numbers, as in `as.numeric(w)`, `sd(w)`,
 #'   `apply(w, 1, sum)` or `predict(model, w)`;
 #' * it is copied by [ag_tensor()] or [ag_param()], or given to [ag_launch()];
-#' * a gradient is read, from `$grad` or from the result of [backward()]. Gradients are not
-#'   themselves differentiable, so a penalty on one would add nothing.
+#' * a gradient is read, from `$grad` or from the result of [backward()]. Those are plain numbers,
+#'   so a penalty on one would add nothing. [ag_grad()] gives a gradient that has its own.
 #'
 #' To say that you mean a constant, use `$data`, [ag_detach()] or `ag_no_grad()`. Printing,
 #' assigning `$data` or `$requires_grad`, and numbers that go straight into a comparison or into
@@ -37,23 +38,14 @@ with_grad_tape <- function(expr) {
 #' @rdname with_grad_tape
 #' @export
 ag_no_grad <- function(expr) {
+  if (!is.null(state$rule_tape)) {
+    refuse_constant("calls ag_no_grad()")
+  }
   outer <- state$tape
   on.exit(.Call(C_set_field, state, "tape", outer))
   state$tape <- NULL
   expr
 }
-
-# Puts `out` on the tape if any of the `inputs` needs a gradient, and returns it.
-#
-# `rule(g, saved, needs)` gets the gradient of `out` and returns a list with a gradient for each
-# input whose `needs` is not 0. Each is `g` or a new tensor, and need only broadcast against its
-# input. The walk frees `g`, `saved` and all that the rule returns, so a rule keeps none of them,
-# and may change `g`. `inputs` and `saved` are evaluated only under a tape.
-record <- function(out, rule, inputs, saved = NULL) {
-  if (is.null(state$tape)) out else .Call(C_record, out, state$tape, list(fused = rule), inputs, saved)
-}
-
-pass_rule <- function(g, saved, needs) list(g)
 
 # The `needs` of a parameter of halves, whose gradient is best not rounded to them.
 wide_gradient <- 2L

@@ -43,32 +43,28 @@ ag_cast <- function(x, dtype) {
 
 #' @rdname ag_to_device
 #' @export
-ag_detach <- function(x) with_labels_of(.Call(C_convert, x, NULL, NULL, "x"), x)
+ag_detach <- function(x) {
+  if (!is.null(state$rule_tape)) {
+    refuse_constant("calls ag_detach()", x)
+  }
+  with_labels_of(prim_convert(x), x)
+}
 
 converted <- function(x, device, dtype) {
-  source <- if (is.null(state$tape)) master_of(x) else x
-  out <- with_labels_of(.Call(C_convert, source, device, dtype %||% dtype_of(x), "x"), x)
-  if (dtype_of(out) == "i32") {
-    return(out)
-  }
+  dtype <- dtype %||% dtype_of(x)
   if (!is.null(state$tape)) {
-    return(record(out, pass_rule, list(x)))
+    return(with_labels_of((if (dtype == "i32") prim_convert else convert)(x, device, dtype), x))
   }
-  if (.Call(C_requires_grad, x)) as_parameter(out, x) else out
+  out <- with_labels_of(prim_convert(master_of(x), device, dtype), x)
+  if (dtype != "i32" && requires_grad(x)) as_parameter(out, x) else out
 }
 
 # Halves as f32, on the tape if there is one; anything else as it is.
-widened <- function(x) {
-  if (is_half(x)) record(.Call(C_convert, x, NULL, "f32", "x"), pass_rule, list(x)) else x
-}
+widened <- function(x) if (is_half(x)) convert(x, NULL, "f32") else x
 
 # Runs `fn` in f32 if `x` is halves, and gives the result that dtype again.
 through_f32 <- function(x, fn) {
-  if (!is_half(x)) {
-    return(fn(x))
-  }
-  out <- fn(widened(x))
-  record(.Call(C_convert, out, NULL, dtype_of(x), "x"), pass_rule, list(out))
+  if (is_half(x)) convert(fn(widened(x)), NULL, dtype_of(x)) else fn(x)
 }
 
 # Everything is copied before anything changes, so a failure leaves the model where it was.

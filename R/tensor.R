@@ -132,6 +132,9 @@ with_labels_of <- function(tensor, source) {
 }
 
 read_data <- function(x) {
+  if (!is.null(state$rule_tape)) {
+    refuse_constant("reads the numbers of a tensor", x)
+  }
   data <- .Call(C_read, master_of(x))
   labels <- .subset2(x, "dimnames")
   if (!is.null(labels)) {

@@ -27,7 +27,7 @@ A tensor with the width of \code{v} and the time of \code{q}.
 \description{
 Gives each query the mean of the values, weighted by the softmax of its scaled inner products
 with the keys. Scores are computed a tile at a time and never stored, so memory is linear in the
-lengths, forward and backward.
+lengths, forward and backward. Only \code{\link[=ag_grad]{ag_grad()}} with \code{create_graph} stores them.
 }
 \details{
 In f16 and bf16, heads up to 128 wide use the tensor cores of a GPU whose driver has

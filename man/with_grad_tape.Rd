@@ -18,7 +18,8 @@ The value of \code{expr}.
 \description{
 \code{with_grad_tape()} records, on a fresh tape, every operation that depends on a parameter.
 \code{ag_no_grad()} suspends the recording. Both evaluate \code{expr} in the caller's frame. An inner tape
-leaves the outer one intact; the results of one tape are constants on any other.
+leaves the outer one intact; the results of one tape are constants on any other, unless
+\code{\link[=ag_grad]{ag_grad()}} has recorded a gradient on it.
 }
 \section{Where a gradient stops}{
 
@@ -28,8 +29,8 @@ each call and tape:
 \item a parameter or a result of the tape becomes plain numbers, as in \code{as.numeric(w)}, \code{sd(w)},
 \code{apply(w, 1, sum)} or \code{predict(model, w)};
 \item it is copied by \code{\link[=ag_tensor]{ag_tensor()}} or \code{\link[=ag_param]{ag_param()}}, or given to \code{\link[=ag_launch]{ag_launch()}};
-\item a gradient is read, from \verb{$grad} or from the result of \code{\link[=backward]{backward()}}. Gradients are not
-themselves differentiable, so a penalty on one would add nothing.
+\item a gradient is read, from \verb{$grad} or from the result of \code{\link[=backward]{backward()}}. Those are plain numbers,
+so a penalty on one would add nothing. \code{\link[=ag_grad]{ag_grad()}} gives a gradient that has its own.
 }
 
 To say that you mean a constant, use \verb{$data}, \code{\link[=ag_detach]{ag_detach()}} or \code{ag_no_grad()}. Printing,

@@ -2,7 +2,7 @@
 topics <- list(
   "Devices and precision" = c("ag_device", "ag_devices", "ag_memory_stats"),
   "Tensors" = c("ag_tensor", "ag_zeros", "ag_to_device", "tensor-generics", "tensor-indexing"),
-  "Gradients" = c("with_grad_tape", "backward", "ag_gradcheck"),
+  "Gradients" = c("with_grad_tape", "backward", "ag_grad", "ag_jacobian", "ag_gradcheck"),
   "Arithmetic" = c("ag_add", "ag_exp", "ag_matmul"),
   "Activations" = c("ag_relu", "ag_softmax"),
   "Reductions and shapes" = c("ag_sum", "ag_sample", "ag_reshape"),

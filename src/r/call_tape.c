@@ -7,36 +7,18 @@
 #include "r/gradient.h"
 #include "r/gradient_parts.h"
 #include "r/recorder.h"
-
-// A tape is a list of its entries and two counts. Positions count from 1 over every entry ever
-// recorded, and the first SPENT of them have been dropped.
-enum { ENTRIES, COUNTS };
-enum { SIZE, SPENT };
-// An entry is a parameter, or a list of these for an op.
-enum { RULE, SAVED, NEEDS, LINKS, ENTRY_FIELDS };
-// What an input needs: no gradient, one of its own dtype, or, as a parameter of halves, one in f32.
-enum { NO_GRADIENT, GRADIENT, WIDE_GRADIENT };
-// A walk is a list of the entries, their gradients so far, the count of spent positions, the scale
-// on the loss or NULL, and each entry's pile of gradient parts once there is any.
-enum { WALK_ENTRIES, WALK_GRADIENTS, WALK_SPENT, WALK_SCALE, WALK_PILES, WALK_FIELDS };
-
-// Where an input's gradient goes, and what it must look like.
-typedef struct {
-  int32_t position, dim[VG_MAX_RANK];
-  uint8_t rank, device, dtype;
-} link;
-
-static int *counts_of(SEXP tape) { return INTEGER(VECTOR_ELT(tape, COUNTS)); }
+#include "r/tape.h"
 
 SEXP call_new_tape(void) {
-  SEXP tape = PROTECT(Rf_allocVector(VECSXP, 2));
-  memset(INTEGER(SET_VECTOR_ELT(tape, COUNTS, Rf_allocVector(INTSXP, 2))), 0, 2 * sizeof(int));
+  SEXP tape = PROTECT(Rf_allocVector(VECSXP, TAPE_FIELDS));
+  SET_VECTOR_ELT(tape, COUNTS, Rf_allocVector(INTSXP, COUNT_FIELDS));
+  memset(r_tape_counts(tape), 0, COUNT_FIELDS * sizeof(int));
   UNPROTECT(1);
   return tape;
 }
 
-static int append(SEXP tape, SEXP entry) {
-  int *counts = counts_of(tape), used = counts[SIZE] - counts[SPENT];
+int r_tape_append(SEXP tape, SEXP entry) {
+  int *counts = r_tape_counts(tape), used = counts[SIZE] - counts[SPENT];
   SEXP entries = VECTOR_ELT(tape, ENTRIES);
   if (counts[SIZE] == INT32_MAX) vg_fail(VG_MEMORY_ERROR, "The tape is full. Start a new one.");
   if (used == Rf_xlength(entries)) {
@@ -48,64 +30,75 @@ static int append(SEXP tape, SEXP entry) {
   return ++counts[SIZE];
 }
 
-// 0 if `x` needs no gradient. A result of another tape is a constant on this one, and a parameter
-// joins the tape when it is first used.
-static int position_on(SEXP tape, SEXP x) {
+int r_position_on(SEXP tape, SEXP x) {
   if (!r_is_tensor(x)) return 0;
   SEXP pointer = r_pointer_of(x);
   r_cell *cell = R_ExternalPtrAddr(pointer);
   if (!cell->requires_grad) return 0;
-  if (cell->entry) return R_ExternalPtrProtected(pointer) == tape ? cell->entry : 0;
-  const int *counts = counts_of(tape);
+  if (cell->entry && R_ExternalPtrProtected(pointer) == tape) return cell->entry;
+  if (cell->entry) return r_is_continued(x) ? r_continue_on(tape, x) : 0;
+  const int *counts = r_tape_counts(tape);
   int hint = cell->last_position;
   bool present = hint > counts[SPENT] && hint <= counts[SIZE] &&
                  VECTOR_ELT(VECTOR_ELT(tape, ENTRIES), hint - counts[SPENT] - 1) == x;
-  if (!present) cell->last_position = append(tape, x);
+  if (!present) cell->last_position = r_tape_append(tape, x);
   return cell->last_position;
 }
 
-static link link_to(int position, const vg_tensor *x) {
-  link l = {position, {0}, (uint8_t)x->shape.rank, vg_device_of(x), x->dtype};
+static r_link link_to(int position, const vg_tensor *x) {
+  r_link l = {position, {0}, (uint8_t)x->shape.rank, vg_device_of(x), x->dtype};
   for (int i = 0; i < VG_MAX_RANK; i++) l.dim[i] = (int32_t)x->shape.dim[i];
   return l;
 }
 
-// The list, with each tensor replaced by a new one of the same value that later changes spare.
-static SEXP snapshot(SEXP list) {
+SEXP r_snapshot(SEXP x, SEXP (*wrap)(const vg_tensor *), int origin) {
+  const vg_tensor value = r_value(x);
+  const int source = r_is_fed(x) ? r_cell_of(x)->source : 0;
+  SEXP copy = wrap(&value);
+  r_cell *cell = r_cell_of(copy);
+  cell->source = source;
+  cell->origin = origin;
+  return copy;
+}
+
+// The list with snapshots for its tensors. That of `out` gets the position of the next entry.
+static SEXP snapshots(SEXP list, SEXP tape, SEXP out) {
   SEXP copy = PROTECT(Rf_shallow_duplicate(list));
-  for (R_xlen_t i = 0; i < Rf_xlength(copy); i++) {
-    if (!r_is_tensor(VECTOR_ELT(copy, i))) continue;
-    vg_tensor value = r_value(VECTOR_ELT(copy, i));
-    int source = r_is_fed(VECTOR_ELT(copy, i)) ? r_cell_of(VECTOR_ELT(copy, i))->source : 0;
-    r_cell_of(SET_VECTOR_ELT(copy, i, r_wrap_private(&value)))->source = source;
+  for (int pass = 0; pass < 2; pass++) {
+    for (R_xlen_t i = 0; i < Rf_xlength(list); i++) {
+      SEXP x = VECTOR_ELT(list, i);
+      if ((x == out) != pass || !r_is_tensor(x)) continue;
+      const int origin = pass ? r_tape_counts(tape)[SIZE] + 1 : r_position_on(tape, x);
+      SET_VECTOR_ELT(copy, i, r_snapshot(x, r_wrap_private, origin));
+    }
   }
   UNPROTECT(1);
   return copy;
 }
 
-SEXP call_record(SEXP out, SEXP tape, SEXP rule, SEXP inputs, SEXP saved) {
+SEXP call_record(SEXP out, SEXP tape, SEXP row, SEXP inputs, SEXP saved) {
   R_xlen_t count = XLENGTH(inputs), first = 0;
-  while (first < count && !position_on(tape, VECTOR_ELT(inputs, first))) first++;
+  while (first < count && !r_position_on(tape, VECTOR_ELT(inputs, first))) first++;
   if (first == count) return out;
   SEXP entry = PROTECT(Rf_allocVector(VECSXP, ENTRY_FIELDS));
-  SET_VECTOR_ELT(entry, RULE, rule);
-  SET_VECTOR_ELT(entry, SAVED, snapshot(saved));
+  SET_VECTOR_ELT(entry, ROW, row);
   int *needs = INTEGER(SET_VECTOR_ELT(entry, NEEDS, Rf_allocVector(INTSXP, count)));
-  link *links = (link *)RAW(
-      SET_VECTOR_ELT(entry, LINKS, Rf_allocVector(RAWSXP, count * (R_xlen_t)sizeof(link))));
+  r_link *links = (r_link *)RAW(
+      SET_VECTOR_ELT(entry, LINKS, Rf_allocVector(RAWSXP, count * (R_xlen_t)sizeof(r_link))));
   for (R_xlen_t i = 0; i < count; i++) {
-    int position = position_on(tape, VECTOR_ELT(inputs, i));
+    int position = r_position_on(tape, VECTOR_ELT(inputs, i));
     needs[i] = position ? GRADIENT : NO_GRADIENT;
     if (!position) continue;
     vg_tensor input = r_value(VECTOR_ELT(inputs, i));
-    if (vg_is_half(input.dtype) && !r_cell_of(VECTOR_ELT(inputs, i))->entry) {
+    if (vg_is_half(input.dtype) && TYPEOF(r_entry_at(tape, position)) == ENVSXP) {
       needs[i] = WIDE_GRADIENT;
       input.dtype = VG_F32;
     }
     links[i] = link_to(position, &input);
   }
+  SET_VECTOR_ELT(entry, SAVED, snapshots(saved, tape, out));
   r_cell *result = r_cell_of(out);
-  result->entry = append(tape, entry);
+  result->entry = r_tape_append(tape, entry);
   result->requires_grad = true;
   R_SetExternalPtrProtected(r_pointer_of(out), tape);
   UNPROTECT(1);
@@ -118,16 +111,31 @@ SEXP call_is_recorded(SEXP tensor) { return Rf_ScalarLogical(r_cell_of(tensor)->
 SEXP call_carries_gradient(SEXP x, SEXP tape) {
   if (!r_is_tensor(x) || !r_cell_of(x)->requires_grad) return Rf_ScalarLogical(FALSE);
   const int entry = r_cell_of(x)->entry;
-  return Rf_ScalarLogical(!entry || (R_ExternalPtrProtected(r_pointer_of(x)) == tape &&
-                                     entry > counts_of(tape)[SPENT]));
+  return Rf_ScalarLogical(!entry || r_is_continued(x) ||
+                          (r_tape_of(x) == tape && entry > r_tape_counts(tape)[SPENT]));
 }
 
 // How many entries were ever recorded, and how many of those are spent.
 SEXP call_tape_counts(SEXP tape) { return Rf_duplicate(VECTOR_ELT(tape, COUNTS)); }
 
-static __attribute__((noreturn)) void fail_spent(void) {
+void r_fail_spent(void) {
   vg_fail(VG_VALUE_ERROR, "The tape is spent: backward() has freed what it saved. Pass `retain = "
                           "TRUE` to all but the last call.");
+}
+
+void r_require_recorded_here(SEXP result, const char *name) {
+  if (!r_cell_of(result)->entry) {
+    vg_fail(VG_VALUE_ERROR,
+            "`%s` was not recorded. Compute it inside with_grad_tape(), from at "
+            "least one parameter.",
+            name);
+  }
+  if (r_recording && r_cell_of(result)->capture) {
+    vg_fail(
+        VG_COMPILE_ERROR,
+        "`%s` comes from a tape outside the compiled function. Move with_grad_tape() inside it.",
+        name);
+  }
 }
 
 // The gradients reach as far as the loss, whose own is 1 or the scale. Unless retained, the tape is
@@ -138,18 +146,10 @@ SEXP call_start_walk(SEXP loss, SEXP retain) {
     vg_fail(VG_SHAPE_ERROR, "`loss` must be 1 x 1, not %s. Reduce it with ag_sum() or ag_mean().",
             vg_format_shape(&value.shape).text);
   }
-  if (!r_cell_of(loss)->entry) {
-    vg_fail(VG_VALUE_ERROR, "`loss` was not recorded. Compute it inside with_grad_tape(), from at "
-                            "least one parameter.");
-  }
-  if (r_recording && r_cell_of(loss)->capture) {
-    vg_fail(
-        VG_COMPILE_ERROR,
-        "`loss` comes from a tape outside the compiled function. Move with_grad_tape() inside it.");
-  }
-  SEXP tape = R_ExternalPtrProtected(r_pointer_of(loss));
-  int *counts = counts_of(tape), last = r_cell_of(loss)->entry - counts[SPENT];
-  if (last < 1) fail_spent();
+  r_require_recorded_here(loss, "loss");
+  SEXP tape = r_tape_of(loss);
+  int *counts = r_tape_counts(tape), last = r_cell_of(loss)->entry - counts[SPENT];
+  if (last < 1) r_fail_spent();
   SEXP walk = PROTECT(Rf_allocVector(VECSXP, WALK_FIELDS));
   SET_VECTOR_ELT(walk, WALK_ENTRIES, VECTOR_ELT(tape, ENTRIES));
   SET_VECTOR_ELT(walk, WALK_SPENT, Rf_ScalarInteger(counts[SPENT]));
@@ -202,8 +202,8 @@ SEXP call_propagate(SEXP walk, SEXP index, SEXP results, SEXP retain) {
        gradients = VECTOR_ELT(walk, WALK_GRADIENTS);
   for (R_xlen_t i = 0; i < XLENGTH(VECTOR_ELT(entry, NEEDS)); i++) {
     if (!INTEGER_ELT(VECTOR_ELT(entry, NEEDS), i)) continue;
-    const link *l = (const link *)RAW(VECTOR_ELT(entry, LINKS)) + i;
-    if (l->position <= spent) fail_spent();
+    const r_link *l = r_links_of(entry) + i;
+    if (l->position <= spent) r_fail_spent();
     vg_shape shape = {l->rank, {0}};
     for (int axis = 0; axis < VG_MAX_RANK; axis++) shape.dim[axis] = l->dim[axis];
     int target = l->position - spent - 1;

@@ -19,6 +19,7 @@ typedef struct {
   int id;            // 0 until somebody asks
   int entry;         // its position on the tape that recorded it, or 0 for a leaf
   int last_position; // where a parameter last joined a tape
+  int origin;        // in a tape's snapshot, the position of what it copies, or 0
   SEXP key;          // the symbol that spells its id, once that was needed
   bool spare;
   r_gradient_history history;

@@ -29,6 +29,9 @@
   /* call_tape.c, gradient.c */ \
   X(new_tape, 0) X(record, 5) X(is_recorded, 1) X(start_walk, 2) X(propagate, 4) \
   X(finish_walk, 4) X(gradients_in, 2) \
+  /* call_grad.c, tape_sharing.c */ \
+  X(tape_of, 1) X(start_grad, 4) X(relink, 2) X(link, 2) X(sum_to, 4) X(assemble, 4) \
+  X(share_tape, 1) \
   /* call_math.c */ \
   X(map, 2) X(map_gradient, 3) X(matmul, 5) X(reduce, 5) X(argmax, 3) X(softmax, 3) \
   X(cross_entropy, 4) X(apply, 2) \
