@@ -1,12 +1,12 @@
 # Elementwise ops and their gradients, as formulas over inst/shaders/elementwise.def. Each formula
 # runs as one kernel. One that is marked `wide()` gives f32 where it would give halves.
 
-# `value` is a formula in the op's operands. `...` has the gradient for each, in the order of the
+# `.value` is a formula in the op's operands. `...` has the gradient for each, in the order of the
 # operands, where `g` is the gradient of the result `y`. Operands beyond those have none.
-formula_op <- function(name, value, ...) {
+formula_op <- function(.name, .value, ...) {
   gradients <- as.list(substitute(list(...)))[-1L]
-  row <- add_row(name, formula_rule(gradients), fused_formula_rule(gradients))
-  row$value <- substitute(value)
+  row <- add_row(.name, formula_rule(gradients), fused_formula_rule(gradients))
+  row$value <- substitute(.value)
   row$gradients <- gradients
   row$inputs <- names(gradients)
   row$saves <- setdiff(as.character(unlist(lapply(gradients, all.vars))), "g")
@@ -23,6 +23,7 @@ composed_op <- function(...) {
 formula_rule <- function(gradients) {
   force(gradients)
   function(g, saved, needs) {
+    g <- widened(g)
     operands <- c(lapply(saved, placed_with, g), g = g)
     lapply(seq_along(needs), function(i) {
       if (needs[[i]]) recorded_formula(gradients[[i]], operands)

@@ -27,7 +27,7 @@ test_that("every row of the table has a case, and is right to second order", {
 for (family in names(families)) {
   test_devices(
     sprintf("%s ops have the second derivatives that they have in f64", family),
-    placements = c(cpu = "f32", cpu = "f16", gpu = "f32"),
+    placements = c(cpu = "f32", cpu = "bf16", gpu = "f32"),
     # A software device is slow to compile.
     check_family(family, if (ag_default_device() == "cpu" || has_real_gpu) 1 else 1 / 6)
   )
