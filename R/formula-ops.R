@@ -1,12 +1,12 @@
 # Elementwise ops and their gradients, as formulas over inst/shaders/elementwise.def. Each formula
 # runs as one kernel. One that is marked `wide()` gives f32 where it would give halves.
 
-# `value` is a formula in the op's operands. `...` has the gradient for each, in the order of the
+# `.value` is a formula in the op's operands. `...` has the gradient for each, in the order of the
 # operands, where `g` is the gradient of the result `y`. Operands beyond those have none.
-formula_op <- function(name, value, ...) {
+formula_op <- function(.name, .value, ...) {
   gradients <- as.list(substitute(list(...)))[-1L]
-  row <- add_row(name, formula_rule(gradients), fused_formula_rule(gradients))
-  row$value <- substitute(value)
+  row <- add_row(.name, formula_rule(gradients), fused_formula_rule(gradients))
+  row$value <- substitute(.value)
   row$gradients <- gradients
   row$inputs <- names(gradients)
   row$saves <- setdiff(as.character(unlist(lapply(gradients, all.vars))), "g")
@@ -23,10 +23,22 @@ composed_op <- function(...) {
 formula_rule <- function(gradients) {
   force(gradients)
   function(g, saved, needs) {
+    g <- widened(g)
+    operands <- c(lapply(saved, placed_with, g), g = g)
     lapply(seq_along(needs), function(i) {
-      if (needs[[i]]) recorded_formula(gradients[[i]], c(saved, g = g))
+      if (needs[[i]]) recorded_formula(gradients[[i]], operands)
     })
   }
+}
+
+# A step on arrays alone would run in the default dtype, and one on halves would be rounded.
+placed_with <- function(x, g) {
+  if (is_plain_number(x) || is.null(x)) {
+    return(x)
+  }
+  placement <- placement_of(g)
+  is_placed <- is_ag_tensor(x) && !is_fed(x) && identical(placement_of(x), placement)
+  if (is_placed) x else convert(x, placement[[1L]], placement[[2L]])
 }
 
 fused_formula_rule <- function(gradients) {
@@ -53,14 +65,17 @@ recorded_formula <- function(formula, operands) {
   }
   is_negation <- name == "-" && length(values) == 1L
   # Numbers alone would become a tensor of the default dtype, and lose digits.
-  if (name %in% c("+", "-", "*", "/") && all(vapply(values, is_plain_number, NA))) {
-    return(do.call(name, values))
+  if (all(vapply(values, is_plain_number, NA))) {
+    if (name %in% c("+", "-", "*", "/")) {
+      return(do.call(name, values))
+    }
+    values[[1L]] <- placed_like(values[[1L]], operands$g, "x")
   }
   op <- ops[[if (is_negation) "negate" else name]]
   apply_op(op, stats::setNames(values, all.vars(op$value)))
 }
 
-is_plain_number <- function(x) is.numeric(x) && length(x) == 1L
+is_plain_number <- function(x) !is.environment(x) && is.numeric(x) && length(x) == 1L && is.null(dim(x))
 
 apply_op <- function(op, operands) {
   out <- .Call(C_apply, op$value, operands)
