@@ -41,7 +41,7 @@ tensor_choose <- function(n, k) {
   parts <- binomial_coefficient(n, k)
   value <- parts$factor * exp(parts$log_size)
   # A whole number is rounded, as in R, but keeps its gradient.
-  fixed <- ag_detach(value)
+  fixed <- prim_convert(value)
   value <- value + ag_where(n == round(n) & is.finite(fixed), round(fixed) - fixed, 0)
   replaced(value, round(k) <= 0, round(k) == 0)
 }

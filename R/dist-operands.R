@@ -20,15 +20,12 @@ with_common_dtype <- function(operands, fn) {
   wide <- if (dtype == "f64") "f64" else "f32"
   device <- if (length(placed) > 0L) device_of(placed[[1L]])
   operands[is_tensor] <- lapply(tensors, function(x) {
-    if (is_fed(x)) .Call(C_convert, x, device, wide, "x") else recast(x, wide)
+    if (is_fed(x)) prim_convert(x, device, wide) else recast(x, wide)
   })
   recast(do.call(fn, operands), dtype)
 }
 
-# Unlike ag_cast(), this never makes a new parameter.
-recast <- function(x, dtype) {
-  if (dtype_of(x) == dtype) x else ag_cast(if (is.null(state$tape)) ag_detach(x) else x, dtype)
-}
+recast <- function(x, dtype) if (dtype_of(x) == dtype) x else convert(x, NULL, dtype)
 
 check_broadcast <- function(extents) {
   padded <- vapply(extents, padded_dim, integer(6L))

@@ -61,4 +61,4 @@ formula_op("is_infinite", where(is_nan(x), 0, abs(x) == Inf))
 countable <- function(x) if (dtype_of(x) == "i32" && !is_fed(x)) ag_cast(x, "f32") else x
 
 #' @export
-anyNA.ag_tensor <- function(x, recursive = FALSE) decided(ag_sum(is.na(x)))[[1L]] > 0
+anyNA.ag_tensor <- function(x, recursive = FALSE) decided(ag_sum(is.na(x)) > 0)[[1L]] == 1

@@ -67,7 +67,7 @@ round_to_figures <- function(x, digits = 6) {
     limits <- decimal_limits(x)
     digits <- at_least(floor(digits + 0.5), 1)
     stays <- x == 0 | is.infinite(x) | digits > limits[["digits"]] + 1
-    places <- ag_where(stays, 0, digits - 1 - floor(log10(abs(ag_detach(x)))))
+    places <- ag_where(stays, 0, digits - 1 - floor(log10(abs(prim_convert(x)))))
     # Powers of ten above 1 are exact. The smallest numbers need two of them.
     up <- 10^ag_clamp(places, 0, limits[["power"]])
     further <- 10^ag_relu(places - limits[["power"]])

@@ -173,6 +173,42 @@ test_that("gradients match differences of stats' functions", {
   }
 })
 
+hessian_of <- function(fn, at) {
+  x <- ag_param(at, "cpu", "f64")
+  slopes <- with_grad_tape({
+    found <- ag_grad(fn(x), x, create_graph = TRUE)
+    lapply(seq_along(at), function(i) c(ag_grad(found[i], x)$data))
+  })
+  do.call(cbind, slopes)
+}
+
+test_that("second derivatives match differences of the gradients", {
+  for (case in smooth_points) {
+    twin <- with_twins(case[[1]])
+    for (at in case[-1]) {
+      # Scaled, since a point's coordinates may differ by many orders of size.
+      sizes <- tcrossprod(ifelse(at == 0, 1, at))
+      expected <- differences(function(p) slopes_of(twin, p), at) * sizes
+      label <- paste(deparse1(body(case[[1]])), toString(at))
+      expect_close(hessian_of(twin, at) * sizes, expected, 1e-6, max(abs(expected), 0.01), label)
+    }
+  }
+  expect_close(hessian_of(function(p) twins$pnorm(p, log.p = TRUE), -1e4), -1 + 1e-8, 1e-12)
+  expect_close(hessian_of(function(p) twins$plogis(p, log.p = TRUE), 50) * exp(50), -1, 1e-12)
+})
+
+test_that("a third derivative of an incomplete function is an error, and of a power at 0 is not", {
+  derivative <- function(fn, at, order) {
+    x <- ag_param(at, "cpu", "f64")
+    with_grad_tape(Reduce(\(y, i) ag_grad(y, x, create_graph = TRUE), seq_len(order), fn(x)))
+  }
+  expect_refusal(derivative(function(a) twins$pgamma(2, a), 3, 3), "value", "two derivatives")
+  expect_close(derivative(lgamma, 2.5, 5), psigamma(2.5, 4), 1e-12)
+  for (order in 1:5) {
+    expect_close(derivative(function(x) x^3 + x^2, 0, order), c(0, 2, 6, 0, 0)[[order]], 1e-12)
+  }
+})
+
 test_that("gradients are right at the ends of a parameter's range, and 0 outside the support", {
   expect_identical(slopes_of(function(p) twins$dpois(0, p, log = TRUE), 0), -1)
   expect_identical(slopes_of(function(p) twins$dbinom(0, 7, p, log = TRUE), 0), -7)
@@ -190,6 +226,7 @@ test_that("gradients are right at the ends of a parameter's range, and 0 outside
       pweibull(0, p[1], p[2])
   })
   expect_identical(slopes_of(outside, c(2, 3)), c(0, 0))
+  expect_identical(hessian_of(outside, c(2, 3)), matrix(0, 2, 2))
 })
 
 test_that("a huge size or df keeps the digits of its gradient", {
