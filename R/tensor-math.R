@@ -86,24 +86,11 @@ formula_op("asin", atan2(x, sqrt((1 - x) * (1 + x))), x = g / sqrt((1 - x) * (1 
 formula_op("acos", atan2(sqrt((1 - x) * (1 + x)), x), x = -g / sqrt((1 - x) * (1 + x)))
 formula_op("atan", atan2(x, 1), x = g / (1 + x * x))
 
-# The angle is reduced before it meets pi, so that the zeros are exact.
-composed_op(
-  "sinpi",
-  sin(3.141592653589793 * (x - round(x))) * (1 - 2 * modulo(round(x), 2)) + 0,
-  x = g * 3.141592653589793 * cospi(x)
-)
-composed_op(
-  "cospi",
-  sin(3.141592653589793 * (0.5 - abs(x - round(x)))) * (1 - 2 * modulo(round(x), 2)) + 0,
-  x = g * -3.141592653589793 * sinpi(x)
-)
+composed_op("sinpi", sinpi(x), x = g * 3.141592653589793 * cospi(x))
+formula_op("cospi", sinpi(0.5 - abs(x - 2 * round(0.5 * x))), x = g * -3.141592653589793 * sinpi(x))
 formula_op(
   "tanpi",
-  where(
-    abs(x - round(x)) == 0.5,
-    NaN,
-    sin(3.141592653589793 * (x - round(x))) / sin(3.141592653589793 * (0.5 - abs(x - round(x))))
-  ),
+  where(abs(x - round(x)) == 0.5, NaN, sinpi(x - round(x)) / sinpi(0.5 - abs(x - round(x)))),
   x = g * 3.141592653589793 * (1 + y * y)
 )
 

@@ -94,10 +94,21 @@ vec4 v_cos(vec4 x) {
   return x;
 }
 
-// Both gamma functions reflect a negative argument, step a small one up by four, and then use
-// Stirling's series.
 #define PI 3.141592653589793
 
+vec4 v_round(vec4 x) { return PICK(LT(abs(x), K(8388608.0)), roundEven(x), x); }
+
+// sin(pi x). The angle is reduced exactly, and far more cheaply than in v_sin().
+vec4 v_sinpi(vec4 x) {
+  precise vec4 nearest = v_round(x), rest = x - nearest;
+  vec4 angle = PI * PICK(EQ(fract(0.5 * nearest), K(0.5)), -rest, rest), tail = K(0.0);
+  [[unroll]] for (int k = 12; k > 0; k -= 2) tail = (1.0 - tail) * angle * angle / (k * (k + 1));
+  vec4 result = PICK(EQ(abs(rest), K(0.5)), sign(angle), angle - angle * tail);
+  return PICK(LT(abs(x), V_INFINITY), PICK(EQ(rest, K(0.0)), K(0.0), result), V_NAN);
+}
+
+// Both gamma functions reflect a negative argument, step a small one up by four, and then use
+// Stirling's series.
 vec4 v_lgamma(vec4 x) {
   vec4 y = PICK(LT(x, K(0.0)), 1.0 - x, x);
   vec4 steps = PICK(LT(y, K(4.0)), y * (y + 1.0) * (y + 2.0) * (y + 3.0), K(1.0));
@@ -105,7 +116,7 @@ vec4 v_lgamma(vec4 x) {
   vec4 r = 1.0 / y, z = r * r;
   vec4 series = 0.9189385332046727 + r * (1.0 / 12 + z * (-1.0 / 360 + z * (1.0 / 1260)));
   vec4 result = (y - 0.5) * (v_log(y) - 1.0) - 0.5 + series - v_log(steps);
-  vec4 reflected = log(PI) - v_log(abs(v_sin(PI * (x - roundEven(x))))) - result;
+  vec4 reflected = log(PI) - v_log(abs(v_sinpi(x))) - result;
   result = PICK(LT(x, K(0.0)), reflected, result);
   result = PICK(OR(EQ(x, K(1.0)), EQ(x, K(2.0))), K(0.0), result);
   return PICK(EQ(abs(x), V_INFINITY), V_INFINITY, result);
@@ -118,7 +129,8 @@ vec4 v_digamma(vec4 x) {
   y = PICK(LT(y, K(4.0)), y + 4.0, y);
   vec4 r = 1.0 / y, z = r * r;
   vec4 result = v_log(y) - 0.5 * r - z * (1.0 / 12 + z * (-1.0 / 120 + z * (1.0 / 252))) - steps;
-  vec4 angle = PI * (x - roundEven(x));
-  vec4 reflected = PICK(EQ(angle, K(0.0)), V_NAN, result - PI * v_cos(angle) / v_sin(angle));
+  precise vec4 rest = x - v_round(x);
+  vec4 cotangent = v_sinpi(0.5 - abs(rest)) / v_sinpi(rest);
+  vec4 reflected = PICK(EQ(rest, K(0.0)), V_NAN, result - PI * cotangent);
   return PICK(LE(x, K(0.0)), reflected, result);
 }

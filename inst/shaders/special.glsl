@@ -5,7 +5,6 @@
 #define HAS_SIGN_BIT(x) lessThan(floatBitsToInt(x), ivec4(0))
 
 vec4 v_floor(vec4 x) { return PICK(LT(abs(x), K(8388608.0)), floor(x), x); }
-vec4 v_round(vec4 x) { return PICK(LT(abs(x), K(8388608.0)), roundEven(x), x); }
 
 // Long division of the mantissas, eight bits at a time, which is exact.
 float remainder_of_sizes(float x, float y) {
@@ -58,14 +57,13 @@ vec4 v_gamma(vec4 x) {
   vec4 y = abs(x);
   precise vec4 product = PICK(LT(y, K(1.0)), v_divide(K(1.0), y), K(1.0));
   y = PICK(LT(y, K(1.0)), y + 1.0, y);
-  for (int i = 0; i < 35; i++) {
+  [[dont_unroll]] for (int i = 0; i < 35; i++) {
     product *= PICK(LE(K(2.0), y), y - 1.0, K(1.0));
     y = PICK(LE(K(2.0), y), y - 1.0, y);
   }
   vec4 result = PICK(LT(K(36.0), abs(x)), V_INFINITY, product * v_exp(v_lgamma(y)));
-  vec4 nearest = v_round(x), sine = v_sin(PI * (x - nearest));
-  sine = PICK(EQ(fract(0.5 * nearest), K(0.0)), sine, -sine);
-  vec4 reflected = PICK(EQ(x, nearest), V_NAN, v_divide(v_divide(K(-PI), x * sine), result));
+  vec4 reflected = v_divide(v_divide(K(-PI), x * v_sinpi(x)), result);
+  reflected = PICK(EQ(x, v_round(x)), V_NAN, reflected);
   return PICK(IS_NAN(x), x, PICK(LE(x, K(0.0)), reflected, result));
 }
 
@@ -104,9 +102,10 @@ vec4 v_stirling_error(vec4 x, vec4 n) {
   series *= sign * small_factorial(n) * v_exp(-(n + 1.0) * log_x) / 12;
   vec4 direct = v_lgamma(x) - (x - 0.5) * log_x + x - LOG_ROOT_TWO_PI;
   if (any(LT(K(0.0), n))) {
-    vec4 leading = sign * small_factorial(n - 2.0) * v_exp((1.0 - n) * log_x);
-    leading = PICK(EQ(n, K(1.0)), log_x - 0.5 * r, leading * (1.0 + 0.5 * (n - 1.0) * r));
-    direct = PICK(EQ(n, K(0.0)), direct, v_polygamma(x, n - 1.0) - leading);
+    vec4 leading = v_exp((1.0 - n) * log_x) * (1.0 / (n - 1.0) + 0.5 * r);
+    vec4 higher = sign * small_factorial(n - 1.0) * (hurwitz_zeta(n, x) - leading);
+    higher = PICK(EQ(n, K(1.0)), v_digamma(x) - log_x + 0.5 * r, higher);
+    direct = PICK(EQ(n, K(0.0)), direct, higher);
   }
   return PICK(LT(K(0.0), x), PICK(LT(x, 4.0 + n), direct, series), V_NAN);
 }

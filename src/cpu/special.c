@@ -4,6 +4,7 @@
 
 #include "cpu/kernels.h"
 
+#define PI 3.14159265358979323846
 #define LOG_ROOT_TWO_PI 0.91893853320467274178
 #define ROOT_HALF 0.70710678118654752440
 // Asymptotic series are exact to rounding from here on.
@@ -21,6 +22,11 @@ double vg_modulo(double x, double y) {
   if (rest == 0) return 0;
   if ((rest < 0) == (y < 0)) return rest;
   return rest + y == y && isfinite(y) ? 0 : rest + y;
+}
+
+double vg_sinpi(double x) {
+  const double nearest = rint(x), rest = x - nearest;
+  return rest == 0 ? 0 : sin(PI * (fmod(nearest, 2) == 0 ? rest : -rest));
 }
 
 static double factorial(int n) {

@@ -4,7 +4,8 @@
 
 // R's `%%`.
 double vg_modulo(double x, double y);
-// As R's gamma() and psigamma().
+// As R's sinpi(), gamma() and psigamma().
+double vg_sinpi(double x);
 double vg_gamma(double x);
 double vg_polygamma(double x, double order);
 // A derivative of lgamma(x) - (x - 1/2) log(x) + x - log(2 pi) / 2, for positive x.
