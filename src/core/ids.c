@@ -129,6 +129,10 @@ static vg_id_range range_of_output(const vg_node *node) {
     double first = node->reduce.base, last = first + (double)node->split.length - 1;
     return (vg_id_range){true, first, first + 1, last - 1, last, false};
   }
+  if (node->primitive == VG_ORDER) {
+    double last = (double)node->split.length;
+    return (vg_id_range){true, 1, 2, last - 1, last, false};
+  }
   if (node->primitive == VG_GATHER && vg_ids_surely_valid(&in[1], &node->ids)) {
     return in->storage->ids;
   }
