@@ -4,6 +4,9 @@
 
 # lgamma(x + 1) - x log(x) + x.
 factorial_rest <- function(x) {
+  if (!is.environment(x)) {
+    return(-stats::dgamma(x, x + 1, log = TRUE))
+  }
   size <- non_zero(x)
   replaced(stirling_error(size) + 0.5 * log(size) + log_root_two_pi, x == 0, 0)
 }

@@ -124,7 +124,9 @@ non_negative <- function(x) nan_unless(x, x >= 0)
 
 proportion <- function(x) nan_unless(x, x >= 0 & x <= 1)
 
-at_least <- function(x, least) choice(x < least, least, x)
+at_least <- function(x, least) {
+  if (is.environment(x)) ag_where(x < least, least, x) else pmax(x, least)
+}
 
 non_zero <- function(x) choice(x == 0, 1, x)
 

@@ -18,7 +18,8 @@ const int vg_op_arity[VG_OP_COUNT] = {
 int vg_program_constant(vg_program *program, double value) {
   for (int i = 0; i < program->constant_count; i++) {
     double held = program->constant[i];
-    if (held == value && !signbit(held) == !signbit(value)) return VG_FIRST_CONSTANT + i;
+    const bool is_same = held == value && !signbit(held) == !signbit(value);
+    if (is_same || (isnan(held) && isnan(value))) return VG_FIRST_CONSTANT + i;
   }
   if (program->constant_count == VG_MAX_CONSTANTS) return -1;
   program->constant[program->constant_count] = value;

@@ -268,6 +268,7 @@ test_devices("distributions broadcast, take empty operands and compile to the sa
 test_that("data in a narrower tensor is widened first, and plain numbers go to stats", {
   y <- ag_tensor(c(3, 700), "cpu", "i32")
   expect_close(twins$dpois(y, ag_tensor(50, "cpu", "f64"), TRUE), dpois(c(3, 700), 50, TRUE), 1e-13)
+  expect_close(twins$dpois(NaN, ag_tensor(2)), NaN)
   expect_identical(twins$dt(c(a = 1), 3, ncp = 2), dt(c(a = 1), 3, ncp = 2))
 })
 
