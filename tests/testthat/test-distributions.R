@@ -42,14 +42,15 @@ expect_like_stats <- function(name, operands, flags = list(), tolerance = 1e-9, 
   expected <- suppressWarnings(do.call(name, c(operands, flags)))
   for (chosen in c(seq_along(operands), list(seq_along(operands)))) {
     given <- replace(operands, chosen, lapply(operands[chosen], ag_tensor, "cpu", "f64"))
-    actual <- c(expect_no_warning(do.call(twins[[name]], c(given, flags)))$data)
+    actual <- c(testthat::expect_no_warning(do.call(twins[[name]], c(given, flags)))$data)
     is_close <- abs(actual - expected) <= tolerance * pmax(abs(expected), floor) &
       is.finite(expected)
     is_right <- (is_close | actual == expected | is.na(actual) & is.na(expected)) %in% TRUE
     table <- data.frame(c(list(x = operands[[1]]), operands[-1]), actual, expected)
     wrong <- utils::head(table[!is_right, ], 4)
     report <- utils::capture.output(print(wrong, digits = 12))
-    expect(all(is_right), paste(c(name, deparse1(c(flags, chosen)), report), collapse = "\n"))
+    report <- paste(c(name, deparse1(c(flags, chosen)), report), collapse = "\n")
+    testthat::expect(all(is_right), report)
   }
 }
 
@@ -245,7 +246,8 @@ test_devices("f32 keeps its digits in the tails and at large counts", {
     list(function(p) dpois(5000, p, log = TRUE), c(3, 4900, 5200)),
     list(function(p) dnbinom(7, p, mu = 3, log = TRUE), c(0.125, 4, 2^20))
   )
-  for (case in cases) {
+  # A software device is slow to compile the many kernels of the last.
+  for (case in if (device == "gpu" && !has_real_gpu) cases[-5] else cases) {
     twin <- with_twins(case[[1]])
     at <- case[[2]]
     expect_close(twin(ag_tensor(at)) / case[[1]](at), at^0, 2e-5)

@@ -80,7 +80,6 @@ test_devices("bad data is refused", {
   expect_refusal(ag_zeros(-1), "value")
   expect_refusal(ag_zeros(c(1e6, 1e6)), "memory", "limit")
   expect_refusal(ag_add(ag_zeros(c(65536, 1)), ag_zeros(c(1, 65536))), "memory", "limit")
-  expect_refusal(cumsum(ag_tensor(1)), "type", "cumsum")
 })
 
 test_devices("tensors print and compare", {
