@@ -241,12 +241,17 @@ make_room <- function(work, plan) {
   .Call(C_free_plan, oldest$pointer)
 }
 
-# After code has run that may have changed what no watch sees, each plan's next call is an audit.
+# After code that may have changed what no trap sees, which only a user's code can read. Gives
+# whether any plan must be recorded again, for that or for a change that was seen.
 doubt_plans <- function(compiled) {
   work <- work_of(cache_of(compiled))
   work$plans <- lapply(work$plans, function(plan) {
-    plan$is_provisional <- TRUE
-    .Call(C_schedule_audit, plan$pointer, 0, 0)
+    if (plan$runs_user_code) {
+      plan$is_provisional <- TRUE
+      .Call(C_schedule_audit, plan$pointer, 0, 0)
+    }
     plan
   })
+  is_doubted <- function(plan) plan$runs_user_code || !is.null(changed_variable(plan))
+  any(vapply(work$plans, is_doubted, NA))
 }

@@ -215,7 +215,8 @@ follow_class <- function(recorder, object) {
   }
   if (inherits(object, c("hashtab", "data.table"))) {
     contents <- changeable_contents(object)
-    add_probe(recorder, call("changeable_contents", object), contents, classes[[1L]])
+    probe <- if (inherits(object, "hashtab")) "changeable_contents" else "columns_of"
+    add_probe(recorder, call(probe, object), contents, classes[[1L]])
     follow_value(contents)
   }
   fresh <- classes[!classes %in% c(recorder$classes, "ag_compiled", "function")]
@@ -233,10 +234,13 @@ follow_class <- function(recorder, object) {
   }
 }
 
+columns_of <- function(table) .subset(table, seq_along(table))
+
 # A copy, since nothing else would keep the old contents.
 changeable_contents <- function(object) {
   if (inherits(object, "data.table")) {
-    return(lapply(object, function(column) column[seq_along(column)]))
+    copy <- function(column) `attributes<-`(c(unclass(column), NULL), attributes(column))
+    return(lapply(columns_of(object), copy))
   }
   pairs <- vector("list", utils::numhash(object))
   count <- 0L

@@ -18,7 +18,8 @@
 #' A recording watches which outside variables are really read and written, by `fn` or by anything
 #' that it calls: in the workspace, in enclosing functions, and in environments, layers, R6 and
 #' reference objects. If one that was read has changed, or an option, `fn` is recorded again. A
-#' replay repeats the assignments.
+#' replay repeats the assignments. A data.table can change in place, so each call compares all of
+#' one that was read: take out the columns beforehand if it is large.
 #'
 #' Calls 2, 4, 8 and so on of each plan are **audits**: they record again and compare. (Among `n`
 #' plans, for `n` above 4, they are calls `n`, `n^2` and so on.) If the operations differ though

@@ -35,7 +35,8 @@ checkpoint_terms <- function(fit) {
 
 write_checkpoint <- function(fit) {
   # What changes as the fit runs, such as a count or an annealed weight, does not identify it.
-  fit$varying <- union(fit$varying, differing_parts(fit$parts, digests_of_parts(fit)))
+  parts <- digests_of_parts(fit)
+  fit$varying <- union(fit$varying, differing_parts(fit$parts, parts))
   progress <- fit$progress
   progress$best_state <- if (!is.null(progress$best_state)) on_cpu(progress$best_state)
   write_rds(
@@ -46,6 +47,7 @@ write_checkpoint <- function(fit) {
       terms = checkpoint_terms(fit),
       parts = fit$parts,
       varying = fit$varying,
+      latest = digests_of_settings(fit, parts),
       started = fit$started,
       state = training_state(fit, on_cpu),
       fields = later_fields(fit$model),
@@ -77,7 +79,14 @@ resume <- function(fit) {
     hold_out(fit, saved$held_out)
   }
   restore_random_state(saved$seed)
-  announce_resume(fit, changed, saved$caveat)
+  announce_resume(fit, changed, c(saved$caveat, unrestored(fit, saved)))
+}
+
+unrestored <- function(fit, saved) {
+  parts <- differing_parts(digests_of_settings(fit, fit$parts), saved$latest)
+  if (length(parts) > 0L) {
+    sprintf("These are not as the first fit left them: %s.", toString(sprintf("`%s`", parts), 200))
+  }
 }
 
 check_same_fit <- function(fit, saved) {

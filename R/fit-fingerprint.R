@@ -32,10 +32,25 @@ digest_of_samples <- function(given, data) {
 digests_of_parts <- function(fit) {
   values <- enclosed_in(mget(c("model", "loss"), fit))$values
   held <- gradient_key(unname(state_tensors(fit$model)))
-  vapply(values, FUN.VALUE = "", function(x) {
+  # Plain values are immutable, so a large one is digested once.
+  before <- fit$digested
+  digests <- vapply(stats::setNames(nm = names(values)), FUN.VALUE = "", function(label) {
+    x <- values[[label]]
+    is_known <- label %in% names(before$values) && is_all_plain(x)
+    if (is_known && identical(x, before$values[[label]])) {
+      return(before$digests[[label]])
+    }
     is_learned <- is_ag_tensor(x) && (!is.null(gradient_cell(x)) || gradient_key(list(x)) %in% held)
     digest_of_text(if (is_learned) dim_of(x) else outline_of(x))
   })
+  fit$digested <- list(values = values, digests = digests)
+  digests
+}
+
+# With these, a resumed fit can tell what the first one had changed.
+digests_of_settings <- function(fit, parts) {
+  learns <- vapply(model_parameters(fit$model), function(x) format(x$requires_grad), "")
+  c(parts, structure(learns, names = sprintf("%s$requires_grad", names(learns))))
 }
 
 outline_of <- function(x) {

@@ -11,7 +11,7 @@ training_state <- function(fit, keep, tensors = training_tensors(fit)) {
   list(
     tensors = keep(tensors),
     optimizer = optimizer_state(fit$optimizer),
-    counts = optimizer_counts(fit$optimizer, trained_labels(fit)),
+    counts = optimizer_counts(fit$optimizer, trained_names(fit$optimizer, tensors)),
     scheduler = if (!is.null(fit$scheduler)) mget(c("calls", "lr_max"), fit$scheduler)
   )
 }
@@ -19,14 +19,18 @@ training_state <- function(fit, keep, tensors = training_tensors(fit)) {
 # The settings go first, since they decide which moments there are.
 restore_training_state <- function(fit, kept) {
   restore_optimizer_state(fit$optimizer, kept$optimizer)
-  restore_optimizer_counts(fit$optimizer, kept$counts, trained_labels(fit))
-  assign_by_name(training_tensors(fit), kept$tensors, fit$model)
+  tensors <- training_tensors(fit)
+  restore_optimizer_counts(fit$optimizer, kept$counts, trained_names(fit$optimizer, tensors))
+  assign_by_name(tensors, kept$tensors, fit$model)
   if (!is.null(fit$scheduler)) {
     list2env(kept$scheduler, fit$scheduler)
   }
 }
 
-trained_labels <- function(fit) trained_names(fit$optimizer, state_tensors(fit$model))
+# What the best epoch leaves: the model's state, and any parameters that only the loss has.
+learned_tensors <- function(fit, tensors = training_tensors(fit)) {
+  tensors[!grepl("^(moment [0-9]+ of|loss) ", names(tensors))]
+}
 
 # A tensor for which there is no value stays as it is.
 assign_by_name <- function(tensors, values, model) {

@@ -4,8 +4,9 @@
 eager_steps_per_recording <- 20L
 
 # A list of `batches(ids, batch_size, visit)`; `run(batch)`, which trains on what that visits;
-# `run_short` for an epoch's short last batch; the `tally` that they add its loss to; and whether
-# it `is_compiled`.
+# `run_short` for an epoch's short last batch; `eager`, which is never compiled; the `tally` that
+# they add its loss to; whether it `is_compiled`; and whether an epoch `is_brief`, and so not worth
+# a recording of its own.
 new_step <- function(fit, compile = fit$compile) {
   lesson <- c(
     mget(c("model", "loss", "optimizer", "max_norm"), fit),
@@ -24,18 +25,20 @@ new_step <- function(fit, compile = fit$compile) {
   } else {
     function(batch) learn(lesson, own_tensors(batch))
   }
-  # A plan lasts until the next callback.
-  has_callbacks <- length(fit$callbacks) > 0L
-  is_compiled <- compile &&
-    (!has_callbacks || lesson$tally$count / fit$batch_size >= eager_steps_per_recording)
-  run <- if (is_compiled) compile_from(train, lesson) else train
+  bindings <- if (compile) users_bindings(fit$model, fit$loss)
+  is_brief <- lesson$tally$count / fit$batch_size < eager_steps_per_recording
+  # A plan of the user's code lasts until the next callback.
+  compile <- compile && !(is_brief && length(fit$callbacks) > 0L && length(bindings) > 0L)
+  run <- if (compile) compile_from(train, lesson) else train
   list(
     batches = batches,
     run = run,
-    run_short = if (has_callbacks || fit$epochs < eager_steps_per_recording) train else run,
+    run_short = if (fit$epochs < eager_steps_per_recording) train else run,
+    eager = train,
     tally = lesson$tally,
-    is_compiled = is_compiled,
-    bindings = if (is_compiled) users_bindings(fit$model, fit$loss)
+    is_compiled = compile,
+    is_brief = is_brief,
+    bindings = bindings
   )
 }
 

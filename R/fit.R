@@ -4,6 +4,9 @@
 #' that is the CPU while the default is the GPU. The data goes to the device once if it fits there,
 #' and otherwise a batch at a time.
 #'
+#' Each epoch shuffles the samples, so whatever belongs to a sample, such as its weight, must travel
+#' as a row of `x` or `y`. Batches have no dimnames. Only the optimizer's parameters are trained.
+#'
 #' The model is in training mode for the fit, and afterwards has the mode that it had. But a layer
 #' that is in [ag_eval()] and has only frozen parameters stays so, and keeps its running statistics.
 #'
@@ -34,7 +37,8 @@
 #'
 #' It is an error if the file is of other data, another model or another loss. Layers, settings,
 #' code and the variables that the code names are compared; initial weights are not, nor variables
-#' that changed during the fit.
+#' that changed during the fit. Those, and settings that a callback changed, are not restored; the
+#' message on resuming names the ones that differ.
 #'
 #' If the optimizer has other settings than the first fit started with, those are used. Under a
 #' scheduler, a new optimizer's rate becomes the peak of the schedule, which goes on from where it
@@ -63,8 +67,8 @@
 #'   return `FALSE` to stop. The fit then says so, with a warning if the `FALSE` is invisible, as
 #'   that of an assignment is.
 #' @param verbose Whether to show a progress bar.
-#' @param compile Whether the step may be compiled with [ag_compile()]. It is recorded again after
-#'   callbacks have run.
+#' @param compile Whether the step may be compiled with [ag_compile()]. One that runs your own code
+#'   is recorded again after callbacks have run.
 #' @return The history: a data frame with the columns `epoch`, `loss`, `val_loss` and the metrics.
 #'   It has `print()` and `plot()` methods.
 #' @examples
@@ -233,7 +237,7 @@ run_fit <- function(fit) {
       length(fit$progress$rows) + 1L
     )
   } else if (!is.null(fit$progress$best_state)) {
-    assign_by_name(state_tensors(fit$model), fit$progress$best_state, fit$model)
+    assign_by_name(learned_tensors(fit), fit$progress$best_state, fit$model)
   }
   new_history(fit, ending)
 }
@@ -255,7 +259,7 @@ run_epochs <- function(fit, bar) {
       fit$scheduler$step()
     }
     row <- c(epoch = epoch, loss = loss, evaluate_epoch(fit))
-    note_epoch(fit, row)
+    note_epoch(fit, row, tensors)
     if (!is.null(fit$checkpoint)) {
       write_checkpoint(fit)
     }
@@ -275,8 +279,9 @@ run_callbacks <- function(fit, row) {
   wishes <- lapply(fit$callbacks, function(callback) {
     withVisible(callback(history_frame(fit, list(row))))
   })
-  if (fit$step$is_compiled) {
-    doubt_plans(fit$step$run)
+  if (fit$step$is_compiled && doubt_plans(fit$step$run)) {
+    fit$step$run_short <- fit$step$eager
+    if (fit$step$is_brief) fit$step <- new_step(fit, compile = FALSE)
   }
   # An unbroken fit would go on with what they changed or drew.
   if (!is.null(fit$checkpoint)) {
@@ -295,7 +300,7 @@ run_callbacks <- function(fit, row) {
   length(stops) == 0L
 }
 
-note_epoch <- function(fit, row) {
+note_epoch <- function(fit, row, tensors) {
   progress <- fit$progress
   progress$rows[[length(progress$rows) + 1L]] <- row
   watched <- row[[if (is.null(fit$validation)) "loss" else "val_loss"]]
@@ -303,7 +308,7 @@ note_epoch <- function(fit, row) {
   if (isTRUE(watched < progress$best - fit$min_delta)) {
     progress[c("best", "best_epoch", "waited")] <- list(watched, as.integer(row[["epoch"]]), 0L)
     if (!is.null(fit$patience)) {
-      progress$best_state <- copies_of(state_tensors(fit$model))
+      progress$best_state <- copies_of(learned_tensors(fit, tensors))
     }
   }
   fit$progress <- progress

@@ -4,6 +4,9 @@
 #' builds a model with `model_fn` and fills it from such a file, or from one that ggmlR saved. A
 #' failed save leaves an earlier file whole, and a checksum makes a damaged file an error.
 #'
+#' A setting that was assigned after the model was built, such as a dropout's `$rate`, is not in the
+#' file: `model_fn` must give it.
+#'
 #' An RDS file can carry code, which runs when the model is loaded or used, so open only files that
 #' you trust. A safetensors file cannot; see [ag_write_safetensors()]. To keep a model whole, with
 #' no `model_fn`, use [saveRDS()].

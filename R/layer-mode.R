@@ -34,6 +34,10 @@ set_mode <- function(model, training, generic) {
   if (!is.list(model) && !is_layer(model)) {
     return(model)
   }
+  if (is_plain_leaf(model) && can_hold_mode(model) && is.null(state$recorder)) {
+    .Call(C_set_field, model, "training", training)
+    return(model)
+  }
   if (is.environment(model)) {
     ancestors <- state$changing_mode
     if (any(vapply(ancestors, identical, NA, model))) {
@@ -63,8 +67,8 @@ can_hold_mode <- function(layer) {
 }
 
 # Afterwards each layer has the mode that it had.
-with_mode <- function(model, training, code) {
-  layers <- Filter(is.environment, layers_within(model, all_sublayers))
+with_mode <- function(model, training, code, layers = layers_within(model, all_sublayers)) {
+  layers <- layers[vapply(layers, is.environment, NA)]
   modes <- lapply(layers, .subset2, "training")
   was_training <- !isFALSE(.subset2(model, "training"))
   on.exit({

@@ -11,10 +11,14 @@ visit_layers <- function(x, visit, sublayers = own_sublayers) {
       }
       utils::sethash(seen, x, TRUE)
     }
-    if (is_layer(x)) {
+    is_visited <- is_layer(x)
+    if (is_visited) {
       visit(x, path[-1L])
     }
-    if (is.list(x) || is_layer(x) || (is.environment(x) && length(path) == 1L)) {
+    if (is_visited && is_plain_leaf(x)) {
+      return()
+    }
+    if (is.list(x) || is_visited || (is.environment(x) && length(path) == 1L)) {
       members <- sublayers(x)
       labels <- names_or_positions(members)
       for (i in seq_along(members)) {
@@ -23,6 +27,20 @@ visit_layers <- function(x, visit, sublayers = own_sublayers) {
     }
   }
   walk(x, "model")
+}
+
+# Whether a layer is a built-in one that holds only tensors, as most are. Walks then stop early.
+is_plain_leaf <- function(layer) {
+  if (!is.environment(layer) || !is_own_object(layer) || !is.null(.subset2(layer, "forward"))) {
+    return(FALSE)
+  }
+  for (name in .subset2(layer, ".members")) {
+    member <- .subset2(layer, name)
+    if (!is.null(member) && !inherits(member, "ag_tensor")) {
+      return(FALSE)
+    }
+  }
+  !inherits(layer, c("ag_module", "ag_sequential"))
 }
 
 layers_within <- function(model, sublayers = own_sublayers) {
@@ -53,6 +71,10 @@ enclosed_layers <- function(x) {
   } else if (is_layer(x)) {
     list(.subset2(x, "forward"))
   }
+  code <- code[vapply(code, is.function, NA)]
+  if (length(code) == 0L) {
+    return(NULL)
+  }
   found <- list()
   seen <- utils::hashtab("address")
   follow <- function(value, name) {
@@ -72,7 +94,7 @@ enclosed_layers <- function(x) {
       }
     }
   }
-  lapply(Filter(is.function, code), follow, "forward")
+  lapply(code, follow, "forward")
   unlist(found, FALSE)
 }
 

@@ -5,7 +5,8 @@ layer_members <- function(self) UseMethod("layer_members")
 
 #' @export
 layer_members.ag_layer <- function(self) {
-  Filter(Negate(is.null), members_of(self, .subset2(self, ".members") %||% character()))
+  members <- members_of(self, .subset2(self, ".members") %||% character())
+  members[!vapply(members, is.null, NA)]
 }
 
 # A user's own layer may keep others in any field.

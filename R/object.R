@@ -75,7 +75,11 @@ member_of <- function(x, name) {
   }
 }
 
-members_of <- function(self, names) lapply(stats::setNames(nm = names), member_of, x = self)
+members_of <- function(self, names) {
+  members <- lapply(names, member_of, x = self)
+  names(members) <- names
+  members
+}
 
 # Others may use our class names. One of ours is brought to the present format.
 is_own_object <- function(x) {
@@ -83,12 +87,13 @@ is_own_object <- function(x) {
   if (is.null(format)) {
     return(FALSE)
   }
+  if (.Call(C_identical, format, object_format)) {
+    return(TRUE)
+  }
   if (check_format(format, object_format, class(x)[[1L]]) == 1L) {
     upgrade_object_1(x)
   }
-  if (!identical(format, object_format)) {
-    assign(".format", object_format, x)
-  }
+  assign(".format", object_format, x)
   TRUE
 }
 

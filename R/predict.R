@@ -20,10 +20,11 @@ predict.ag_layer <- function(object, x, batch_size = 256, ...) {
   note_prediction(x)
   batch_size <- check_whole(batch_size, "batch_size")
   placement <- model_placement(object)
-  intake <- intake_of(object, placement)
+  layers <- layers_within(object, all_sublayers)
+  intake <- intake_of(object, placement, layers)
   with_placement(
     placement,
-    with_mode(object, FALSE, {
+    with_mode(object, FALSE, layers = layers, {
       ag_no_grad(run_in_batches(member_of(object, "forward"), x, batch_size, intake))
     })
   )
@@ -36,8 +37,7 @@ new_data_in <- function(..., newdata = NULL, new_data = NULL) {
 
 # How a model takes its input: as tensors placed like `like`, which have a batch from `least_rank`
 # dimensions on.
-intake_of <- function(model, placement) {
-  layers <- layers_within(model, all_sublayers)
+intake_of <- function(model, placement, layers = layers_within(model, all_sublayers)) {
   has <- function(classes) any(vapply(layers, inherits, NA, classes))
   takes_ids <- has("ag_embedding")
   # Halves would round ids.

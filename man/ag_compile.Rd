@@ -38,7 +38,8 @@ and draws fresh dropout masks.
 A recording watches which outside variables are really read and written, by \code{fn} or by anything
 that it calls: in the workspace, in enclosing functions, and in environments, layers, R6 and
 reference objects. If one that was read has changed, or an option, \code{fn} is recorded again. A
-replay repeats the assignments.
+replay repeats the assignments. A data.table can change in place, so each call compares all of
+one that was read: take out the columns beforehand if it is large.
 
 Calls 2, 4, 8 and so on of each plan are \strong{audits}: they record again and compare. (Among \code{n}
 plans, for \code{n} above 4, they are calls \code{n}, \code{n^2} and so on.) If the operations differ though

@@ -63,8 +63,8 @@ that of an assignment is.}
 
 \item{verbose}{Whether to show a progress bar.}
 
-\item{compile}{Whether the step may be compiled with \code{\link[=ag_compile]{ag_compile()}}. It is recorded again after
-callbacks have run.}
+\item{compile}{Whether the step may be compiled with \code{\link[=ag_compile]{ag_compile()}}. One that runs your own code
+is recorded again after callbacks have run.}
 }
 \value{
 The history: a data frame with the columns \code{epoch}, \code{loss}, \code{val_loss} and the metrics.
@@ -76,6 +76,9 @@ that is the CPU while the default is the GPU. The data goes to the device once i
 and otherwise a batch at a time.
 }
 \details{
+Each epoch shuffles the samples, so whatever belongs to a sample, such as its weight, must travel
+as a row of \code{x} or \code{y}. Batches have no dimnames. Only the optimizer's parameters are trained.
+
 The model is in training mode for the fit, and afterwards has the mode that it had. But a layer
 that is in \code{\link[=ag_eval]{ag_eval()}} and has only frozen parameters stays so, and keeps its running statistics.
 
@@ -109,7 +112,8 @@ would. It is an RDS file: resume only from one that you trust.
 
 It is an error if the file is of other data, another model or another loss. Layers, settings,
 code and the variables that the code names are compared; initial weights are not, nor variables
-that changed during the fit.
+that changed during the fit. Those, and settings that a callback changed, are not restored; the
+message on resuming names the ones that differ.
 
 If the optimizer has other settings than the first fit started with, those are used. Under a
 scheduler, a new optimizer's rate becomes the peak of the schedule, which goes on from where it

@@ -31,6 +31,9 @@ builds a model with \code{model_fn} and fills it from such a file, or from one t
 failed save leaves an earlier file whole, and a checksum makes a damaged file an error.
 }
 \details{
+A setting that was assigned after the model was built, such as a dropout's \verb{$rate}, is not in the
+file: \code{model_fn} must give it.
+
 An RDS file can carry code, which runs when the model is loaded or used, so open only files that
 you trust. A safetensors file cannot; see \code{\link[=ag_write_safetensors]{ag_write_safetensors()}}. To keep a model whole, with
 no \code{model_fn}, use \code{\link[=saveRDS]{saveRDS()}}.

@@ -239,3 +239,19 @@ test_that("a checkpoint of version 1 says what it cannot tell, and takes a new r
   expect_message(weights <- fit(6), "from epoch 2.*lr = 0.*version 1")
   expect_identical(weights, saved$state$tensors$layer1_W$data)
 })
+
+test_that("a resumed fit names what a callback had changed", {
+  path <- withr::local_tempfile(fileext = ".rds")
+  fit <- function(epochs) {
+    model <- ag_sequential(ag_linear(2, 3), ag_dropout(0.5), ag_linear(3, 1))
+    change <- function(row) {
+      model$layers[[2]]$rate <- 0.1
+      model$layers[[1]]$W$requires_grad <- FALSE
+      NULL
+    }
+    x <- matrix(1:8 / 8, 2)
+    ag_fit(model, x, 1:4, ag_mse_loss, epochs = epochs, checkpoint = path, callbacks = change)
+  }
+  fit(1)
+  expect_message(fit(2), "left them: `model.layer2.rate`, `layer1_W.requires_grad`")
+})

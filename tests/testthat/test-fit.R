@@ -403,3 +403,25 @@ test_that("a model on the CPU says so when the default is the GPU", {
   ag_to_device(model, "gpu")
   expect_silent(fit())
 })
+
+test_that("patience also puts back a parameter that only the loss has", {
+  withr::local_seed(1)
+  model <- ag_linear(1, 1)
+  scale <- ag_param(1)
+  seen <- numeric()
+  history <- ag_fit(
+    model,
+    t(1:8),
+    1:8,
+    function(out, y) ag_mse_loss(out * scale, y),
+    optimizer_adam(c(model$parameters(), scale)),
+    patience = 2,
+    min_delta = 1e9,
+    callbacks = function(row) {
+      seen <<- c(seen, scale$data)
+      NULL
+    }
+  )
+  expect_length(unique(seen), 3)
+  expect_identical(c(scale$data), seen[[1]])
+})

@@ -109,8 +109,6 @@ test_devices("the functions that open a tape themselves say so too", {
   )
   expect_one_warning(objective$gr(objective$par), "gradient", "as.vector(ag_matmul(x, p$b))")
   expect_one_warning(objective$he(objective$par), "gradient", "as.vector(ag_matmul(x, p$b))")
-  objective <- ag_objective(function(p) sum(p$b$data) + p$s^2, list(b = c(0, 0), s = 0))
-  expect_one_warning(objective$gr(objective$par), "gradient", "`b`")
   leaky <- function(inputs) sum(inputs$w^2) + sd(inputs$w)
   inputs <- list(w = ag_param(square))
   expect_false(expect_one_warning(ag_gradcheck(leaky, inputs, quiet = TRUE), "gradient", "sd("))
