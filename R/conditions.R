@@ -31,7 +31,9 @@ inform <- function(format, ...) {
   ))
 }
 
-abort_from_c <- function(parts) abort(parts[[1]], "%s", parts[[2]])
+abort_from_c <- function(parts) {
+  abort(c(parts[[1]], if (parts[[1]] == "singular") "value"), "%s", parts[[2]])
+}
 
 # Follows the callers of `frame` to the call that the user wrote.
 user_call <- function(frame) {

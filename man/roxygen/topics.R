@@ -4,6 +4,7 @@ topics <- list(
   "Tensors" = c("ag_tensor", "ag_zeros", "ag_to_device", "tensor-generics", "tensor-indexing"),
   "Gradients" = c("with_grad_tape", "backward", "ag_gradcheck"),
   "Arithmetic" = c("ag_add", "ag_exp", "ag_matmul"),
+  "Linear algebra" = c("ag_triangular_solve", "ag_eigen"),
   "Activations" = c("ag_relu", "ag_softmax"),
   "Reductions and shapes" = c("ag_sum", "ag_sample", "ag_reshape"),
   "Images and attention" = c("ag_conv2d", "ag_max_pool2d", "ag_attention"),

@@ -20,7 +20,8 @@ typedef enum {
   VG_DEVICE_ERROR,
   VG_MEMORY_ERROR,
   VG_FILE_ERROR,
-  VG_COMPILE_ERROR
+  VG_COMPILE_ERROR,
+  VG_SINGULAR_ERROR
 } vg_error;
 
 // Each hook may leave by longjmp; `raise` always does.

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/backend.h"
+#include "core/matrices.h"
 
 double vg_largest_exact(vg_dtype dtype) {
   return dtype == VG_BF16 ? 256 : dtype == VG_F16 ? 2048 : dtype == VG_F32 ? 16777216 : INT32_MAX;
@@ -64,6 +65,7 @@ void vg_check_id(double value, const vg_id_rule *rule) {
 
 bool vg_ids_surely_valid(const vg_tensor *ids, const vg_id_rule *rule) {
   if (vg_count(ids) == 0) return true;
+  if (rule->role >= VG_POSITIVE_PIVOTS) return false;
   const vg_id_range *range = &ids->storage->ids;
   if (vg_device_of(ids) == VG_CPU || !range->known || rule->role == VG_PROBABILITIES) return false;
   double lowest = range->lowest == rule->ignored ? range->next_lowest : range->lowest;
@@ -80,7 +82,11 @@ void vg_enforce_ids(const vg_tensor *ids, const vg_id_rule *rule) {
   }
   const void *data = vg_host_data(&host);
   for (int64_t i = 0, count = vg_count(ids); i < count; i++) {
-    vg_check_id(element(data, ids->dtype, i), rule);
+    if (rule->role >= VG_POSITIVE_PIVOTS) {
+      vg_check_matrix(element(data, ids->dtype, i), i, &ids->shape, rule);
+    } else {
+      vg_check_id(element(data, ids->dtype, i), rule);
+    }
   }
 }
 

@@ -56,11 +56,21 @@ typedef enum {
 } vg_own_setting;
 
 // The ids base, ..., base + count - 1 are valid, and so is `ignored`. Probabilities are any
-// numbers from 0 to 1.
+// numbers from 0 to 1. The roles from VG_POSITIVE_PIVOTS on take `count` numbers for each matrix of
+// a batch, and a reciprocal condition number must be above `ignored`.
 typedef struct {
   int64_t base, count;
   double ignored; // NaN if none
-  enum { VG_IDS, VG_POSITIONS, VG_TRUNCATED, VG_PROBABILITIES } role;
+  enum {
+    VG_IDS,
+    VG_POSITIONS,
+    VG_TRUNCATED,
+    VG_PROBABILITIES,
+    VG_POSITIVE_PIVOTS,
+    VG_NONZERO_PIVOTS,
+    VG_CONDITIONS,
+    VG_EIGENVALUES
+  } role;
   char name[16]; // of the user's argument
 } vg_id_rule;
 

@@ -57,6 +57,16 @@ typedef struct {
   void *room, *packing;
 } vg_attention_task;
 
+// The most rows of a triangle, or columns of a panel, that one kernel takes.
+#define VG_LEAF 16
+
+// The first `size` rows and columns of a plane, of which only one triangle is read.
+typedef struct {
+  vg_plane plane;
+  int64_t size;
+  bool is_upper, has_unit_diagonal;
+} vg_triangle;
+
 typedef struct {
   int tile_rows; // of the product's register tile
   void (*map)(const vg_map_block *block);
@@ -79,6 +89,12 @@ typedef struct {
   // `runs` runs of `length` elements, `stride` apart.
   void (*update)(const vg_node *node, int parameter, int64_t first, int64_t length, int64_t runs,
                  int64_t stride);
+  // b <- -solve(t, b). `b` has a unit stride on one axis.
+  void (*substitute)(const vg_triangle *t, vg_plane b, int64_t columns);
+  // The LU factors of a panel, in place. Row i was swapped with row swaps[i], for each i in turn.
+  void (*eliminate)(vg_plane panel, int64_t rows, int64_t columns, int32_t *swaps);
+  // The upper Cholesky factor, in place, from the lower triangle.
+  void (*cholesky)(vg_plane x, int64_t size);
   // Only the f32 kernels have these. Streams are drawn for `stream_lanes` rows at a time.
   int stream_lanes;
   void (*draw_streams)(const vg_node *node, int64_t begin, int64_t end);

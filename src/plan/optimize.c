@@ -8,7 +8,8 @@ enum {
   PRODUCTS = 8,
   IN_PLACE = 16,
   SCHEDULE = 32,
-  REUSE = 64
+  REUSE = 64,
+  FACTORS = 128
 };
 
 static bool is_on_gpu_alone(const vg_plan *plan) {
@@ -24,7 +25,10 @@ void vg_plan_optimize(vg_plan *plan, unsigned skipped) {
   static const struct {
     unsigned bit;
     void (*run)(vg_plan *);
-  } rewrites[] = {{CLIPPING, vg_fold_clipping}, {MAPS, vg_fuse_maps}, {PRODUCTS, vg_fuse_products}};
+  } rewrites[] = {{FACTORS, vg_share_factors},
+                  {CLIPPING, vg_fold_clipping},
+                  {MAPS, vg_fuse_maps},
+                  {PRODUCTS, vg_fuse_products}};
   plan->recorded_kernels = vg_plan_kernel_count(plan);
   if (!(skipped & DEAD_NODES)) vg_drop_dead_nodes(plan);
   for (size_t i = 0; i < sizeof rewrites / sizeof *rewrites; i++) {

@@ -5,6 +5,7 @@
 #include "plan/plan.h"
 
 void vg_drop_dead_nodes(vg_plan *plan);
+void vg_share_factors(vg_plan *plan);
 void vg_fold_clipping(vg_plan *plan);
 void vg_fuse_maps(vg_plan *plan);
 void vg_fuse_products(vg_plan *plan);

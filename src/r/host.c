@@ -39,8 +39,8 @@ SEXP r_call(const char *function, SEXP argument) {
 }
 
 static void raise_condition(vg_error kind, const char *message) {
-  static const char *const kinds[] = {"shape",  "type",   "index", "value",
-                                      "device", "memory", "file",  "compile"};
+  static const char *const kinds[] = {"shape",  "type", "index",   "value",   "device",
+                                      "memory", "file", "compile", "singular"};
   SEXP parts = PROTECT(Rf_allocVector(STRSXP, 2));
   SET_STRING_ELT(parts, 0, Rf_mkChar(kinds[kind]));
   SET_STRING_ELT(parts, 1, Rf_mkChar(message));

@@ -315,6 +315,7 @@ op_cases <- function() {
     unary = unary_cases,
     binary = binary_cases,
     product = product_cases,
+    matrix = matrix_cases,
     reduction = reduction_cases,
     shape = shape_cases,
     loss = loss_cases,

@@ -49,6 +49,7 @@ good_arguments <- function(folder) {
         ag_device = list(ag_default_device()),
         ag_dropout = list(0.5),
         ag_dtype = list("f32"),
+        ag_eigen = list(ag_tensor(diag(2), "cpu")),
         ag_feedforward = list(c(2, 2), list(diag(2)), list(1:2), "relu"),
         ag_fit = list(model(), x(), x(), ag_mse_loss, epochs = 1),
         ag_function = list(exp, function(grad, output, x) grad * output),
@@ -62,6 +63,7 @@ good_arguments <- function(folder) {
           saved(ag_write_safetensors, list("0.weight" = diag(2), "0.bias" = array(1:2 / 2)))
         ),
         ag_load_state = list(model(), ag_state(model())),
+        ag_matrix_exp = list(ag_tensor(diag(2), "cpu")),
         ag_mlp = list(mpg ~ wt, mtcars, hidden = 2, epochs = 1),
         ag_module = list(function(self, x) x),
         ag_objective = list(sum, 1),
@@ -71,6 +73,7 @@ good_arguments <- function(folder) {
         ag_reshape = list(x(), 3, 2),
         ag_save_model = list(model(), tempfile(tmpdir = folder)),
         ag_to_device = list(x(), "cpu"),
+        ag_triangular_solve = list(diag(2), x()),
         ag_write_safetensors = list(list(a = 1), tempfile(tmpdir = folder)),
         backward = list(with_grad_tape(sum(ag_param(1)))),
         clip_grad_norm = list(model(), NULL, 1),

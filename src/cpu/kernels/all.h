@@ -1,5 +1,6 @@
 // Defines the table KERNELS, for vectors of VECTOR_BITS that hold floats of REAL_BITS.
 #include "cpu/kernels/attention.h"
+#include "cpu/kernels/factor.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/layer_norm.h"
@@ -10,7 +11,7 @@
 #include "cpu/kernels/streams.h"
 #include "cpu/kernels/update.h"
 
-const vg_kernels KERNELS = {TILE_ROWS,     map_block,       gemm_block,         reduce_block,
-                            sum_squares,   softmax_columns, layer_norm_columns, pool_planes,
-                            unfold_lines,  attend,          attention_slopes,   update_range,
-                            STREAM_KERNELS};
+const vg_kernels KERNELS = {TILE_ROWS,    map_block,       gemm_block,         reduce_block,
+                            sum_squares,  softmax_columns, layer_norm_columns, pool_planes,
+                            unfold_lines, attend,          attention_slopes,   update_range,
+                            substitute,   eliminate,       cholesky_leaf,      STREAM_KERNELS};
