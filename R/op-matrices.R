@@ -12,10 +12,11 @@ on_matrices <- function(operands, fn) {
   if (any(dtypes == "i32") || length(dtypes) == 0L) {
     return(on_matrices(as_floats(operands, dtypes), fn))
   }
-  dtype <- if ("f64" %in% dtypes) "f64" else if (all(dtypes == dtypes[[1L]])) dtypes[[1L]] else "f32"
+  wide <- if ("f64" %in% dtypes) "f64" else "f32"
+  dtype <- if (all(dtypes == dtypes[[1L]])) dtypes[[1L]] else wide
   operands[is_placed] <- lapply(operands[is_placed], widened)
-  narrowed <- if (dtype %in% half_dtypes) function(y) ag_cast(y, dtype) else identity
-  fn(operands, narrowed, if (dtype == "f64") "f64" else "f32")
+  narrowed <- if (dtype %in% half_dtypes) function(y) convert(y, NULL, dtype) else identity
+  fn(operands, narrowed, wide)
 }
 
 # Gives integers, or failing any tensor the first array, the dtype that arithmetic would.

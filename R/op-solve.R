@@ -103,10 +103,9 @@ c.ag_determinant <- function(...) .subset2(..1, 1L)
 # The gradient of the matrix `a` of a system, from its solution and the right side's gradient.
 system_gradient <- function(a, solution, to_right_side, transpose) {
   sides <- if (transpose) list(solution, -to_right_side) else list(-to_right_side, solution)
-  extents <- dim_of(solution)
   # One matrix that met a whole batch gets its gradient from one long product.
-  if (length(extents) > 2L && all(dim_of(a)[-(1:2)] == 1L)) {
-    sides <- lapply(sides, reshape, c(extents[[1L]], prod(extents[-1L])))
+  if (all(dim_of(a)[-(1:2)] == 1L)) {
+    sides <- lapply(sides, as_matrix)
   }
   ag_matmul(sides[[1L]], transposed(sides[[2L]]))
 }

@@ -39,7 +39,7 @@ ag_matrix_exp <- function(x) {
 # Each of these two is given the decomposition of `x`, as constants, and puts its part on the tape.
 eigenvalues <- define_op(
   "eigenvalues",
-  function(x, values, vectors) ag_detach(values),
+  function(x, values, vectors) prim_convert(values),
   inputs = list(x),
   saves = list(x = x, values = values, vectors = vectors),
   rule = function(g, saved, needs) {
@@ -50,7 +50,7 @@ eigenvalues <- define_op(
 
 eigenvectors <- define_op(
   "eigenvectors",
-  function(x, values, vectors) ag_detach(vectors),
+  function(x, values, vectors) prim_convert(vectors),
   inputs = list(x),
   saves = list(x = x, y = y, values = values, vectors = vectors),
   rule = function(g, saved, needs) {
@@ -76,7 +76,7 @@ matrix_exp <- define_op(
       return(list(g))
     }
     # That block is linear in `g`, whose size would otherwise add to the squarings.
-    scale <- ag_max(abs(ag_detach(g)), along = 1:2)
+    scale <- ag_max(abs(prim_convert(g)), along = 1:2)
     scale <- ag_where(scale == 0, 1, scale)
     turned <- transposed(saved$x)
     upper <- join(list(turned, g / scale), 2L)
