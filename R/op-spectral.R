@@ -8,6 +8,7 @@
 #' finite, as is that of the other vectors. Their own vectors have no derivative there, so what
 #' depends on those is not finite. That includes second derivatives of the repeated values.
 #'
+#' As in `eigen()`, the sign of a vector is arbitrary, and the least change of `x` may flip it.
 #' Infinite or missing values are a `vulkgrad_singular_error` in `ag_eigen()`, and give `NaN` in
 #' `ag_matrix_exp()`.
 #'

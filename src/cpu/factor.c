@@ -7,8 +7,10 @@
 // The columns of the identity that are solved together, from their first row that is not 0.
 #define STRIP 48
 
-// Of more than VG_LEAF, so that neither part is 1.
-static int64_t first_half(int64_t size) { return vg_round_up(size / 2, VG_LEAF / 2); }
+// In whole leaves, unless that would leave a part of 1, which a product cannot have as its depth.
+static int64_t first_half(int64_t size) {
+  return vg_round_up(size / 2, size == VG_LEAF + 1 ? VG_LEAF / 2 : VG_LEAF);
+}
 
 static vg_triangle part_of(const vg_triangle *t, int64_t first, int64_t size) {
   return (vg_triangle){vg_plane_at(t->plane, first, first), size, t->is_upper,

@@ -61,7 +61,13 @@ matrix_cases <- function() {
     triangular(FALSE, FALSE, dominant(1), normal(1, 2, 3)),
     triangular(FALSE, TRUE, dominant(5, 2), normal(5, 4, 2)),
     op_case(function(x) ag_eigen(on_cpu(x))$values, spread, decomposed("values")),
-    op_case(function(x) ag_eigen(on_cpu(x))$vectors, spread, decomposed("vectors")),
+    op_case(function(x) ag_eigen(on_cpu(x))$vectors, spread, decomposed("vectors"), FALSE),
+    # The least change may turn a vector round.
+    op_case(
+      function(x) ag_eigen(on_cpu(x))$vectors^2,
+      spread,
+      function(x) decomposed("vectors")(x)^2
+    ),
     op_case(
       function(x) ag_matrix_exp(on_cpu(x)),
       list(normal(3, 3, 2) / 2),

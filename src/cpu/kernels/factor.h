@@ -39,24 +39,57 @@ FUNCTION void store_lines(real *b, const vector *lines, vg_plane layout, int64_t
   }
 }
 
+// The triangle in the order of its solution: an upper one is a lower one, counted from its end.
+typedef struct {
+  const real *corner;
+  int64_t first, step, down, across;
+  bool is_unit;
+} sweep;
+
+FUNCTION void solve_lines(vector *lines, const sweep *s, int64_t size) {
+  for (int64_t j = 0; j < size; j++) {
+    const real *factor = s->corner + j * (s->down + s->across);
+    vector *line = lines + s->first + j * s->step;
+    const vector solved = *line = s->is_unit ? -*line : *line / K(-*factor);
+    for (int64_t i = j + 1; i < size; i++) {
+      line += s->step;
+      factor += s->down;
+      *line = FMA(K(*factor), solved, *line);
+    }
+  }
+}
+
+// The same, with the lines in registers.
+KERNEL __attribute__((noinline)) void solve_whole_leaf(vector *lines, const sweep *given) {
+  const sweep s = *given;
+  vector rest[VG_LEAF];
+  UNROLLED for (int64_t i = 0; i < VG_LEAF; i++) rest[i] = lines[s.first + i * s.step];
+  UNROLLED for (int64_t j = 0; j < VG_LEAF; j++) {
+    const real *factor = s.corner + j * (s.down + s.across);
+    const vector solved = s.is_unit ? -rest[j] : rest[j] / K(-*factor);
+    lines[s.first + j * s.step] = solved;
+    UNROLLED for (int64_t i = 1; i < VG_LEAF; i++) {
+      if (i > j) rest[i] = FMA(K(factor[(i - j) * s.down]), solved, rest[i]);
+    }
+  }
+}
+
 KERNEL void substitute(const vg_triangle *t, vg_plane b, int64_t columns) {
   const int64_t size = t->size, step = t->is_upper ? -1 : 1, first = t->is_upper ? size - 1 : 0;
-  const int64_t down = step * t->plane.row_stride, across = step * t->plane.column_stride;
-  const real *corner = (const real *)vg_plane_at(t->plane, first, first).data;
-  const bool is_unit = t->has_unit_diagonal;
+  const sweep s = {(const real *)vg_plane_at(t->plane, first, first).data,
+                   first,
+                   step,
+                   step * t->plane.row_stride,
+                   step * t->plane.column_stride,
+                   t->has_unit_diagonal};
   vector lines[VG_LEAF] = {0};
   for (int64_t column = 0; column < columns; column += LANES) {
     real *part = (real *)b.data + column * b.column_stride;
     load_lines(lines, part, b, size, columns - column);
-    for (int64_t j = 0; j < size; j++) {
-      const real *factor = corner + j * (down + across);
-      vector *line = lines + first + j * step;
-      const vector solved = *line = is_unit ? -*line : *line / K(-*factor);
-      for (int64_t i = j + 1; i < size; i++) {
-        line += step;
-        factor += down;
-        *line = FMA(K(*factor), solved, *line);
-      }
+    if (size == VG_LEAF) {
+      solve_whole_leaf(lines, &s);
+    } else {
+      solve_lines(lines, &s, size);
     }
     store_lines(part, lines, b, size, columns - column);
   }
