@@ -17,7 +17,8 @@
 #' the host waits for a GPU, in a compiled function too.
 #'
 #' `determinant()` never fails in this way. A singular matrix has the modulus `-Inf`, or 0, and the
-#' sign 1. Its gradient is not finite.
+#' sign 1. Its `det()` has the cofactors as its gradient, but under `create_graph` that is not
+#' finite, and the logarithm's never is.
 #'
 #' @param x,a,A Square matrices, `[n, n, ...]`.
 #' @param b,B Right-hand sides, `[n, k, ...]`. A vector is one column. Without `b`, `solve()` gives
@@ -66,7 +67,7 @@ solve.ag_tensor <- function(a, b, tol = NULL, ...) {
   }
   operands <- if (missing(b)) list(a = a) else list(a = a, b = b)
   on_matrices(operands, function(given, narrowed, dtype) {
-    factors <- prim_system_factors(given$a, given$b, tol %||% if (dtype == "f64") 2^-52 else 2^-23)
+    factors <- prim_system_factors(given$a, given$b, tol %||% machine_epsilon(dtype))
     if (length(given) == 1L) {
       return(narrowed(transposed(transposed_inverse(given$a, factors$lu, factors$order))))
     }
@@ -81,12 +82,17 @@ determinant.ag_tensor <- function(x, logarithm = TRUE, ...) {
   is_for_det <- identical(body(sys.function(sys.parent())), body(base::det))
   on_matrices(list(x = x), function(given, narrowed, dtype) {
     factors <- prim_determinant_factors(given$x)
-    modulus <- log_determinant(given$x, factors)
+    sign <- ag_where(factors$log_modulus == -Inf, 1, factors$sign)
     if (is_for_det) {
-      return(list(modulus = 0, sign = wrapped_for_det(narrowed(factors$sign * exp(modulus)))))
+      value <- narrowed(signed_determinant(given$x, factors, sign))
+      return(list(modulus = 0, sign = wrapped_for_det(value)))
     }
-    modulus <- narrowed(if (logarithm) modulus else exp(modulus))
-    structure(list(modulus = modulus, sign = narrowed(factors$sign)), class = "det")
+    modulus <- if (logarithm) {
+      log_determinant(given$x, factors)
+    } else {
+      sign * signed_determinant(given$x, factors, sign)
+    }
+    structure(list(modulus = narrowed(modulus), sign = narrowed(sign)), class = "det")
   })
 }
 
@@ -140,7 +146,7 @@ cholesky <- define_op(
   }
 )
 
-# In the next three, the factors only spare work. They are constants, and the gradient goes to the
+# In the next four, the factors only spare work. They are constants, and the gradient goes to the
 # matrix that they came from.
 lu_solve <- define_op(
   "solve",
@@ -168,3 +174,30 @@ log_determinant <- define_op(
   saves = list(x = x, lu = factors$lu, order = factors$order),
   rule = function(g, saved, needs) list(g * transposed_inverse(saved$x, saved$lu, saved$order))
 )
+
+signed_determinant <- define_op(
+  "determinant",
+  function(x, factors, sign) sign * exp(factors$log_modulus),
+  inputs = list(x),
+  saves = list(x = x, y = y, lu = factors$lu, order = factors$order, sign = factors$sign),
+  rule = function(g, saved, needs) {
+    list(g * saved$y * transposed_inverse(saved$x, saved$lu, saved$order))
+  },
+  fused = function(g, saved, needs) list(g * cofactors(saved$lu, saved$order, saved$sign))
+)
+
+# The determinant times the transposed inverse. That has a limit at a singular matrix, so a pivot of
+# 0 is moved by less than the rounding of its column.
+cofactors <- function(lu, order, sign) {
+  if (length(lu) == 0L) {
+    return(sign)
+  }
+  epsilon <- machine_epsilon(dtype_of(lu))
+  is_pivot <- diagonal_offsets(lu) == 0
+  sizes <- ag_max(abs(lu), along = 1L)
+  lu <- ag_where(is_pivot * (lu == 0), epsilon * ag_where(sizes == 0, epsilon, sizes), lu)
+  log_modulus <- ag_sum(log(abs(ag_where(is_pivot, lu, 1))), along = 1:2)
+  sign * exp(log_modulus) * prim_transposed_inverse(lu, order)
+}
+
+machine_epsilon <- function(dtype) if (dtype == "f64") 2^-52 else 2^-23

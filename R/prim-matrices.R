@@ -9,7 +9,8 @@ prim_system_factors <- function(a, b, tol) {
   list(lu = found[[1L]], order = found[[2L]])
 }
 
-# The factors of any matrix, with the `sign` and the `log_modulus` of its determinant.
+# The factors of any matrix, with the `sign` and the `log_modulus` of its determinant. A pivot of
+# 0 counts as positive.
 prim_determinant_factors <- function(x) {
   found <- run_primitive("lu", list(x = x))
   list(lu = found[[1L]], order = found[[2L]], sign = found[[3L]], log_modulus = found[[4L]])

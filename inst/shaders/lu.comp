@@ -69,8 +69,7 @@ void note_pivot(uint row, uint other, float pivot) {
   OF_ROW(p.order, row) = OF_ROW(p.order, other);
   OF_ROW(p.order, other) = kept;
   OF_ROW(p.swaps, row) = other;
-  if (is_nan(pivot)) return;
-  p.signs.at[matrix] *= row == other ? sign(pivot) : -sign(pivot);
+  if ((pivot < 0.0) == (row == other)) p.signs.at[matrix] *= -1.0;
 }
 
 void factor_panel(uint first, uint end) {

@@ -157,10 +157,7 @@ int vg_op_lu(const vg_request *request, vg_tensor *results) {
     check(&estimates, VG_CONDITIONS, request->setting[TOLERANCE], "a");
     return 2;
   }
-  // As in base R, a singular matrix has the sign 1.
-  vg_program sign = {0};
-  sign.result = vg_program_step(&sign, VG_OP_where, (int[]){0, 0, vg_program_constant(&sign, 1)});
-  results[2] = vg_map(&sign, &operand[2], 1, vg_device_of(x), x->dtype, &operand[2].shape);
+  results[2] = operand[2];
   vg_tensor terms = diagonal(operand);
   terms = mapped(VG_OP_abs, &terms, NULL);
   terms = mapped(VG_OP_log, &terms, NULL);

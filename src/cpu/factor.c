@@ -149,7 +149,7 @@ static void lu_task(const vg_crew *crew, const vg_node *node, int64_t matrix) {
     const int32_t kept = order[i];
     order[i] = order[swaps[i]];
     order[swaps[i]] = kept;
-    sign *= pivot == 0 ? 0 : (pivot < 0) == (swaps[i] == i) ? -1 : 1;
+    sign *= (pivot < 0) == (swaps[i] == i) ? -1 : 1;
   }
   set_number(vg_matrix_of(&node->operand[2], matrix), 0, 0, sign);
 }

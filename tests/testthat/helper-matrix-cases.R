@@ -56,6 +56,11 @@ matrix_cases <- function() {
       for_each_matrix(function(x) c(determinant(x)$modulus))
     ),
     op_case(function(x) det(x), list(shuffled(3, 5)), for_each_matrix(det)),
+    op_case(
+      function(x) determinant(x, logarithm = FALSE)$modulus,
+      list(shuffled(2, 3)),
+      for_each_matrix(function(x) abs(det(x)))
+    ),
     triangular(TRUE, FALSE, dominant(17), normal(17, 3)),
     triangular(TRUE, TRUE, dominant(3, 2), normal(3, 1)),
     triangular(FALSE, FALSE, dominant(1), normal(1, 2, 3)),

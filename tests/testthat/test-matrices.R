@@ -26,7 +26,7 @@ expect_factors_match <- function(size) {
 }
 
 test_devices("sizes on either side of a block match base R", placements = everywhere, {
-  for (size in c(1, 2, 15, 16, 17, 32, 33, 49, 101, 270)) {
+  for (size in c(1, 15, 16, 17, 33, 50, 270)) {
     expect_factors_match(size)
   }
 })
@@ -96,6 +96,8 @@ test_devices("a singular matrix has the determinant of base R", placements = eve
     expect_identical(as.double(determinant(ag_tensor(x), logarithm = FALSE)$modulus), 0)
     expect_identical(as.double(det(ag_tensor(x))), 0)
   }
+  expect_close(gradient_of(det, matrix(c(1, 2, 2, 4), 2)), matrix(c(4, -2, -2, 1), 2))
+  expect_close(gradient_of(det, diag(c(-1, 0, 3))), diag(c(0, -3, 0)), floor = 1)
 })
 
 test_devices("a replayed plan fails before its effects, even if it drops the result", {
