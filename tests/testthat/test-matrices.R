@@ -1,8 +1,8 @@
 everywhere <- c(cpu = "f32", cpu = "f64", gpu = "f32")
 
 expect_singular <- function(code, pattern) {
-  error <- expect_error(code, pattern, fixed = TRUE, class = "vulkgrad_singular_error")
-  expect_s3_class(error, "vulkgrad_value_error")
+  error <- testthat::expect_error(code, pattern, fixed = TRUE, class = "vulkgrad_singular_error")
+  testthat::expect_s3_class(error, "vulkgrad_value_error")
 }
 
 expect_factors_match <- function(size) {
