@@ -27,7 +27,7 @@ starts at \code{vignette("vulkgrad")}.
 \item \strong{Serving}: \code{\link[=predict.ag_layer]{predict.ag_layer()}}, \code{\link[=ag_inference]{ag_inference()}}, \code{\link[=ag_inference_stats]{ag_inference_stats()}}, \code{\link[=ag_feedforward]{ag_feedforward()}}.
 \item \strong{Files}: \code{\link[=ag_save_model]{ag_save_model()}}, \code{\link[=ag_load_model]{ag_load_model()}}, \code{\link[=ag_state]{ag_state()}}, \code{\link[=ag_load_state]{ag_load_state()}}, \code{\link[=ag_read_safetensors]{ag_read_safetensors()}}, \code{\link[=ag_write_safetensors]{ag_write_safetensors()}}, \code{\link[=ag_load_pytorch]{ag_load_pytorch()}}.
 \item \strong{Speed}: \code{\link[=ag_compile]{ag_compile()}}, \code{\link[=ag_plans]{ag_plans()}}, \code{\link[=ag_profile]{ag_profile()}}.
-\item \strong{Your own ops and likelihoods}: \code{\link[=ag_function]{ag_function()}}, \code{\link[=ag_kernel]{ag_kernel()}}, \code{\link[=ag_launch]{ag_launch()}}, \code{\link[=ag_objective]{ag_objective()}}.
+\item \strong{Your own ops and likelihoods}: \code{\link[=ag_function]{ag_function()}}, \code{\link[=ag_kernel]{ag_kernel()}}, \code{\link[=ag_launch]{ag_launch()}}, \code{\link[=ag_lift]{ag_lift()}}, \code{\link[=ag_objective]{ag_objective()}}.
 }
 }
 

@@ -18,7 +18,7 @@ topics <- list(
   "Serving" = c("predict.ag_layer", "ag_inference", "ag_feedforward"),
   "Files" = c("ag_save_model", "ag_state", "ag_read_safetensors", "ag_load_pytorch"),
   "Speed" = c("ag_compile", "ag_profile"),
-  "Your own ops and likelihoods" = c("ag_function", "ag_kernel", "ag_objective")
+  "Your own ops and likelihoods" = c("ag_function", "ag_kernel", "ag_lift", "ag_objective")
 )
 
 blocks <- do.call(c, lapply(dir("R", full.names = TRUE), roxygen2::parse_file, env = NULL))

@@ -1,0 +1,138 @@
+#' Make a plain R function differentiable
+#'
+#' Takes a function that was written for plain numbers, and returns one that also takes tensors.
+#' Inside it, and inside every function that it calls, a tensor behaves as the R vector or array
+#' that it stands for: R's own rules hold for dropping, recycling, names and dimnames. Nothing is
+#' masked, and neither `fn` nor its helpers are changed.
+#'
+#' @section What can be lifted:
+#' * Arithmetic, comparisons, logic, the `Math` and `Summary` groups, `ifelse()`, `pmin()`,
+#'   `pmax()`, and the densities and distribution functions that work on tensors.
+#' * Indexing, and assignment into vectors, matrices, lists and the columns of data frames.
+#' * `c()`, `rep()`, `matrix()`, `array()`, `cbind()`, `rbind()`, `diag()`, `t()`, `aperm()`,
+#'   `unlist()`, `split()`, `sort()`, `order()` and `which.max()`.
+#' * `mean()`, `var()`, `cov()`, `cor()`, `rowSums()` and its kin, `rowsum()`, `dist()` and
+#'   `filter()`.
+#' * `%*%`, `crossprod()`, `chol()`, `chol2inv()`, `solve()`, `backsolve()`, `determinant()`,
+#'   `norm()` and symmetric `eigen()`.
+#' * Loops, `if`, `lapply()`, `vapply()`, `mapply()` and `do.call()`.
+#' * Any function that is written in R from these, whether it is yours or a package's: `sd()`,
+#'   `outer()`, `apply()`, `sapply()`, `sweep()`, `Reduce()`, `median()`, `mahalanobis()` and so on.
+#'
+#' A value that reaches other compiled code, as in `integrate()` or `svd()`, is an error of class
+#' `vulkgrad_lift_error` that names your call. Catching it inside `fn` does not hide it.
+#'
+#' @section Choices:
+#' `if`, `while`, logical masks and positions read the value that they depend on at each call, and
+#' the derivative is that of the path taken. `ifelse()` reads nothing, and evaluates both branches.
+#' An elementwise branch that is not finite where it is not taken does not spoil the gradient.
+#' Text made from a value, as by `paste()` or `format()`, has no gradient.
+#'
+#' @param fn A function.
+#' @return A function with the arguments of `fn`. Given no tensor, it calls `fn`. Given tensors,
+#'   also inside lists, it returns a tensor or a list of them. A tensor with one column stands for a
+#'   vector.
+#' @export
+#' @examples
+#' deviance <- function(p) {
+#'   mu <- cbind(1, cars$speed) %*% p
+#'   sum((cars$dist - mu)^2)
+#' }
+#' lifted <- ag_lift(deviance)
+#' lifted(c(-17, 4))
+#'
+#' p <- ag_param(c(-17, 4), device = "cpu", dtype = "f64")
+#' backward(with_grad_tape(lifted(p)))
+#' p$grad
+ag_lift <- function(fn) {
+  if (inherits(fn, "ag_lifted_function")) {
+    return(fn)
+  }
+  home <- list2env(list(fn = check_function(fn, "fn")), parent = topenv())
+  structure(
+    eval(quote(function(...) lifted_or_plain(fn, list(...))(...)), home),
+    class = c("ag_lifted_function", "function")
+  )
+}
+
+#' @export
+print.ag_lifted_function <- function(x, ...) {
+  cat("<ag_lift() of>\n")
+  print(environment(x)$fn, ...)
+  invisible(x)
+}
+
+# `run` belongs to the innermost lifted call. The other fields are caches of R/lift-callee.R.
+lifting <- new.env(parent = emptyenv())
+
+lifted_or_plain <- function(fn, arguments) {
+  model <- first_tensor(arguments)
+  if (is.null(model)) fn else function(...) run_lifted(fn, arguments, model)
+}
+
+# The tensor whose device and dtype a constant result gets.
+first_tensor <- function(x) {
+  if (is_ag_tensor(x)) {
+    return(x)
+  }
+  found <- NULL
+  for (part in if (is.list(x)) unclass(x)) {
+    found <- first_tensor(part) %||% found
+    if (!is.null(found) && dtype_of(found) != "i32") break
+  }
+  found
+}
+
+new_run <- function() {
+  run <- new.env(parent = emptyenv())
+  run$sources <- list()
+  run$callees <- utils::hashtab("address")
+  run
+}
+
+current_run <- function() lifting$run %||% new_run()
+
+run_lifted <- function(fn, arguments, model) {
+  outer <- lifting$run
+  on.exit(lifting$run <- outer)
+  run <- lifting$run <- new_run()
+  run$fn <- fn
+  value <- withCallingHandlers(
+    call_with(callee_of(fn), raised(arguments)),
+    error = restate_error,
+    simpleWarning = restate_warning
+  )
+  if (!is.null(run$refusal)) {
+    stop(run$refusal)
+  }
+  as_result(if (is.integer(value) && !is.object(value)) value + 0 else value, model)
+}
+
+# Applies `fn` to all that is no list, at any depth.
+map_leaves <- function(x, fn) {
+  if (typeof(x) != "list") {
+    return(fn(x))
+  }
+  parts <- lapply(unclass(x), map_leaves, fn)
+  if (identical(parts, as.list(unclass(x)))) x else `attributes<-`(parts, attributes(x))
+}
+
+raised <- function(x) map_leaves(x, from_tensor)
+
+lowered <- function(x) map_leaves(x, function(x) if (is_lifted(x)) shaped(x) else x)
+
+as_result <- function(value, model) {
+  map_leaves(value, function(x) {
+    x <- from_tensor(x)
+    if (is_lifted(x)) {
+      # A new tensor, as the mark must not land on an argument.
+      labelled(reshape(dense(x), tensor_extents(x)), stand_in(x))
+    } else if (is.double(x) && !is.object(x) && dtype_of(model) != "i32") {
+      labelled(placed_like(x, model, "fn"), x)
+    } else {
+      x
+    }
+  })
+}
+
+labelled <- function(tensor, like) with_r_shape(with_labels_of(tensor, unclass(like)), like)
