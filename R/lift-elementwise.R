@@ -2,7 +2,7 @@
 
 # `fn` takes tensors and plain arrays that broadcast. Without a `type`, the result has a gradient
 # if an operand has.
-elementwise <- function(fn, operands, shape, type = NULL) {
+each_element <- function(fn, operands, shape, type = NULL) {
   counts <- vapply(operands, count_of, 0L)
   if (any(counts == 0L)) {
     return(with_shape(vector(if (identical(type, "logical")) type else "double"), shape))
@@ -74,13 +74,13 @@ gated <- function(x, mask) {
     remade <- gated(operand, mask)
     if (identical(remade, operand)) chosen(mask, operand, 1, NULL) else remade
   })
-  out <- elementwise(recipe$fn, operands, shape_of(x))
+  out <- each_element(recipe$fn, operands, shape_of(x))
   assign("recipe", replace(recipe, "has_missing", FALSE), out)
   out
 }
 
 chosen <- function(mask, yes, no, shape, type = NULL) {
-  elementwise(ag_where, list(mask, yes, no), shape, type)
+  each_element(ag_where, list(mask, yes, no), shape, type)
 }
 
 kept_shape <- function(x) {
@@ -109,9 +109,9 @@ operator_versions <- function() {
 
 lifted_unary <- function(name, x) {
   if (name == "!") {
-    elementwise(function(mask) 1 - mask, list(as_mask(x)), kept_shape(x), "logical")
+    each_element(function(mask) 1 - mask, list(truth_of(x)), kept_shape(x), "logical")
   } else {
-    elementwise(r_function(name), list(x), shape_of(x))
+    each_element(r_function(name), list(x), shape_of(x))
   }
 }
 
@@ -130,11 +130,11 @@ lifted_binary <- function(name, a, b) {
   is_logical <- name %in% c(comparisons, "&", "|")
   shape <- binary_shape(if (is_logical) `==` else `+`, operands[[1L]], operands[[2L]])
   if (!is_logical) {
-    elementwise(fn, operands, shape)
+    each_element(fn, operands, shape)
   } else if (name %in% comparisons) {
-    elementwise(function(a, b) with_missing(fn(a, b), a, b), operands, shape, "logical")
+    each_element(function(a, b) with_missing(fn(a, b), a, b), operands, shape, "logical")
   } else {
-    elementwise(if (name == "&") both else either, lapply(operands, as_mask), shape, "logical")
+    each_element(if (name == "&") both else either, lapply(operands, truth_of), shape, "logical")
   }
 }
 
@@ -170,7 +170,7 @@ with_missing <- function(mask, ...) {
   mask
 }
 
-as_mask <- function(x) if (type_of(x) == "logical") x else x != 0
+truth_of <- function(x) if (type_of(x) == "logical") x else x != 0
 
 both <- function(a, b) settled(a, b, 0, a * b)
 
@@ -189,7 +189,7 @@ is_equal <- function(x, value) if (is_ag_tensor(x)) x == value else !is.na(x) & 
 lifted_math <- function(name, x, ...) {
   fn <- r_function(name)
   is_step <- name %in% c("floor", "ceiling", "trunc", "round", "sign") && ...length() == 0L
-  elementwise(function(x) fn(x, ...), list(x), shape_of(x), if (is_step) "whole")
+  each_element(function(x) fn(x, ...), list(x), shape_of(x), if (is_step) "whole")
 }
 
 elementwise_versions <- function() {
@@ -198,7 +198,7 @@ elementwise_versions <- function() {
     "log10", "log1p", "cos", "sin", "tan", "cospi", "sinpi", "tanpi", "acos", "asin", "atan", "cosh",
     "sinh", "tanh", "acosh", "asinh", "atanh", "gamma", "lgamma", "digamma", "trigamma"
   )
-  testing <- function(fn) function(x) elementwise(fn, list(x), kept_shape(x), "logical")
+  testing <- function(fn) function(x) each_element(fn, list(x), kept_shape(x), "logical")
   c(
     versions_of(math, function(name) function(x, ...) lifted_math(name, x, ...)),
     versions_of(names(get0("tensor_distributions")), distribution_version),
@@ -231,7 +231,7 @@ distribution_version <- function(name) {
     settings <- arguments[is_setting]
     operands <- arguments[!is_setting]
     longest <- operands[[which.max(vapply(operands, count_of, 0L))]]
-    elementwise(function(...) do.call(fn, c(list(...), settings)), operands, shape_of(longest))
+    each_element(function(...) do.call(fn, c(list(...), settings)), operands, shape_of(longest))
   }
 }
 
@@ -249,12 +249,12 @@ parallel_extreme <- function(original, join) {
     }
     first_tensor_first <- operands[order(!vapply(operands, is_lifted, NA))]
     shape <- attributes(call_with(original, lapply(operands, stand_in)))
-    elementwise(function(...) Reduce(pair, list(...)), first_tensor_first, shape)
+    each_element(function(...) Reduce(pair, list(...)), first_tensor_first, shape)
   }
 }
 
 lifted_ifelse <- function(test, yes, no) {
-  test <- as_mask(from_tensor(test))
+  test <- truth_of(from_tensor(test))
   # As in R, a branch that no element takes is not evaluated.
   if (!is_lifted(test)) {
     if (!any(test, na.rm = TRUE)) yes <- NA
@@ -270,5 +270,5 @@ lifted_ifelse <- function(test, yes, no) {
   is_logical <- all(vapply(branches, type_of, "") == "logical")
   choose <- function(test, yes, no) with_missing(ag_where(test, yes, no), test)
   operands <- list(test, gated(branches[[1L]], test), gated(branches[[2L]], !test))
-  elementwise(choose, operands, shape_of(test), if (is_logical) "logical")
+  each_element(choose, operands, shape_of(test), if (is_logical) "logical")
 }

@@ -60,7 +60,7 @@ is.matrix.ag_lifted <- function(x) length(dim(x)) == 2L
 is.array.ag_lifted <- function(x) !is.null(dim(x))
 
 #' @export
-is.na.ag_lifted <- function(x) elementwise(is.na, list(x), kept_shape(x), "logical")
+is.na.ag_lifted <- function(x) each_element(is.na, list(x), kept_shape(x), "logical")
 
 #' @export
 rep.ag_lifted <- function(x, ...) moved(rep, x, ...)

@@ -76,7 +76,7 @@ picking_versions <- function() {
       as.double = function(x, ...) lifted_as_vector(x, "double"),
       as.list = as.list.ag_lifted,
       as.integer = function(x, ...) as.integer(as_index(x)),
-      as.logical = function(x, ...) relabelled(as.vector, as_mask(x)),
+      as.logical = function(x, ...) relabelled(as.vector, truth_of(x)),
       `attr<-` = lifted_set_attribute,
       `storage.mode<-` = lifted_set_mode,
       `mode<-` = lifted_set_mode,
@@ -214,7 +214,7 @@ assigning_versions <- function() {
   )
 }
 
-replaced <- function(fn, x, ..., value) {
+overwritten <- function(fn, x, ..., value) {
   rearranged(list(x, value), function(codes) fn(codes[[1L]], ..., value = codes[[2L]]))
 }
 
@@ -227,13 +227,13 @@ assign_elements <- function(x, ..., value) {
   } else if (is.list(x)) {
     `[<-`(x, ..., value = as.list.ag_lifted(value))
   } else {
-    replaced(`[<-`, x, ..., value = value)
+    overwritten(`[<-`, x, ..., value = value)
   }
 }
 
 assign_element <- function(x, ..., value) {
   if (is_lifted(x) || is_lifted(value) && is.atomic(x) && !is.null(x)) {
-    replaced(`[[<-`, x, ..., value = value)
+    overwritten(`[[<-`, x, ..., value = value)
   } else {
     `[[<-`(x, ..., value = value)
   }

@@ -60,7 +60,7 @@ reduced <- function(reduce, x) {
 }
 
 lifted_any <- function(parts, na.rm) {
-  mask <- dense(lifted_unlist(lapply(parts, as_mask), use.names = FALSE))
+  mask <- dense(lifted_unlist(lapply(parts, truth_of), use.names = FALSE))
   found <- ag_sum(mask == 1) > 0
   new_lifted(if (na.rm) found else ag_where(found, 1, ag_sum(mask)), 1L, NULL, "logical")
 }

@@ -146,7 +146,7 @@ from_codes <- function(codes, type, run) {
   if (is.null(codes)) {
     return(NULL)
   }
-  if (!has_tensor(codes, run)) {
+  if (!picks_tensor(codes, run)) {
     values <- constants_at(as.double(codes), run)
     return(with_shape(if (type == "logical") as.logical(values) else values, attributes(codes)))
   }
@@ -161,7 +161,7 @@ source_numbers <- function(codes) {
   if (anyNA(numbers)) replace(numbers, is.na(numbers), 0) else numbers
 }
 
-has_tensor <- function(codes, run) {
+picks_tensor <- function(codes, run) {
   holds_one <- function(numbers) any(vapply(run$sources[numbers], is.environment, NA))
   length(codes) > 0L &&
     (holds_one(source_numbers(.subset2(codes, 1L))) ||
