@@ -317,6 +317,7 @@ op_cases <- function() {
     math = math_cases,
     distribution = distribution_cases,
     product = product_cases,
+    matrix = matrix_cases,
     reduction = reduction_cases,
     shape = shape_cases,
     loss = loss_cases,
