@@ -22,6 +22,7 @@ static void transfer(const vg_tensor *to, const vg_tensor *from) {
 
 bool vg_is_kernel(const vg_node *node) {
   if (node->primitive == VG_FEED) return false;
+  if (node->primitive == VG_SCALARS) return true;
   for (int i = 0; i < node->output_count; i++) {
     if (vg_count(&node->operand[i]) > 0) return true;
   }

@@ -4,6 +4,7 @@
 
 #include "core/kernel.h"
 #include "core/program.h"
+#include "core/scalar_code.h"
 #include "core/tensor.h"
 
 typedef enum {
@@ -19,6 +20,8 @@ typedef enum {
   // and a feed puts those numbers in its one output.
   VG_HOST_CALL,
   VG_FEED,
+  // Only in plans too. It ends the run unless its two inputs, dense f64 on the CPU, agree.
+  VG_GUARD,
   VG_PRIMITIVE_COUNT
 } vg_primitive;
 
@@ -102,6 +105,7 @@ typedef struct {
     vg_attention attention;
     vg_streams streams;
     vg_launch launch;
+    vg_scalar_code *scalars; // the plan owns it
     struct {
       int source;
       bool checked;

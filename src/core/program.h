@@ -40,6 +40,12 @@ extern const int vg_op_arity[VG_OP_COUNT];
 int vg_program_constant(vg_program *program, double value);
 int vg_program_step(vg_program *program, vg_op op, const int *arguments);
 
+// Whether the op is one instruction of a processor.
+static inline bool vg_is_arithmetic(int op) {
+  return op == VG_OP_add || op == VG_OP_subtract || op == VG_OP_multiply || op == VG_OP_divide ||
+         op == VG_OP_negate;
+}
+
 static inline bool vg_program_copies(const vg_program *program) {
   return program->step_count == 0 && program->result == 0;
 }

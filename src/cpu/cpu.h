@@ -17,6 +17,9 @@
 // For a primitive whose kernels take no halves.
 void vg_cpu_widened(void (*primitive)(const vg_node *), const vg_node *node);
 
+// Runs a product if it is in f64, has one column or row, and suits the kernels for that.
+bool vg_cpu_gemv(const vg_node *node);
+
 // Memory for a product's packed operands. The calling thread reserves it for all the parts.
 void vg_reserve_packing(int parts);
 void *vg_packing_room(int part);

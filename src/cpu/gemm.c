@@ -88,6 +88,7 @@ static void take_operands(vg_tensor *to, const vg_node *node) {
 }
 
 void vg_cpu_gemm(const vg_node *node) {
+  if (vg_cpu_gemv(node)) return;
   gemm_job job = {.kernels = vg_kernels_for(node->operand->dtype), .node = node};
   take_operands(job.operand, node);
   const vg_tensor *operand = job.operand;

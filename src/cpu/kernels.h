@@ -85,6 +85,13 @@ typedef struct {
   // Adds to each count the bits that a column of `a` and one of `b` share.
   void (*count_matches)(uint32_t *counts, const uint32_t *a, const uint32_t *b, int64_t rows,
                         int64_t columns, int64_t words);
+  // Only the f64 kernels have these. The first is false if a guard stopped the code.
+  bool (*run_scalars)(const vg_scalar_code *code);
+  // out <- a %*% x, where the columns of `a`, or else its rows, are contiguous and `lead` apart.
+  void (*weigh_columns)(double *out, const double *a, int64_t lead, const double *x, int64_t step,
+                        int64_t rows, int64_t depth);
+  void (*dot_rows)(double *out, const double *a, int64_t lead, const double *x, int64_t rows,
+                   int64_t depth);
 } vg_kernels;
 
 #if defined(__x86_64__) && !defined(_WIN32)

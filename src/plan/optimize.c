@@ -8,7 +8,8 @@ enum {
   PRODUCTS = 8,
   IN_PLACE = 16,
   SCHEDULE = 32,
-  REUSE = 64
+  REUSE = 64,
+  SCALARS = 128
 };
 
 static bool is_on_gpu_alone(const vg_plan *plan) {
@@ -18,6 +19,35 @@ static bool is_on_gpu_alone(const vg_plan *plan) {
     }
   }
   return vg_plan_kernel_count(plan) > 0;
+}
+
+static bool may_fail(const vg_node *node) {
+  switch (node->primitive) {
+  case VG_MAP:
+  case VG_GEMM:
+  case VG_REDUCE:
+  case VG_SOFTMAX:
+  case VG_CROSS_ENTROPY:
+  case VG_GATHER:
+  case VG_SCATTER_ADD:
+  case VG_SCALARS:
+  case VG_GUARD: return false;
+  default: return true;
+  }
+}
+
+// On the CPU, constants and the arena's slots stay where the first run finds them.
+static bool may_move(const vg_slot *slot) {
+  if (slot->escapes > 0) return true;
+  return slot->is_used &&
+         (slot->stand_in.device != VG_CPU || (!slot->in_arena && slot->role != VG_CONSTANT));
+}
+
+static void list_moving_slots(vg_plan *plan) {
+  plan->moving = vg_calloc(plan->slot_count, sizeof *plan->moving);
+  for (int i = 1; i < plan->slot_count; i++) {
+    if (may_move(&plan->slots[i])) plan->moving[plan->moving_count++] = i;
+  }
 }
 
 void vg_plan_optimize(vg_plan *plan, unsigned skipped) {
@@ -32,6 +62,7 @@ void vg_plan_optimize(vg_plan *plan, unsigned skipped) {
     rewrites[i].run(plan);
     if (!(skipped & DEAD_NODES)) vg_drop_dead_nodes(plan);
   }
+  if (!(skipped & SCALARS)) vg_join_scalars(plan);
   if (!(skipped & IN_PLACE)) vg_update_in_place(plan);
   plan->on_gpu_alone = is_on_gpu_alone(plan);
   for (int n = 0; n < plan->node_count; n++) plan->nodes[n].stage = n;
@@ -40,7 +71,9 @@ void vg_plan_optimize(vg_plan *plan, unsigned skipped) {
   for (vg_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
     for (int i = 0; i < node->operand_count; i++)
       node->operand[i].storage = &plan->slots[node->operand[i].slot].stand_in;
+    plan->may_fail |= may_fail(node);
   }
+  list_moving_slots(plan);
 }
 
 int vg_plan_kernel_count(const vg_plan *plan) {

@@ -1,6 +1,4 @@
 // Drops the nodes that no result, assignment or check depends on.
-#include <stdlib.h>
-
 #include "plan/passes.h"
 
 void vg_drop_dead_nodes(vg_plan *plan) {
@@ -14,13 +12,7 @@ void vg_drop_dead_nodes(vg_plan *plan) {
     for (int i = 0; i < node->output_count; i++) live = live || needed[node->operand[i].slot];
     for (int i = node->output_count; live && i < node->operand_count; i++)
       needed[node->operand[i].slot] = true;
-    if (live) continue;
-    free(node->operand);
-    node->operand = NULL;
+    if (!live) vg_erase_node(node);
   }
-  int kept = 0;
-  for (int n = 0; n < plan->node_count; n++) {
-    if (plan->nodes[n].operand) plan->nodes[kept++] = plan->nodes[n];
-  }
-  plan->node_count = kept;
+  vg_close_ranks(plan);
 }

@@ -23,7 +23,9 @@ static bool line_up(vg_tensor *input, const vg_node *producer, const vg_tensor *
   return true;
 }
 
+// In f64, which only the CPU has, a kernel costs less than a step for every element.
 static bool is_cheap(const vg_node *map) {
+  if (map->operand->dtype == VG_F64 && map->program.step_count > 0) return false;
   bool single = vg_input_count(map) == 0 || vg_count(map->operand) == 1;
   return single && map->program.step_count <= MAX_REPEATED_STEPS;
 }

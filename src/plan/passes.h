@@ -8,6 +8,7 @@ void vg_drop_dead_nodes(vg_plan *plan);
 void vg_fold_clipping(vg_plan *plan);
 void vg_fuse_maps(vg_plan *plan);
 void vg_fuse_products(vg_plan *plan);
+void vg_join_scalars(vg_plan *plan);
 void vg_update_in_place(vg_plan *plan);
 void vg_schedule(vg_plan *plan);
 // Without `reuse`, every slot gets memory of its own.
@@ -27,6 +28,9 @@ vg_slot_use *vg_count_uses(const vg_plan *plan);
 vg_node *vg_sole_producer(const vg_plan *plan, const vg_slot_use *uses, int slot,
                           vg_primitive primitive);
 void vg_set_operands(vg_node *node, const vg_tensor *operands, int count);
+// An erased node stays in the list until the ranks are closed.
+void vg_erase_node(vg_node *node);
+void vg_close_ranks(vg_plan *plan);
 
 // A program with its inputs.
 typedef struct {

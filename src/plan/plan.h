@@ -46,6 +46,10 @@ typedef struct {
   vg_arena *arenas;
   int node_count, slot_count, assignment_count, arena_count;
   int node_capacity, slot_capacity, assignment_capacity, arena_capacity;
+  vg_scalar_code *scalar_codes; // a linked list
+  int *moving, moving_count;    // the slots that each run must find again
+  bool has_run;
+  bool may_fail; // on some values of its inputs
   int recorded_kernels;
   bool on_gpu_alone; // so the device can keep it as a recording
   bool has_launches; // of users' kernels, so bound tensors must start where their storage does
@@ -72,7 +76,7 @@ void vg_mix_bytes(uint64_t *print, const void *bytes, size_t count);
 void vg_mix_view(uint64_t *print, const vg_tensor *x);
 void vg_mix_plan(uint64_t *print, const vg_plan *plan);
 
-// optimize.c. `skipped` has a bit for each pass to leave out, in the order that they run.
+// optimize.c. `skipped` has a bit for each pass to leave out.
 void vg_plan_optimize(vg_plan *plan, unsigned skipped);
 int vg_plan_kernel_count(const vg_plan *plan);
 int vg_plan_stage_count(const vg_plan *plan);
@@ -83,7 +87,8 @@ typedef void (*vg_host_step)(void *context, const vg_node *node);
 // Whether a run changes the storage that is bound to this slot, which must then be unshared.
 bool vg_plan_overwrites(const vg_plan *plan, int slot);
 void vg_plan_bind(vg_plan *plan, int slot, const vg_tensor *value);
-void vg_plan_run(vg_plan *plan, vg_host_step host, void *context);
+// False if a guard ended the run, which then has no results.
+bool vg_plan_run(vg_plan *plan, vg_host_step host, void *context);
 // After a run, and until the scope ends.
 vg_tensor vg_plan_value(const vg_plan *plan, const vg_tensor *kept);
 

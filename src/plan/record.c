@@ -26,6 +26,17 @@ void vg_plan_free(vg_plan *plan) {
     if (plan->slots[i].role == VG_CONSTANT) vg_storage_release(plan->slots[i].bound.storage);
   }
   for (int i = 0; i < plan->arena_count; i++) vg_storage_release(plan->arenas[i].storage);
+  while (plan->scalar_codes) {
+    vg_scalar_code *code = plan->scalar_codes;
+    plan->scalar_codes = code->next;
+    free(code->instructions);
+    free(code->loads);
+    free(code->stores);
+    free(code->lists);
+    free(code->registers);
+    free(code);
+  }
+  free(plan->moving);
   free(plan->nodes);
   free(plan->slots);
   free(plan->assignments);

@@ -46,7 +46,9 @@ static void prepare_slots(vg_plan *plan) {
     arena->storage = vg_storage_new(arena->device, arena->bytes);
     vg_storage_retain(arena->storage);
   }
-  for (vg_slot *slot = plan->slots + 1; slot < plan->slots + plan->slot_count; slot++) {
+  const int count = plan->has_run ? plan->moving_count : plan->slot_count - 1;
+  for (int i = 0; i < count; i++) {
+    vg_slot *slot = &plan->slots[plan->has_run ? plan->moving[i] : i + 1];
     if (slot->overwrites) {
       slot->bound = plan->slots[slot->overwrites].bound;
     } else if (is_made_by_plan(slot) && slot->escapes > 0) {
@@ -60,6 +62,7 @@ static void prepare_slots(vg_plan *plan) {
     }
     if (slot->overwrites) slot->bound.storage->ids = (vg_id_range){0};
   }
+  plan->has_run = true;
 }
 
 // Whether what is known of the inputs shows that every check of ids will pass.
@@ -87,22 +90,41 @@ static void run_recording(vg_plan *plan, vg_host_step host, void *context) {
   backend->replay(plan->recording);
 }
 
-void vg_plan_run(vg_plan *plan, vg_host_step host, void *context) {
+static bool guard_holds(const vg_node *guard) {
+  const double *found = vg_host_data(&guard->operand[0]);
+  const double *expected = vg_host_data(&guard->operand[1]);
+  for (int64_t i = vg_count(guard->operand) - 1; i >= 0; i--) {
+    if (!vg_numbers_agree(found[i], expected[i])) return false;
+  }
+  return true;
+}
+
+static bool run_nodes(const vg_plan *plan, vg_host_step host, void *context) {
+  for (const vg_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+    if (vg_is_host_step(node)) {
+      host(context, node);
+    } else if (node->primitive == VG_GUARD) {
+      if (!guard_holds(node)) return false;
+    } else {
+      vg_execute(node);
+      if (node->primitive == VG_SCALARS && node->scalars->was_stopped) return false;
+    }
+  }
+  return true;
+}
+
+bool vg_plan_run(vg_plan *plan, vg_host_step host, void *context) {
   prepare_slots(plan);
   if (plan->on_gpu_alone && !vg_profiling && checks_will_pass(plan)) {
     run_recording(plan, host, context);
-  } else {
-    for (const vg_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
-      if (vg_is_host_step(node)) {
-        host(context, node);
-      } else {
-        vg_execute(node);
-      }
-    }
+  } else if (!run_nodes(plan, host, context)) {
+    return false;
   }
-  for (vg_slot *slot = plan->slots + 1; slot < plan->slots + plan->slot_count; slot++) {
+  for (int i = 0; i < plan->moving_count; i++) {
+    vg_slot *slot = &plan->slots[plan->moving[i]];
     if (is_made_by_plan(slot) && slot->escapes > 0 && slot->in_arena) copy_slot(slot, false);
   }
+  return true;
 }
 
 vg_tensor vg_plan_value(const vg_plan *plan, const vg_tensor *kept) {

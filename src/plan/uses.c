@@ -43,3 +43,16 @@ void vg_set_operands(vg_node *node, const vg_tensor *operands, int count) {
   node->operand = copy;
   node->operand_count = count;
 }
+
+void vg_erase_node(vg_node *node) {
+  free(node->operand);
+  node->operand = NULL;
+}
+
+void vg_close_ranks(vg_plan *plan) {
+  int kept = 0;
+  for (int n = 0; n < plan->node_count; n++) {
+    if (plan->nodes[n].operand) plan->nodes[kept++] = plan->nodes[n];
+  }
+  plan->node_count = kept;
+}

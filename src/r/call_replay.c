@@ -7,6 +7,7 @@
 #include "r/guards.h"
 #include "r/object.h"
 #include "r/recorder.h"
+#include "r/replay.h"
 
 // A cached plan is a list of these; R/compile-record.R builds it. If only a watch on names fails,
 // the plan may still be right.
@@ -132,10 +133,11 @@ static void apply_effects(const replay *r) {
   }
 }
 
+// Null if a guard ends the run.
 static SEXP run(void *context) {
   replay *r = context;
   bind_captures(r);
-  vg_plan_run(r->plan->plan, run_host_step, r);
+  if (!vg_plan_run(r->plan->plan, run_host_step, r)) return R_NilValue;
   // Reading the result starts the work too, and then one submission holds both.
   if (r->plan->plan->on_gpu_alone && !r->gives_arrays) vg_backends[VG_GPU]->start_if_idle();
   SEXP recipe = VECTOR_ELT(r->entry, RESULT);
@@ -172,25 +174,30 @@ static bool is_audit_due(const r_plan *plan) {
   return plan->next_audit == 0 || (!vg_profiling && plan->replays + 2 >= plan->next_audit);
 }
 
+static replay replay_of(SEXP entry, bool gives_arrays) {
+  SEXP pointer = VECTOR_ELT(entry, POINTER), lists = R_ExternalPtrProtected(pointer);
+  return (replay){r_plan_of(pointer),           entry,        VECTOR_ELT(lists, R_SOURCES),
+                  VECTOR_ELT(lists, R_HOST_CALLS), gives_arrays, R_NilValue};
+}
+
+static void move_to_front(SEXP plans, R_xlen_t i) {
+  SEXP entry = VECTOR_ELT(plans, i);
+  for (; i > 0; i--) SET_VECTOR_ELT(plans, i, VECTOR_ELT(plans, i - 1));
+  SET_VECTOR_ELT(plans, 0, entry);
+}
+
 // Runs the first of the plans that fits, and moves it to the front of their list. Otherwise the
 // result is null. `*entry` becomes the plan that ran, or one that an audit may confirm.
 static SEXP replay_first_fit(SEXP plans, SEXP arguments, bool gives_arrays, SEXP *entry) {
   for (R_xlen_t i = 0; i < Rf_xlength(plans); i++) {
     SEXP pointer = VECTOR_ELT(VECTOR_ELT(plans, i), POINTER);
     if (!r_plan_of(pointer) || r_plan_of(pointer)->running) continue;
-    SEXP lists = R_ExternalPtrProtected(pointer);
-    replay r = {r_plan_of(pointer),
-                VECTOR_ELT(plans, i),
-                VECTOR_ELT(lists, R_SOURCES),
-                VECTOR_ELT(lists, R_HOST_CALLS),
-                gives_arrays,
-                R_NilValue};
+    replay r = replay_of(VECTOR_ELT(plans, i), gives_arrays);
     const bool may_fit = fits(&r, arguments);
     const bool does_fit = may_fit && !r_first_failure(VECTOR_ELT(r.entry, NAME_WATCHES));
     if (does_fit || (may_fit && *entry == R_NilValue)) *entry = r.entry;
     if (does_fit && !is_audit_due(r.plan)) {
-      for (; i > 0; i--) SET_VECTOR_ELT(plans, i, VECTOR_ELT(plans, i - 1));
-      SET_VECTOR_ELT(plans, 0, r.entry);
+      move_to_front(plans, i);
       r.plan->running = true;
       return R_ExecWithCleanup(run, &r, finish_run, &r);
     }
@@ -198,6 +205,29 @@ static SEXP replay_first_fit(SEXP plans, SEXP arguments, bool gives_arrays, SEXP
     if (does_fit) break;
   }
   return NULL;
+}
+
+SEXP r_replay_guarded(SEXP plans, SEXP arguments, bool may_fail, bool *needs_audit) {
+  for (R_xlen_t i = 0; i < Rf_xlength(plans); i++) {
+    r_plan *plan = r_plan_of(VECTOR_ELT(VECTOR_ELT(plans, i), POINTER));
+    if (!plan || plan->running) continue;
+    if (plan->plan->may_fail && !may_fail) break;
+    replay r = replay_of(VECTOR_ELT(plans, i), true);
+    if (!fits(&r, arguments)) {
+      forget_sources(&r);
+      continue;
+    }
+    const bool is_in_doubt = r_first_failure(VECTOR_ELT(r.entry, NAME_WATCHES));
+    const double start = vg_seconds();
+    plan->running = true;
+    SEXP result = R_ExecWithCleanup(run, &r, finish_run, &r);
+    if (result == R_NilValue) continue;
+    move_to_front(plans, i);
+    *needs_audit = is_in_doubt || plan->seconds_to_audit <= 0;
+    if (!*needs_audit && !vg_profiling) plan->seconds_to_audit -= vg_seconds() - start;
+    return result;
+  }
+  return R_NilValue;
 }
 
 // The environment with the plans of a compiled function, or NULL if it may not replay now.

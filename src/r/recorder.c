@@ -207,6 +207,22 @@ SEXP call_record_result(SEXP tensor) {
   return Rf_ScalarInteger(p->result_count);
 }
 
+// Reads a tensor as f64. The plan then holds only for runs in which it has the same values.
+SEXP call_record_guard(SEXP tensor) {
+  r_plan *p = r_plan_of(active);
+  vg_tensor value = r_value(tensor);
+  const bool is_integer = value.dtype == VG_I32;
+  value = vg_convert(&value, VG_CPU, VG_F64);
+  vg_tensor operand[2] = {vg_dense(&value)};
+  SEXP array = PROTECT(r_download(operand));
+  operand[1] = r_upload(array, (r_placement){VG_CPU, VG_F64}, NULL, "x");
+  if (!p->abandoned) vg_plan_add_node(p->plan, &(vg_node){VG_GUARD, 0, 2, operand, .setting = {0}});
+  vg_scope_release();
+  if (is_integer) array = Rf_coerceVector(array, INTSXP);
+  UNPROTECT(1);
+  return array;
+}
+
 static bool is_used_twice(SEXP tensor, bool written) {
   const r_plan *p = r_plan_of(active);
   const r_cell *cell = r_cell_of(tensor);

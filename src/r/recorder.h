@@ -29,6 +29,7 @@ typedef struct {
   int source_count;
   uint64_t fingerprint;
   double replays, next_audit; // the latter counts calls, the recording among them; 0 is at once
+  double seconds_to_audit;    // an objective's plan goes by the time that its replays take
   bool running;
   bool abandoned; // the call goes on, but nothing more is noted
 } r_plan;

@@ -1,16 +1,24 @@
 // Defines the table KERNELS, for vectors of VECTOR_BITS that hold floats of REAL_BITS.
 #include "cpu/kernels/attention.h"
 #include "cpu/kernels/gemm.h"
+#include "cpu/kernels/gemv.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/layer_norm.h"
 #include "cpu/kernels/map.h"
 #include "cpu/kernels/pool.h"
 #include "cpu/kernels/reduce.h"
+#include "cpu/kernels/scalars.h"
 #include "cpu/kernels/softmax.h"
 #include "cpu/kernels/streams.h"
 #include "cpu/kernels/update.h"
 
+#if REAL_BITS == 64
+#define F64_KERNELS run_scalars, weigh_columns, dot_rows
+#else
+#define F64_KERNELS NULL, NULL, NULL
+#endif
+
 const vg_kernels KERNELS = {TILE_ROWS,     map_block,       gemm_block,         reduce_block,
                             sum_squares,   softmax_columns, layer_norm_columns, pool_planes,
                             unfold_lines,  attend,          attention_slopes,   update_range,
-                            STREAM_KERNELS};
+                            STREAM_KERNELS, F64_KERNELS};

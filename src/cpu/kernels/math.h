@@ -1,5 +1,5 @@
-// The words of elementwise.def, for this file's vectors. The common f32 functions are vector code;
-// the rest, and f64, go through the C library one lane at a time.
+// The words of elementwise.def, for this file's vectors. The common functions are vector code;
+// the rest go through the C library one lane at a time.
 #ifndef VG_KERNELS_MATH_H
 #define VG_KERNELS_MATH_H
 
@@ -15,18 +15,35 @@
 #define V_INFINITY K(INFINITY)
 #define V_NAN K(NAN)
 
+// A lane that repeats the last one, as padding and a single number do, is not computed again.
 #define BY_LANE(name, scalar)                                                                      \
   FUNCTION vector name(vector x) {                                                                 \
-    for (int i = 0; i < LANES; i++) x[i] = (real)scalar(x[i]);                                     \
+    const mask bits = (mask)x;                                                                     \
+    for (int i = 0; i < LANES; i++)                                                                \
+      x[i] = i > 0 && bits[i] == bits[i - 1] ? x[i - 1] : (real)scalar(x[i]);                      \
     return x;                                                                                      \
   }
 
 FUNCTION vector v_abs(vector x) { return (vector)((mask)x & ~(mask)K(-0.0)); }
 FUNCTION vector v_divide(vector a, vector b) { return a / b; }
 
-// R differs from C only in giving NaN for more negative bases.
+FUNCTION bool in_every_lane(mask holds) {
+  real_bits all = -1;
+  UNROLLED for (int i = 0; i < LANES; i++) all &= holds[i];
+  return all != 0;
+}
+
+// R differs from C only in giving NaN for more negative bases. Squares and their gradients are
+// most powers, and need no call.
 FUNCTION vector v_pow(vector a, vector b) {
+  const mask is_low = (mask)OR(EQ(b, K(2)), EQ(b, K(1))), base = (mask)a, power = (mask)b;
+  const vector low = PICK(EQ(b, K(2)), a * a, a + K(0));
+  if (in_every_lane(is_low)) return low;
   for (int i = 0; i < LANES; i++) {
+    if (is_low[i] || (i > 0 && base[i] == base[i - 1] && power[i] == power[i - 1])) {
+      a[i] = is_low[i] ? low[i] : a[i - 1];
+      continue;
+    }
     bool whole = b[i] - floor(b[i]) == 0;
     a[i] = a[i] < 0 && !whole ? (real)NAN : BY_TYPE(powf, pow)(a[i] == 0 ? 0 : a[i], b[i]);
   }
@@ -44,10 +61,7 @@ BY_LANE(v_digamma, vg_digamma)
 #if REAL_BITS == 64
 
 static inline double normal_cdf(double x) { return 0.5 * erfc(-x * 0.70710678118654752); }
-BY_LANE(v_exp, exp)
-BY_LANE(v_expm1, expm1)
-BY_LANE(v_log, log)
-BY_LANE(v_log1p, log1p)
+#include "cpu/kernels/math_f64.h"
 BY_LANE(v_tanh, tanh)
 BY_LANE(v_pnorm, normal_cdf)
 
