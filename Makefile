@@ -53,6 +53,7 @@ fuzz: $(INSTALLED)
 bench: $(INSTALLED)
 	tools/install-missing demo test
 	for script in run fit memory start stochastic scaling sizes sweep; do $(RSCRIPT) bench/$$script.R $(DEVICE) || exit; done
+	$(RSCRIPT) bench/likelihoods.R
 	$(RSCRIPT) bench/tables.R
 
 lint: $(INSTALLED)

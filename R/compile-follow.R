@@ -22,6 +22,9 @@ syntax <- c(
   "{", "(", "<-", "<<-", "=", "$", "[", "[[", "::", "if", "for", "function", "+", "-", "*", "/"
 )
 
+# These have no method that could change a result.
+own_function_classes <- c("ag_compiled", "ag_lifted_function", "function")
+
 trap_modes <- list(none = 0L, ordinary_names = 1L, all_names = 2L)
 
 follow_value <- function(value) follow_leads(.Call(C_leads_in, value))
@@ -218,7 +221,7 @@ follow_class <- function(recorder, object) {
     add_probe(recorder, call("changeable_contents", object), contents, classes[[1L]])
     follow_value(contents)
   }
-  fresh <- classes[!classes %in% c(recorder$classes, "ag_compiled", "function")]
+  fresh <- classes[!classes %in% c(recorder$classes, own_function_classes)]
   if (length(fresh) == 0L) {
     return()
   }

@@ -33,6 +33,7 @@ home_packages <- function(roots) {
 record_call <- function(work, arguments, obstacle = NULL) {
   recorder <- new_recorder(work$roots)
   recorder$frame <- sys.nframe()
+  recorder$is_objective <- isTRUE(work$is_objective)
   signature <- pattern_of(arguments)
   pointer <- NULL
   on.exit({
@@ -110,13 +111,14 @@ give_up <- function(reason) {
 }
 
 # For what a call can do and a replay cannot. An error that the function itself would catch would
-# change its result, so there the call goes on.
+# change its result, so there the call goes on. So does that of an objective, which is compiled
+# unasked.
 refuse_replay <- function(reason, what, advice) {
   recorder <- state$recorder
   if (is.null(recorder) || !is.null(recorder$obstacle)) {
     return()
   }
-  if (is_catching_errors(recorder$frame)) {
+  if (recorder$is_objective || is_catching_errors(recorder$frame)) {
     give_up(reason)
   } else if (is_in_promise(recorder$frame)) {
     give_up(late_argument)

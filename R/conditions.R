@@ -2,6 +2,7 @@ abort <- function(kind, format, ...) abort_with(NULL, kind, format, ...)
 
 # The condition also has the elements of the list `fields`.
 abort_with <- function(fields, kind, format, ...) {
+  note_failure(kind)
   error <- errorCondition(
     sprintf(format, ...),
     class = c(sprintf("vulkgrad_%s_error", kind), "vulkgrad_error"),

@@ -9,7 +9,7 @@ enum {
   IN_PLACE = 16,
   SCHEDULE = 32,
   REUSE = 64,
-  SCALARS = 128
+  SCALARS = 256
 };
 
 static bool is_on_gpu_alone(const vg_plan *plan) {

@@ -5,7 +5,8 @@ passes <- c(
   products = 8L,
   in_place = 16L,
   schedule = 32L,
-  reuse = 64L
+  reuse = 64L,
+  scalars = 256L
 )
 
 without <- function(skipped, code) {
