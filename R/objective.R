@@ -144,7 +144,8 @@ advising_lift <- function(work, code) {
     return(code)
   }
   tryCatch(code, error = function(error) {
-    if (!inherits(error, "vulkgrad_singular_error") && works_on_numbers(work)) {
+    is_handled <- inherits(error, c("vulkgrad_singular_error", "vulkgrad_derivative_error"))
+    if (!is_handled && works_on_numbers(work)) {
       advice <- "`fn` works on plain numbers, so pass it as `ag_lift(fn)`."
       error$message <- paste(error$message, advice, sep = "\n")
     }

@@ -28,6 +28,8 @@ typedef enum {
 #define VG_SETTINGS 6
 #define VG_MAX_GEMM_EXTRAS 2
 #define VG_MAX_GEMM_CONSTANTS 4
+// So many f64 elements of a product's vector, or of its result, stay in the first-level cache.
+#define VG_GEMV_STRIP 2048
 #define VG_MAX_HEAD_WIDTH 256
 #define VG_STREAM_PADDING 128
 

@@ -2,8 +2,7 @@
 // not depend on the number of threads.
 #include "cpu/cpu.h"
 
-// A strip of the result, or a piece of the vector, stays in the first-level cache.
-#define STRIP 2048
+#define STRIP VG_GEMV_STRIP
 // Shorter sums gain nothing from being split among a vector's lanes.
 #define LEAST_DOT_LENGTH (VG_MAX_SCALAR_TERMS + 1)
 #define ROWS_PER_UNIT 64
@@ -80,4 +79,41 @@ bool vg_cpu_gemv(const vg_node *node) {
   }
   if (!vg_program_copies(&node->program)) run_epilogue(node);
   return true;
+}
+
+typedef struct {
+  const vg_kernels *kernels;
+  const vg_node *node;
+  double *sums; // a column for each strip
+} pair_job;
+
+static void pair_part(const void *data, int part, int parts) {
+  const pair_job *job = data;
+  const vg_node *node = job->node;
+  const vg_tensor *out = &node->operand[1], *a = &node->operand[2], *x = &node->operand[3];
+  const int64_t width = a->shape.dim[1], strips = vg_ceil_div(a->shape.dim[0], STRIP);
+  for (int64_t i = vg_part_start(strips, part, parts); i < vg_part_start(strips, part + 1, parts);
+       i++) {
+    const int64_t row = i * STRIP, rows = vg_min(STRIP, a->shape.dim[0] - row);
+    const double *strip = (const double *)vg_host_data(a) + row;
+    double *values = (double *)vg_host_data(out) + row;
+    job->kernels->weigh_columns(values, strip, a->stride[1], vg_host_data(x), x->stride[0], rows,
+                                width);
+    vg_map_block epilogue = {&node->program, node->operand_count - 2, rows, 1, {{0}}, false};
+    for (int j = 0; j < epilogue.plane_count; j++)
+      epilogue.planes[j] = vg_plane_at(vg_plane_of(j < 2 ? out : &node->operand[2 + j]), row, 0);
+    if (!vg_program_copies(&node->program)) job->kernels->map(&epilogue);
+    job->kernels->dot_rows(job->sums + i * width, strip, a->stride[1], values, width, rows);
+  }
+}
+
+// The sums are those that vg_cpu_gemv() takes for each product.
+void vg_cpu_gemv_pair(const vg_node *node) {
+  const vg_tensor *a = &node->operand[2];
+  const int64_t width = a->shape.dim[1], strips = vg_ceil_div(a->shape.dim[0], STRIP);
+  double *back = vg_host_data(node->operand);
+  pair_job job = {vg_kernels_for(VG_F64), node, back};
+  if (strips > 1) job.sums = (double *)vg_storage_new(VG_CPU, strips * width * sizeof *back)->host;
+  vg_parallel(pair_part, &job, vg_parts_for(2 * (double)vg_count(a), 4 * VG_ELEMENTS_PER_PART));
+  if (strips > 1) job.kernels->reduce(VG_SUM, back, job.sums, width, width, strips, 1);
 }

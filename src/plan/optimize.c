@@ -9,7 +9,9 @@ enum {
   IN_PLACE = 16,
   SCHEDULE = 32,
   REUSE = 64,
-  SCALARS = 256
+  SCALARS = 256,
+  CONSTANTS = 512,
+  PAIRS = 1024
 };
 
 static bool is_on_gpu_alone(const vg_plan *plan) {
@@ -25,6 +27,7 @@ static bool may_fail(const vg_node *node) {
   switch (node->primitive) {
   case VG_MAP:
   case VG_GEMM:
+  case VG_GEMV_PAIR:
   case VG_REDUCE:
   case VG_SOFTMAX:
   case VG_CROSS_ENTROPY:
@@ -62,6 +65,8 @@ void vg_plan_optimize(vg_plan *plan, unsigned skipped) {
     rewrites[i].run(plan);
     if (!(skipped & DEAD_NODES)) vg_drop_dead_nodes(plan);
   }
+  if (!(skipped & CONSTANTS)) vg_share_constants(plan);
+  if (!(skipped & PAIRS)) vg_pair_products(plan);
   if (!(skipped & SCALARS)) vg_join_scalars(plan);
   if (!(skipped & IN_PLACE)) vg_update_in_place(plan);
   plan->on_gpu_alone = is_on_gpu_alone(plan);

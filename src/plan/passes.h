@@ -8,6 +8,8 @@ void vg_drop_dead_nodes(vg_plan *plan);
 void vg_fold_clipping(vg_plan *plan);
 void vg_fuse_maps(vg_plan *plan);
 void vg_fuse_products(vg_plan *plan);
+void vg_share_constants(vg_plan *plan);
+void vg_pair_products(vg_plan *plan);
 void vg_join_scalars(vg_plan *plan);
 void vg_update_in_place(vg_plan *plan);
 void vg_schedule(vg_plan *plan);

@@ -6,7 +6,9 @@ passes <- c(
   in_place = 16L,
   schedule = 32L,
   reuse = 64L,
-  scalars = 256L
+  scalars = 256L,
+  constants = 512L,
+  pairs = 1024L
 )
 
 without <- function(skipped, code) {

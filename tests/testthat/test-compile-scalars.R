@@ -86,3 +86,13 @@ test_that("f64 products with one column or row are right in every layout", {
   layer <- function(x) list(tanh(ag_matmul(weights, x) + bias), ag_matmul(t(bias), weights) * t(x))
   expect_same_bits(layer, list(normal(90, 1), normal(90, 1)))
 })
+
+test_that("a large linear predictor and its gradient share one pass over one copy of the data", {
+  for (extents in list(c(9001, 31), c(700, 401))) {
+    design <- normal(extents[[1]], extents[[2]])
+    y <- normal(extents[[1]], 1)
+    score <- function(x) ag_matmul(t(in_doubles(design)), tanh(ag_matmul(design, x)) - y)
+    inputs <- replicate(2, normal(extents[[2]], 1), simplify = FALSE)
+    expect_identical(expect_same_bits(score, inputs)$kernels, 1)
+  }
+})

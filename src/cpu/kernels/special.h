@@ -7,7 +7,11 @@
 
 #define BY_LANE_OF_TWO(name, scalar)                                                               \
   FUNCTION vector name(vector x, vector y) {                                                       \
-    for (int i = 0; i < LANES; i++) x[i] = (real)scalar(x[i], y[i]);                               \
+    const mask first = (mask)x, second = (mask)y;                                                  \
+    for (int i = 0; i < LANES; i++) {                                                              \
+      const bool repeats = i > 0 && first[i] == first[i - 1] && second[i] == second[i - 1];        \
+      x[i] = repeats ? x[i - 1] : (real)scalar(x[i], y[i]);                                        \
+    }                                                                                              \
     return x;                                                                                      \
   }
 
