@@ -1,5 +1,6 @@
 // Defines the table KERNELS, for vectors of VECTOR_BITS that hold floats of REAL_BITS.
 #include "cpu/kernels/attention.h"
+#include "cpu/kernels/factor.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/gemv.h"
 #include "cpu/kernels/image.h"
@@ -18,7 +19,7 @@
 #define F64_KERNELS NULL, NULL, NULL
 #endif
 
-const vg_kernels KERNELS = {TILE_ROWS,     map_block,       gemm_block,         reduce_block,
-                            sum_squares,   softmax_columns, layer_norm_columns, pool_planes,
-                            unfold_lines,  attend,          attention_slopes,   update_range,
-                            STREAM_KERNELS, F64_KERNELS};
+const vg_kernels KERNELS = {TILE_ROWS,    map_block,       gemm_block,         reduce_block,
+                            sum_squares,  softmax_columns, layer_norm_columns, pool_planes,
+                            unfold_lines, attend,          attention_slopes,   update_range,
+                            substitute,   eliminate,       cholesky_leaf,      STREAM_KERNELS, F64_KERNELS};
