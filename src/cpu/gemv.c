@@ -63,14 +63,9 @@ bool vg_cpu_gemv(const vg_node *node) {
   const int64_t depth = a.shape.dim[1];
   const bool by_dots = depth >= LEAST_DOT_LENGTH && a.stride[1] == 1 && x.stride[0] == 1;
   if (!by_dots && (a.stride[0] != 1 || rows < 8 || depth > STRIP)) return false;
-  const gemv_job job = {vg_kernels_for(VG_F64),
-                        vg_host_data(out),
-                        vg_host_data(&a),
-                        vg_host_data(&x),
-                        rows,
-                        depth,
-                        a.stride[by_dots ? 0 : 1],
-                        x.stride[0]};
+  const gemv_job job = {
+      vg_kernels_for(VG_F64),    vg_host_data(out), vg_host_data(&a), vg_host_data(&x), rows, depth,
+      a.stride[by_dots ? 0 : 1], x.stride[0]};
   const int parts = vg_parts_for((double)rows * (double)depth, 4 * VG_ELEMENTS_PER_PART);
   if (by_dots) {
     run_dots(job, parts);

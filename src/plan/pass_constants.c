@@ -1,5 +1,5 @@
-// Keeps one copy of each large constant. An R array is copied whenever an op or a rule meets it, and
-// a plan that reads one copy finds it in the cache the second time.
+// Keeps one copy of each large constant. An R array is copied whenever an op or a rule meets it,
+// and a plan that reads one copy finds it in the cache the second time.
 #include <string.h>
 
 #include "plan/passes.h"

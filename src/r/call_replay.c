@@ -176,8 +176,9 @@ static bool is_audit_due(const r_plan *plan) {
 
 static replay replay_of(SEXP entry, bool gives_arrays) {
   SEXP pointer = VECTOR_ELT(entry, POINTER), lists = R_ExternalPtrProtected(pointer);
-  return (replay){r_plan_of(pointer),           entry,        VECTOR_ELT(lists, R_SOURCES),
-                  VECTOR_ELT(lists, R_HOST_CALLS), gives_arrays, R_NilValue};
+  return (replay){
+      r_plan_of(pointer), entry,     VECTOR_ELT(lists, R_SOURCES), VECTOR_ELT(lists, R_HOST_CALLS),
+      gives_arrays,       R_NilValue};
 }
 
 static void move_to_front(SEXP plans, R_xlen_t i) {

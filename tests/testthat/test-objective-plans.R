@@ -114,3 +114,62 @@ test_that("a function for plain numbers is told to be lifted", {
   error <- expect_error(ag_objective(function(p) stop("broken"), 0)$fn(1))
   expect_identical(conditionMessage(error), "broken")
 })
+
+test_that("a lifted function is recorded when its objective is made, and sees plain shapes", {
+  y <- c(1.5, 2, 4)
+  plain <- function(p) -sum(dnorm(y, p[["mean"]], exp(p[["spread"]]), log = TRUE))
+  objective <- ag_objective(ag_lift(plain), c(mean = 0, spread = 0))
+  expect_identical(c(paths_of(objective, "value"), paths_of(objective)), c(1L, 1L))
+  before <- replays_in(objective)
+  for (i in 1:5) expect_close(objective$gr(c(i, 0))[[1]], sum(i - y), 1e-14)
+  expect_identical(replays_in(objective), before + 5)
+  expect_close(objective$fn(c(2, 1)), plain(c(mean = 2, spread = 1)), 1e-14)
+  expect_close(objective$he(c(2.5, 0)), diag(c(3, 7)), 1e-14)
+
+  shapes <- function(p) if (is.null(dim(p$v)) && nrow(p$m) == 2) sum(p$m %*% p$v^2)
+  objective <- ag_objective(ag_lift(shapes), list(m = matrix(1, 2, 1), v = 3))
+  expect_identical(objective$gr(c(1, 1, 3)), c(9, 9, 12))
+
+  broken <- ag_objective(ag_lift(function(p) stop("broken")), 0)
+  expect_error(broken$gr(1), "broken")
+})
+
+test_that("outside its domain an objective gives NaN, and goes on working", {
+  correlated <- function(p) log(p[1]) + 2 * sum(log(diag(chol(matrix(c(1, p[2], p[2], 1), 2)))))
+  for (start in list(c(1, 0), c(1, 2))) {
+    objective <- ag_objective(ag_lift(correlated), start)
+    for (i in 1:3) {
+      expect_identical(suppressWarnings(objective$fn(c(-1, 0))), NaN)
+      expect_identical(objective$fn(c(1, 2)), NaN)
+      expect_identical(objective$gr(c(1, 2)), c(NaN, NaN))
+      expect_identical(objective$he(c(1, 2)), matrix(NaN, 2, 2))
+      expect_close(objective$gr(c(2, 0.5)), c(0.5, -4 / 3), 1e-14)
+    }
+  }
+  guarded <- function(p) tryCatch(correlated(p), error = function(error) 1e10)
+  objective <- ag_objective(ag_lift(guarded), c(1, 2))
+  values <- vapply(rep(c(2, 0, 0, 0), 3), function(r) objective$fn(c(1, r)), 0)
+  expect_identical(values, rep(c(1e10, 0, 0, 0), 3))
+})
+
+test_that("`if` and `while` on a parameter's value are followed at every call", {
+  winding <- function(p) {
+    if (p < 0) {
+      return(Inf)
+    }
+    while (p < 10) p <- p * 2
+    p^2
+  }
+  objective <- ag_objective(ag_lift(winding), 1)
+  for (p in rep(c(1, 3, -1, 12, 1.1, 6), 2)) {
+    expect_identical(objective$fn(p), winding(p))
+    expect_close(objective$gr(p), if (p < 0) NaN else 2 * winding(p) / p, 1e-14)
+  }
+  expect_identical(paths_of(objective), 5L)
+})
+
+test_that("without a second derivative, the Hessian comes from differences", {
+  cube <- ag_function(function(x) x^3, function(grad, output, x) grad * 3 * x$data^2)
+  objective <- ag_objective(function(p) sum(cube(p)), 1:2)
+  expect_close(objective$he(c(1, 2)), diag(c(6, 12)), 1e-8)
+})

@@ -22,4 +22,5 @@
 const vg_kernels KERNELS = {TILE_ROWS,    map_block,       gemm_block,         reduce_block,
                             sum_squares,  softmax_columns, layer_norm_columns, pool_planes,
                             unfold_lines, attend,          attention_slopes,   update_range,
-                            substitute,   eliminate,       cholesky_leaf,      STREAM_KERNELS, F64_KERNELS};
+                            substitute,   eliminate,       cholesky_leaf,      STREAM_KERNELS,
+                            F64_KERNELS};
