@@ -2,19 +2,22 @@
 % Please edit documentation in R/objective.R
 \name{ag_objective}
 \alias{ag_objective}
-\title{An objective for optim() and nlminb(), with exact gradients}
+\title{An objective for optim() and nlminb(), with exact derivatives}
 \usage{
 ag_objective(fn, params)
 }
 \arguments{
-\item{fn}{A function of \code{params} that returns a 1 x 1 tensor, such as a negative log-likelihood.}
+\item{fn}{A function of \code{params} that returns a 1 x 1 tensor, such as a negative log-likelihood.
+Pass one that is written for plain numbers through \code{\link[=ag_lift]{ag_lift()}}.}
 
-\item{params}{A parameter, a model, or a list of those. Numbers and arrays in it are starting
-values: \code{fn} gets them as f64 parameters on the CPU. Frozen tensors stay fixed.}
+\item{params}{A vector of starting values, a parameter, a model, or a list of those. \code{fn} gets
+numbers and arrays as f64 parameters on the CPU, which a lifted function sees with their own
+shapes and names. Frozen tensors stay fixed.}
 }
 \value{
 A list of \code{par}, the named starting vector, and the functions \code{fn}, \code{gr} and \code{he}. The
-Hessian is the symmetric matrix of central differences of exact gradients.
+Hessian is exact. Only if \code{fn} uses an operation that has no second derivative is it taken from
+central differences of exact gradients.
 }
 \description{
 Turns a function of parameters into functions of one flat vector. On the CPU they compute in f64
@@ -27,7 +30,28 @@ puts a result into a model. \verb{$grad} is not touched.
 
 \code{gr} and \code{he} give a \code{vulkgrad_gradient_warning} if \code{fn} turns a tensor into plain numbers (see
 \code{\link[=with_grad_tape]{with_grad_tape()}}).
+
+Outside the domain of \code{fn} the results are \code{NaN}, as in plain R. So they are where a matrix is
+singular or indefinite, unless \code{fn} catches that error itself.
 }
+\section{Compiling}{
+
+The value, the gradient and the Hessian are each recorded once and then replayed from C, as by
+\code{\link[=ag_compile]{ag_compile()}}. \code{fn} is recorded again when an outside variable that it reads has changed.
+\itemize{
+\item A function from \code{\link[=ag_lift]{ag_lift()}} is recorded and audited at the starting values when the objective
+is made; an error there waits for the first call. Any other is recorded by its first call and
+audited by its second.
+\item Later audits come only when a plan's replays have taken 100 times as long as its recording. So
+make a new objective after changing anything that \code{\link[=ag_compile]{ag_compile()}} lists as unseen.
+\item A lifted function may branch on its parameters. Each path gets a plan, which checks its
+conditions at every call. The last 16 are kept, and if paths do not repeat, \code{fn} runs
+uncompiled.
+\item \code{fn} also runs uncompiled, with no warning, if it reads a tensor's value, assigns outside
+itself, prints, warns or draws random numbers.
+}
+}
+
 \examples{
 x <- cbind(1, mtcars$wt)
 objective <- ag_objective(
