@@ -30,7 +30,8 @@ einsum_groups <- function(equation) {
   }
   text <- gsub("[ \t\n]", "", equation, useBytes = TRUE)
   group <- "[A-Za-z]*([.]{3}[A-Za-z]*)?"
-  if (!grepl(gsub("G", group, "^G(,G)*(->G)?$", fixed = TRUE), text, perl = TRUE, useBytes = TRUE)) {
+  pattern <- sprintf("^%1$s(,%1$s)*(->%1$s)?$", group)
+  if (!grepl(pattern, text, perl = TRUE, useBytes = TRUE)) {
     wanted <- "groups of letters as in \"ij,jk->ik\", each with at most one `...`"
     refuse(equation, "equation", wanted, TRUE)
   }

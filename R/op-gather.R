@@ -40,14 +40,24 @@ ag_scatter_add <- function(x, index, src, along = 1) {
   if (is_plain_vector(index)) {
     wanted <- replace(extents, along, length(positions))
     values <- scattered_values(operands$src, wanted, may_be_larger = FALSE)
-    sums <- scatter_add(values, along, positions, 1L, extents[[along]])
+    part <- gradient_part(values, along, 1L, positions)
   } else {
     places <- prim_locate(positions, x, along)
     values <- scattered_values(operands$src, dim_of(positions), may_be_larger = TRUE)
-    sums <- reshape(scatter_add(reshape(values, length(values)), 1L, places, 1L, length(x)), extents)
+    part <- gradient_part(reshape(values, length(values)), 0L, 1L, places)
   }
-  # Sums of halves are f32, and are rounded once.
-  ag_cast(ag_add(x, sums), dtype_of(ag_add(filled_like(x, 0, 1L), filled_like(values, 0, 1L))))
+  if (is_half(x) && dtype_of(x) == dtype_of(values)) {
+    # Halves are rounded once, after `x` is added.
+    through_f32(x, function(x) add_part(x, part))
+  } else {
+    add_part(x, part)
+  }
+}
+
+add_part <- function(x, part) {
+  values <- part[[1L]]
+  placement <- list(device_of(values), if (dtype_of(values) == "f64") "f64" else "f32")
+  ag_add(x, assemble(list(part), dim_of(x), placement))
 }
 
 positions_along <- function(index, x, along) {
@@ -90,7 +100,7 @@ placed_together <- function(operands) {
   is_float <- vapply(operands, \(x) is_ag_tensor(x) && !is_fed(x) && dtype_of(x) != "i32", NA)
   floats <- operands[is_float]
   model <- if (any(is_float)) {
-    floats[[which.min(precisions[vapply(floats, dtype_of, "")])]]
+    floats[[which.min(unlist(precisions[vapply(floats, dtype_of, "")]))]]
   } else {
     as_float_tensor(Find(function(x) is_ag_tensor(x) && !is_fed(x), operands) %||% 0)
   }

@@ -8,17 +8,23 @@ These work on tensors, and all that return a tensor are differentiable:
 }
 \details{
 \itemize{
-\item \verb{+ - * / ^}, and \code{\%*\%} from R 4.3 on.
-\item \verb{== != < <= > >=}, \verb{& | !} and \code{is.na()}, which give 1 and 0 in a float tensor. A comparison
-with \code{NaN} gives \code{NaN}.
-\item \code{exp()}, \code{expm1()}, \code{log()}, \code{log2()}, \code{log10()}, \code{log1p()}, \code{sqrt()}, \code{abs()}, \code{sign()},
-\code{tanh()}, \code{sin()}, \code{cos()} and \code{lgamma()}.
-\item \code{sum()}, \code{mean()}, \code{max()} and \code{min()}, which give a 1 x 1 tensor and accept \code{na.rm}.
+\item \verb{+ - * / ^}, \code{\%\%} and \code{\%/\%}, and \code{\%*\%} from R 4.3 on.
+\item \verb{== != < <= > >=}, \verb{& | !}, \code{xor()}, \code{is.na()}, \code{is.nan()}, \code{is.finite()} and \code{is.infinite()},
+which give a \emph{mask}: a float tensor of 1 and 0 that can be an \link[=tensor-indexing]{index}. \code{NaN}
+stands for \code{NA}, so \code{NaN > 0} is \code{NaN} and \code{NaN & 0} is 0. \code{anyNA()} gives \code{TRUE} or \code{FALSE}.
+\item All of the \link[=groupGeneric]{Math} group, from \code{abs()} to \code{trigamma()}. Rounding has a gradient of
+0. \code{cumsum()} and its like run through all the elements, and give a column.
+\item \code{sum()}, \code{prod()}, \code{mean()}, \code{max()}, \code{min()}, \code{any()} and \code{all()}, which give a 1 x 1 tensor,
+and \code{range()}. They accept \code{na.rm}.
 \item \code{t()}, \code{aperm()}, \code{rbind()} and \code{cbind()}, and \link[=tensor-indexing]{indexing}.
 \item \code{dim()}, \code{dimnames()}, \code{length()}, \code{levels()}, \code{as.array()}, \code{as.matrix()}, \code{as.numeric()},
 \code{as.integer()}, \code{as.logical()}, \code{as.vector()}, \code{all.equal()}, \code{summary()}, \code{str()} and
 \code{print()}.
 }
+
+A tensor made from a factor is compared by label with a string or another such tensor, and from
+R 4.3 on with a factor. With a number, its codes are compared; that gives a warning if its
+levels are other numbers.
 
 \code{if} needs an R value: write \verb{if (as.numeric(loss) < 1)}.
 

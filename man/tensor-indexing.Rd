@@ -11,6 +11,10 @@ be a logical array. A matrix or an i32 tensor with a column for each dimension o
 of positions for each element. A position that is out of range or \code{NA} is an error.
 }
 \details{
+A mask, such as \code{x > 0} or a tensor made from logical values, counts as a logical index. Its
+values decide the shape of \code{x[mask]}, so they are read. \code{x[mask] <- number} reads nothing if
+the mask has an element for each of a float \code{x}, and leaves those where it is \code{NA} as they are.
+
 \code{x[...] <- value} takes a value that broadcasts to the selection, or a vector with one number
 for each element. If a position is repeated, its last value stays. It makes a new tensor, as it
 does for R's arrays, except for a parameter outside a tape, which it changes in place.
@@ -22,6 +26,7 @@ selections do, and not a pass over \code{x} for each. A replacement copies all o
 x <- ag_tensor(matrix(1:12, 3))
 x[2, ]
 x[-1, c(TRUE, FALSE)]
+x[x > 9]
 x[, 1] <- 0
 x
 }

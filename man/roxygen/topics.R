@@ -6,6 +6,7 @@ topics <- list(
   "Arithmetic" = c("ag_add", "ag_exp", "ag_erf", "ag_matmul"),
   "Activations" = c("ag_relu", "ag_softmax"),
   "Reductions and shapes" = c("ag_sum", "ag_sample", "ag_reshape"),
+  "Along a dimension" = c("ag_cumsum", "ag_sort", "ag_gather", "ag_pad", "ag_einsum"),
   "Images and attention" = c("ag_conv2d", "ag_max_pool2d", "ag_attention"),
   "Losses" = c("ag_mse_loss", "ag_softmax_cross_entropy_loss"),
   "Layers" = c(

@@ -317,6 +317,8 @@ op_cases <- function() {
     product = product_cases,
     reduction = reduction_cases,
     shape = shape_cases,
+    line = line_cases,
+    einsum = einsum_cases,
     loss = loss_cases,
     layer = layer_cases,
     image = image_cases,
