@@ -74,11 +74,7 @@ line_cases <- function() {
       list(normal(3, 4), normal(3, 3)),
       function(x, src) x + src %*% diag(4)[c(2, 1, 2), ]
     ),
-    op_case(
-      function(x, value) ag_pad(x, c(1, 0), c(0, 2), value),
-      list(normal(2, 3), normal(1, 1)),
-      function(x, value) rbind(c(value), cbind(x, c(value), c(value)))
-    ),
+    op_case(function(x) ag_pad(x, 1, c(0, 2), 3), distinct, function(x) rbind(3, cbind(x, 3, 3))),
     op_case(function(x) ag_pad(x, c(2, 1), 1, mode = "reflect"), cube, function(x) {
       x[c(3, 2, 1:3, 2), c(2, 1:5), ]
     }),

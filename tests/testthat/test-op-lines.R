@@ -102,6 +102,11 @@ test_devices("empty tensors pass through, with their gradients", {
   expect_close(ag_einsum("ki,kj", x, x), matrix(0, 3, 3))
 })
 
+test_devices("a single value that fills many places gets all their gradients", {
+  expect_close(gradient_of(function(value) ag_pad(diag(2), c(1, 1), 0, value), 7), matrix(5))
+  expect_close(gradient_of(function(src) ag_scatter_add(diag(2), c(1, 1, 2), src), 7), matrix(6))
+})
+
 test_devices("bad positions and margins are refused", {
   x <- ag_ones(c(3, 2))
   for (index in list(0, 4, 1.5, NA_real_, matrix(4), ag_tensor(4, dtype = "i32"))) {
