@@ -314,7 +314,10 @@ op_cases <- function() {
   families <- list(
     unary = unary_cases,
     binary = binary_cases,
+    math = math_cases,
+    distribution = distribution_cases,
     product = product_cases,
+    matrix = matrix_cases,
     reduction = reduction_cases,
     shape = shape_cases,
     line = line_cases,
