@@ -320,6 +320,8 @@ op_cases <- function() {
     matrix = matrix_cases,
     reduction = reduction_cases,
     shape = shape_cases,
+    line = line_cases,
+    einsum = einsum_cases,
     loss = loss_cases,
     layer = layer_cases,
     image = image_cases,
