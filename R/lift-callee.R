@@ -42,7 +42,7 @@ closure_callee <- function(fn) {
   home <- environment(fn)
   top <- topenv(home, NULL)
   if (isS4(fn)) {
-    fn
+    s4_callee(fn)
   } else if (identical(top, topenv())) {
     if (is_lazy(fn)) fn else function(...) raised(call_with(fn, lowered(list(...))))
   } else if (!isNamespace(top) || is_users_package(top)) {
@@ -52,6 +52,15 @@ closure_callee <- function(fn) {
   } else {
     utils::sethash(lifting$known, fn, package_function_callee(fn))
   }
+}
+
+# Packages such as Matrix put a generic in front of R's function, and have no method for us.
+s4_callee <- function(fn) {
+  default <- r_function(c(attr(fn, "generic"), "no generic")[[1L]])
+  if (is.null(default) || isS4(default) || is_lazy(default)) {
+    return(fn)
+  }
+  when_lifted(fn, function(...) callee_of(default)(...), holds_lifted)
 }
 
 is_users_package <- function(namespace) {

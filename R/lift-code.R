@@ -98,6 +98,9 @@ is_subscript_chain <- function(code) {
 # replacement functions, and any other is assigned in place as it was written.
 rewritten_assignment <- function(arrow, target, value, context) {
   value <- rewritten(value, context)
+  if (identical(arrow, quote(`<<-`))) {
+    value <- as.call(list(note_outside, value, all.vars(target)[1L]))
+  }
   if (!is.call(target)) {
     return(as.call(list(arrow, target, value)))
   }
@@ -132,7 +135,8 @@ rewritten_dispatch <- function(code, context) {
     return(code)
   }
   first <- as.name(if (arguments[[1L]] == "...") "..1" else arguments[[1L]])
-  object <- as.call(list(stand_in, if (length(code) > 2L) rewritten(code[[3L]], context) else first))
+  subject <- if (length(code) > 2L) rewritten(code[[3L]], context) else first
+  object <- as.call(list(stand_in, subject))
   found <- as.call(list(method_call, code[[2L]], object, arguments))
   call(
     "if",

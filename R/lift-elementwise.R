@@ -201,7 +201,7 @@ elementwise_versions <- function() {
   testing <- function(fn) function(x) each_element(fn, list(x), kept_shape(x), "logical")
   c(
     versions_of(math, function(name) function(x, ...) lifted_math(name, x, ...)),
-    versions_of(names(get0("tensor_distributions")), distribution_version),
+    versions_of(setdiff(names(tensor_distributions), "dmultinom"), distribution_version),
     list(
       log = lifted_log,
       is.na = is.na.ag_lifted,
@@ -223,12 +223,12 @@ lifted_log <- function(x, base) {
 }
 
 distribution_version <- function(name) {
-  fn <- get("tensor_distributions")[[name]]
+  fn <- tensor_distributions[[name]]
   original <- r_function(name)
   function(...) {
     arguments <- as.list(match.call(original, as.call(c(as.name(name), list(...)))))[-1L]
-    is_setting <- names(arguments) %in% c("log", "lower.tail", "log.p", "deriv")
-    settings <- arguments[is_setting]
+    is_setting <- names(arguments) %in% c("log", "lower.tail", "log.p", "deriv", "ncp")
+    settings <- lapply(arguments[is_setting], compiled_argument, paste("a setting of", name))
     operands <- arguments[!is_setting]
     longest <- operands[[which.max(vapply(operands, count_of, 0L))]]
     each_element(function(...) do.call(fn, c(list(...), settings)), operands, shape_of(longest))

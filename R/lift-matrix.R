@@ -8,11 +8,7 @@ matrix_versions <- function() {
       is_row <- is.null(dim(x)) && count_of(x) != NROW(y)
       lifted_product(if (is_row) x else t(x), y)
     },
-    tcrossprod = function(x, y = NULL, ...) {
-      y <- y %||% x
-      is_column <- length(dim(y)) != 2L && length(dim(x)) == 2L && ncol(x) > 1L
-      lifted_product(if (length(dim(x)) == 2L || is.matrix(y)) x else t(t(x)), if (is_column) y else t(y))
-    },
+    tcrossprod = lifted_tcrossprod,
     chol = lifted_chol,
     chol2inv = function(x, size = NCOL(x), ...) {
       inverse <- shaped(triangular_version(TRUE)(x, diag(size), size))
@@ -50,6 +46,17 @@ lifted_product <- function(x, y) {
   out <- ag_matmul(shaped(x, extents[[1L]]), shaped(y, extents[[2L]]))
   labels_of <- function(x, axis) (if (length(dim(x)) == 2L) dimnames(x)[axis]) %||% list(NULL)
   lifted_array(out, dim_of(out), c(labels_of(x, 1L), labels_of(y, 2L)))
+}
+
+lifted_tcrossprod <- function(x, y = NULL, ...) {
+  y <- y %||% x
+  if (is.matrix(y)) {
+    lifted_product(x, t(y))
+  } else if (is.matrix(x)) {
+    lifted_product(x, y)
+  } else {
+    lifted_product(`dim<-`(c(x), c(count_of(x), 1L)), `dim<-`(c(y), c(1L, count_of(y))))
+  }
 }
 
 # A plain matrix as a tensor, so that the method is found.

@@ -9,12 +9,12 @@
 
 subscripted <- function(fn, x, ...) {
   out <- moved(fn, x, ...)
-  if (!is_lifted(out) || !isTRUE(.subset2(x, "recipe")$has_missing)) {
+  if (!is_lifted(out) || count_of(out) == 1L || !isTRUE(.subset2(x, "recipe")$has_missing)) {
     return(out)
   }
   # Elements that are left out because their data is NA must not put NaN in the gradient.
   is_kept <- as.double(codes_of(x, .subset2(out, "run")) %in% .subset2(out, "codes"))
-  if (count_of(out) == 1L) out else moved(fn, gated(x, is_kept), ...)
+  moved(fn, gated(x, is_kept), ...)
 }
 
 #' @export
@@ -39,7 +39,9 @@ dim.ag_lifted <- function(x) shape_of(x)[["dim"]]
 dimnames.ag_lifted <- function(x) shape_of(x)[["dimnames"]]
 
 #' @export
-names.ag_lifted <- function(x) if (length(dim(x)) == 1L) dimnames(x)[[1L]] else shape_of(x)[["names"]]
+names.ag_lifted <- function(x) {
+  if (length(dim(x)) == 1L) dimnames(x)[[1L]] else shape_of(x)[["names"]]
+}
 
 #' @export
 `dim<-.ag_lifted` <- function(x, value) relabelled(`dim<-`, x, value)

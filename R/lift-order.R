@@ -38,7 +38,8 @@ ranks_of <- function(x) {
   count <- count_of(x)
   positions <- as.integer(decided(ag_argsort(values)))
   sorted <- gather(values, 0L, positions)
-  rises <- if (count > 1L) decided(slice(sorted, 1L, 2L, count - 1L) != slice(sorted, 1L, 1L, count - 1L))
+  from <- function(first) slice(sorted, 1L, first, count - 1L)
+  rises <- if (count > 1L) decided(from(2L) != from(1L))
   ranks <- replace(numeric(count), positions, cumsum(c(1, rises)))
   with_shape(replace(ranks, decided(is.na(values)) != 0, NA), kept_shape(x))
 }

@@ -16,6 +16,9 @@ moved <- function(fn, x, ...) {
 
 # For an `fn` that changes only attributes.
 relabelled <- function(fn, x, ...) {
+  if (!is_lifted(x)) {
+    return(fn(x, ...))
+  }
   if (is.null(.subset2(x, "tensor"))) {
     return(moved(fn, x, ...))
   }
@@ -73,7 +76,6 @@ picking_versions <- function() {
       aperm = function(a, ...) moved(aperm, a, ...),
       diag = lifted_diag,
       as.vector = lifted_as_vector,
-      as.double = function(x, ...) lifted_as_vector(x, "double"),
       as.list = as.list.ag_lifted,
       as.integer = function(x, ...) as.integer(as_index(x)),
       as.logical = function(x, ...) relabelled(as.vector, truth_of(x)),
@@ -94,7 +96,7 @@ lifted_set_attribute <- function(x, which, value) {
 }
 
 lifted_set_mode <- function(x, value) {
-  relabelled(function(ignored) stand_in(x) + 0, lifted_as_vector(x, value))
+  relabelled(with_shape, lifted_as_vector(x, value), shape_of(x))
 }
 
 lifted_as_vector <- function(x, mode = "any") {
@@ -106,6 +108,20 @@ lifted_as_vector <- function(x, mode = "any") {
     list = as.list.ag_lifted(x),
     cannot_lift("a value of mode \"%s\" has no gradient.", mode)
   )
+}
+
+lifted_as_double <- function(x, ...) {
+  x <- from_tensor(x)
+  if (is.character(x) && any(x %in% lifting$run$texts)) {
+    cannot_lift("a number that has been text has no gradient.")
+  }
+  if (!holds_lifted(x)) {
+    return(as.double(x, ...))
+  }
+  if (is.list(x) && any(lengths(x) != 1L)) {
+    stop("'list' object cannot be coerced to type 'double'")
+  }
+  lifted_as_vector(lifted_unlist(x), "double")
 }
 
 lifted_diag <- function(x = 1, ...) {
@@ -121,7 +137,8 @@ lifted_seq <- function(from = 1, to, by, length.out = NULL, along.with = NULL, .
   }
   count <- if (is.null(along.with)) ceiling(plain(length.out %||% NA)) else count_of(along.with)
   if (missing(by)) {
-    by <- if (missing(to)) 1 else if (is.na(count)) sign(to - from) else (to - from) / max(count - 1, 1)
+    span <- if (!missing(to) && (!missing(from) || is.na(count))) to - from
+    by <- if (is.null(span)) 1 else if (is.na(count)) 1 - 2 * (span < 0) else span / max(count - 1, 1)
   }
   if (is.na(count)) {
     count <- as_index((to - from) / by + 1e-10) + 1
@@ -135,7 +152,12 @@ lifted_seq <- function(from = 1, to, by, length.out = NULL, along.with = NULL, .
 list_versions <- function() {
   shown <- function(name) {
     fn <- r_function(name)
-    function(...) call_with(fn, map_leaves(list(...), plain))
+    function(...) {
+      text <- call_with(fn, map_leaves(list(...), plain))
+      run <- current_run()
+      run$texts <- c(run$texts, if (is.character(text)) text)
+      text
+    }
   }
   c(
     list(c = c.ag_lifted, unlist = lifted_unlist, identical = lifted_identical),
@@ -210,7 +232,7 @@ assigning_versions <- function() {
   }
   c(
     versions_of(c("cbind", "rbind"), binding),
-    list(`[<-` = assign_elements, `[[<-` = assign_element)
+    list(`[<-` = assign_elements, `[[<-` = assign_element, as.double = lifted_as_double)
   )
 }
 
@@ -218,7 +240,16 @@ overwritten <- function(fn, x, ..., value) {
   rearranged(list(x, value), function(codes) fn(codes[[1L]], ..., value = codes[[2L]]))
 }
 
+# A replacement function that is called by name may get its value by position.
+with_last_as_value <- function(fn, x, ...) {
+  parts <- list(x, ...)
+  call_with(fn, c(parts[-length(parts)], list(value = parts[[length(parts)]])))
+}
+
 assign_elements <- function(x, ..., value) {
+  if (missing(value)) {
+    return(with_last_as_value(assign_elements, x, ...))
+  }
   value <- from_tensor(value)
   if (!is_lifted(value) && !is_lifted(x) || is.environment(x) && !is_lifted(x)) {
     `[<-`(x, ..., value = lowered(value))
@@ -232,7 +263,9 @@ assign_elements <- function(x, ..., value) {
 }
 
 assign_element <- function(x, ..., value) {
-  if (is_lifted(x) || is_lifted(value) && is.atomic(x) && !is.null(x)) {
+  if (missing(value)) {
+    with_last_as_value(assign_element, x, ...)
+  } else if (is_lifted(x) || is_lifted(value) && is.atomic(x) && !is.null(x)) {
     overwritten(`[[<-`, x, ..., value = value)
   } else {
     `[[<-`(x, ..., value = value)

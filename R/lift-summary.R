@@ -101,8 +101,7 @@ lifted_rowsum <- function(x, group, reorder = TRUE, ...) {
   like <- rowsum(stand_in(x), group, reorder)
   values <- shaped(x)
   rows <- match(group, if (reorder) sort(unique(group), na.last = TRUE) else unique(group))
-  index <- matrix(rows, length(rows), ncol(like))
-  lifted_like(ag_scatter_add(filled_like(values, 0, dim(like)), index, values), like)
+  lifted_like(ag_scatter_add(filled_like(values, 0, dim(like)), rows, values), like)
 }
 
 lifted_diff <- function(x, lag = 1L, differences = 1L, ...) {

@@ -66,7 +66,7 @@ from_tensor <- function(x) {
   }
   shape <- r_shape_of(x)
   if (dtype_of(x) != "i32") {
-    type <- if (isTRUE(.subset2(x, "was_logical"))) "logical" else "double"
+    type <- if (is_mask(x)) "logical" else "double"
     return(new_lifted(x, length(x), if (length(shape) > 0L) shape, type))
   }
   factor <- if (!is.null(levels_of(x))) list(levels = levels_of(x), class = "factor")
@@ -79,7 +79,8 @@ stand_in <- function(x) {
     return(x)
   }
   count <- count_of(x)
-  with_shape(if (type_of(x) == "logical") logical(count) else as.double(seq_len(count)), shape_of(x))
+  elements <- if (type_of(x) == "logical") logical(count) else as.double(seq_len(count))
+  with_shape(elements, shape_of(x))
 }
 
 # The R value, for a choice that depends on it.

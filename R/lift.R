@@ -26,7 +26,7 @@
 #' `if`, `while`, logical masks and positions read the value that they depend on at each call, and
 #' the derivative is that of the path taken. `ifelse()` reads nothing, and evaluates both branches.
 #' An elementwise branch that is not finite where it is not taken does not spoil the gradient.
-#' Text made from a value, as by `paste()` or `format()`, has no gradient.
+#' A variable outside the function that is assigned with `<<-` holds plain numbers afterwards.
 #'
 #' @param fn A function.
 #' @return A function with the arguments of `fn`. Given no tensor, it calls `fn`. Given tensors,
@@ -94,8 +94,11 @@ current_run <- function() lifting$run %||% new_run()
 
 run_lifted <- function(fn, arguments, model) {
   outer <- lifting$run
-  on.exit(lifting$run <- outer)
   run <- lifting$run <- new_run()
+  on.exit({
+    lifting$run <- outer
+    if (is.null(outer)) settle_outside(run)
+  })
   run$fn <- fn
   value <- withCallingHandlers(
     call_with(callee_of(fn), raised(arguments)),
@@ -106,6 +109,30 @@ run_lifted <- function(fn, arguments, model) {
     stop(run$refusal)
   }
   as_result(if (is.integer(value) && !is.object(value)) value + 0 else value, model)
+}
+
+note_outside <- function(value, name) {
+  if (holds_lifted(value)) {
+    run <- current_run()
+    run$assigned <- union(run$assigned, name)
+  }
+  value
+}
+
+# What `<<-` left outside the function becomes the numbers that `fn` would have left.
+settle_outside <- function(run) {
+  settle <- function(x) {
+    if (is_lifted(x)) give_up("it assigns a lifted value with `<<-`")
+    if (is_lifted(x)) plain(x) else x
+  }
+  for (name in run$assigned) {
+    utils::maphash(run$callees, function(fn, unused) {
+      home <- environment(fn)
+      if (holds_lifted(get0(name, home))) {
+        assign(name, map_leaves(get(name, home), settle), home, inherits = TRUE)
+      }
+    })
+  }
 }
 
 # Applies `fn` to all that is no list, at any depth.

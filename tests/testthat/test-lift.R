@@ -100,6 +100,19 @@ test_devices("helpers are lifted wherever they are, and left as they were", plac
   expect_equal(c(unserialize(serialize(lifted, NULL))(ag_tensor(2))$data), 7)
 })
 
+test_devices("`<<-` carries a gradient inside, and leaves numbers outside", placements = in_f64, {
+  best <- Inf
+  fn <- function(p) {
+    total <- 0
+    lapply(p, function(v) total <<- total + v^2)
+    if (total < best) best <<- total
+    total
+  }
+  ag_lift(fn)(ag_tensor(c(1, 2)))
+  expect_identical(best, 5)
+  expect_lifts(fn, list(c(0.2, 0.9)))
+})
+
 test_devices("lists go in and out, and tensor functions can be called", placements = in_f64, {
   weight <- ag_param(2)
   fn <- function(p) list(total = ag_sum(p$b) * weight, label = "fit", each = p$b * p$scale)
@@ -124,9 +137,11 @@ test_devices("what cannot be lifted is an error that names the call", placements
   params <- lapply(lift_inputs(), ag_param)
   for (code in expression(
     svd(m), qr(m), fft(x), besselJ(x, 1), integrate(function(t) t * a, 0, 1), as.character(x),
-    approx(1:6, x, 2.5), optimize(function(t) (t - a)^2, 0:1), lm(x ~ 1), eigen(root), rnorm(1, a)
+    approx(1:6, x, 2.5), optimize(function(t) (t - a)^2, 0:1), lm(x ~ 1), eigen(root), rnorm(1, a),
+    as.numeric(format(a))
   )) {
-    error <- expect_error(do.call(ag_lift(function_of(code)), params), class = "vulkgrad_lift_error")
+    lifted <- ag_lift(function_of(code))
+    error <- expect_error(do.call(lifted, params), class = "vulkgrad_lift_error")
     expect_identical(conditionCall(error)[[1L]], code[[1L]])
   }
   hiding <- function(p) tryCatch(besselJ(p, 1), error = function(error) 0)
