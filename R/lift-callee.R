@@ -43,7 +43,7 @@ closure_callee <- function(fn) {
   top <- topenv(home, NULL)
   if (isS4(fn)) {
     s4_callee(fn)
-  } else if (identical(top, topenv())) {
+  } else if (identical(top, topenv()) && (identical(home, top) || !is_users_package(top))) {
     if (is_lazy(fn)) fn else function(...) raised(call_with(fn, lowered(list(...))))
   } else if (!isNamespace(top) || is_users_package(top)) {
     lifted_copy(fn, user_callee)
@@ -72,11 +72,16 @@ is_users_package <- function(namespace) {
 
 # A package's function is copied only if it may meet a lifted value.
 package_function_callee <- function(fn) {
-  if (is_lazy(fn)) {
+  # integrate() looks at its call only to keep it.
+  if (is_lazy(fn) && !identical(fn, stats::integrate)) {
     return(fn)
   }
   copy <- NULL
+  is_masking <- masks_data(fn)
   choose <- function(...) {
+    if (is_masking && ...length() > 0L && !missing(..1) && is.data.frame(..1)) {
+      return(fn)
+    }
     for (x in given_arguments(...)) {
       if (is.function(x) || holds_lifted(x)) {
         return(copy <<- copy %||% lifted_copy(fn, package_callee))
@@ -85,6 +90,14 @@ package_function_callee <- function(fn) {
     fn
   }
   c(formals(choose), as.call(list(as.call(list(choose, quote(...))), quote(...))))
+}
+
+# Whether the arguments after a data frame may name its columns, as in subset().
+masks_data <- function(fn) {
+  if (!getNamespaceName(environment(fn)) %in% c("base", "stats", "utils")) {
+    return(TRUE)
+  }
+  any(vapply(list(subset, transform, by), identical, NA, fn))
 }
 
 # Whether a function looks at its caller or at the code of its arguments, so that nothing may come
@@ -179,8 +192,10 @@ known_callees <- function() {
   enter(versions_of(foreign, function(name) foreign_callee(r_function(name))), as_it_is)
   enter(c(operator_versions(), calling_versions(), assigning_versions()), as_it_is)
   enter(c(asking_versions(), picking_versions(), elementwise_versions()), when_lifted)
-  enter(c(summary_versions(), ordering_versions(), matrix_versions()), when_lifted)
-  enter(list_versions(), function(original, version) when_lifted(original, version, holds_lifted))
+  enter(c(ordering_versions(), matrix_versions()), when_lifted)
+  enter(c(list_versions(), summary_versions()), function(original, version) {
+    when_lifted(original, version, holds_lifted)
+  })
   lifting$known <- known
 }
 

@@ -188,8 +188,9 @@ is_equal <- function(x, value) if (is_ag_tensor(x)) x == value else !is.na(x) & 
 
 lifted_math <- function(name, x, ...) {
   fn <- r_function(name)
+  settings <- lapply(list(...), compiled_argument, paste("the digits of", name))
   is_step <- name %in% c("floor", "ceiling", "trunc", "round", "sign") && ...length() == 0L
-  each_element(function(x) fn(x, ...), list(x), shape_of(x), if (is_step) "whole")
+  each_element(function(x) do.call(fn, c(list(x), settings)), list(x), shape_of(x), if (is_step) "whole")
 }
 
 elementwise_versions <- function() {

@@ -184,7 +184,7 @@ lifted_unlist <- function(x, recursive = TRUE, use.names = TRUE) {
 
 lifted_as_matrix <- function(x, ...) {
   if (is.data.frame(x)) {
-    rearranged(as.list(x), function(codes) as.matrix(`attributes<-`(codes, attributes(x)), ...))
+    rearranged(as.list(x), function(codes) as.matrix(with_parts(x, codes), ...))
   } else if (!is_lifted(x)) {
     as.matrix(x, ...)
   } else if (is.null(shape_of(x)[["class"]])) {

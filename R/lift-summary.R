@@ -44,7 +44,7 @@ summary_versions <- function() {
 
 # All the elements of the parts, as one value.
 pooled <- function(parts, na.rm) {
-  x <- if (length(parts) == 1L) parts[[1L]] else lifted_unlist(parts, use.names = FALSE)
+  x <- if (length(parts) == 1L) unframed(parts[[1L]]) else lifted_unlist(parts, use.names = FALSE)
   if (!na.rm) {
     return(x)
   }
@@ -79,6 +79,7 @@ lifted_mean <- function(x, trim = 0, na.rm = FALSE, ...) {
 margin_version <- function(keeps_rows, is_mean) {
   original <- if (keeps_rows) rowSums else colSums
   function(x, na.rm = FALSE, dims = 1L) {
+    x <- unframed(x)
     like <- original(stand_in(x), dims = dims)
     rows <- prod(dim(x)[seq_len(dims)])
     extents <- c(rows, count_of(x) / rows)
@@ -116,8 +117,10 @@ lifted_diff <- function(x, lag = 1L, differences = 1L, ...) {
   x
 }
 
+unframed <- function(x) if (is.data.frame(x)) lifted_as_matrix(x) else x
+
 centred <- function(x) {
-  x <- shaped(if (is.data.frame(x)) as.matrix(x) else x)
+  x <- shaped(x)
   if (is_ag_tensor(x)) x - ag_mean(x, along = 1L) else scale(as.matrix(x), scale = FALSE)
 }
 
@@ -126,6 +129,8 @@ second_moments <- function(x, y, use, method, finish) {
   if (use != "everything" || method != "pearson") {
     cannot_lift("only `use = \"everything\"` and `method = \"pearson\"` have a derivative.")
   }
+  x <- unframed(x)
+  y <- unframed(y)
   like <- stats::cov(stand_in(x), stand_in(y %||% x))
   a <- centred(x)
   b <- if (is.null(y)) a else centred(y)

@@ -17,9 +17,9 @@ new_lifted <- function(tensor, count, shape = NULL, type = "double", recipe = NU
   `oldClass<-`(environment(), "ag_lifted")
 }
 
-is_lifted <- function(x) inherits(x, "ag_lifted")
+is_lifted <- function(x) is.environment(x) && inherits(x, "ag_lifted")
 
-is_traced <- function(x) inherits(x, c("ag_lifted", "ag_tensor"))
+is_traced <- function(x) is.environment(x) && inherits(x, c("ag_lifted", "ag_tensor"))
 
 holds_lifted <- function(x) {
   if (typeof(x) != "list") {
@@ -85,7 +85,7 @@ stand_in <- function(x) {
 
 # The R value, for a choice that depends on it.
 plain <- function(x) {
-  if (!is.environment(x) || !is_traced(x)) {
+  if (!is_traced(x)) {
     return(x)
   }
   x <- from_tensor(x)
@@ -163,10 +163,12 @@ source_numbers <- function(codes) {
 }
 
 picks_tensor <- function(codes, run) {
-  holds_one <- function(numbers) any(vapply(run$sources[numbers], is.environment, NA))
-  length(codes) > 0L &&
-    (holds_one(source_numbers(.subset2(codes, 1L))) ||
-      holds_one(unique(source_numbers(as.double(codes)))))
+  codes <- as.double(codes)
+  # In a loop that fills a vector, the latest source settles it.
+  latest <- floor(max(codes, 0, na.rm = TRUE) / source_span)
+  latest > 0 &&
+    (is.environment(run$sources[[latest]]) ||
+      any(vapply(run$sources[unique(source_numbers(codes))], is.environment, NA)))
 }
 
 constants_at <- function(codes, run) {

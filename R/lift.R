@@ -141,8 +141,11 @@ map_leaves <- function(x, fn) {
     return(fn(x))
   }
   parts <- lapply(unclass(x), map_leaves, fn)
-  if (identical(parts, as.list(unclass(x)))) x else `attributes<-`(parts, attributes(x))
+  if (identical(parts, as.list(unclass(x)))) x else with_parts(x, parts)
 }
+
+# attributes() would lose the mark of a data frame's automatic row names.
+with_parts <- function(x, parts) `oldClass<-`(`[<-`(unclass(x), value = parts), oldClass(x))
 
 raised <- function(x) map_leaves(x, from_tensor)
 

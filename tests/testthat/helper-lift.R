@@ -46,7 +46,9 @@ lift_expressions <- expression(
   dnbinom(0:5, size = a, mu = x), dt(x, 4), dweibull(x, a),
   if (a > 0 && is.numeric(x) && is.matrix(m)) x else m, if (isTRUE(a < 0) || anyNA(x)) m else a,
   length(x) * nrow(m) * a, seq_along(x) * x, switch(1 + (a > 0), x, m),
-  (function(v = numeric(3)) `[<-`(v, 2, a))(), data.frame(u = unname(x), k = 1:6)$u
+  (function(v = numeric(3)) `[<-`(v, 2, a))(), data.frame(u = unname(x), k = 1:6)$u,
+  transform(data.frame(k = 1:6), z = k * a)$z, subset(data.frame(k = 1:6, z = c(m)), k > 2)$z,
+  rowSums(data.frame(u = c(m), k = 1)), dmultinom(1:6, prob = x, log = TRUE)
 )
 
 lift_inputs <- function() {
