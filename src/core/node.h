@@ -4,6 +4,7 @@
 
 #include "core/kernel.h"
 #include "core/program.h"
+#include "core/scalar_code.h"
 #include "core/tensor.h"
 
 typedef enum {
@@ -19,12 +20,16 @@ typedef enum {
   // and a feed puts those numbers in its one output.
   VG_HOST_CALL,
   VG_FEED,
+  // Only in plans too. It ends the run unless its two inputs, dense f64 on the CPU, agree.
+  VG_GUARD,
   VG_PRIMITIVE_COUNT
 } vg_primitive;
 
 #define VG_SETTINGS 6
 #define VG_MAX_GEMM_EXTRAS 2
 #define VG_MAX_GEMM_CONSTANTS 4
+// So many f64 elements of a product's vector, or of its result, stay in the first-level cache.
+#define VG_GEMV_STRIP 2048
 #define VG_MAX_HEAD_WIDTH 256
 #define VG_STREAM_PADDING 128
 
@@ -112,6 +117,7 @@ typedef struct {
     vg_attention attention;
     vg_streams streams;
     vg_launch launch;
+    vg_scalar_code *scalars; // the plan owns it
     struct {
       int source;
       bool checked;

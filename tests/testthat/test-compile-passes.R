@@ -5,7 +5,10 @@ passes <- c(
   products = 8L,
   in_place = 16L,
   schedule = 32L,
-  reuse = 64L
+  reuse = 64L,
+  scalars = 256L,
+  constants = 512L,
+  pairs = 1024L
 )
 
 without <- function(skipped, code) {
