@@ -166,10 +166,12 @@ test_that("a physics-informed net solves a damped oscillator to 1e-3", {
   solution <- function(time) 1 + time^2 * net$forward(time)
   time <- ag_param(t(seq(0, 3, length.out = 40)))
   residual <- function(net) {
-    u <- solution(time)
-    velocity <- ag_grad(sum(u), time, create_graph = TRUE)
-    acceleration <- ag_grad(sum(velocity), time, create_graph = TRUE)
-    mean((acceleration + 2 * velocity + 5 * u)^2)
+    with_grad_tape({
+      u <- solution(time)
+      velocity <- ag_grad(sum(u), time, create_graph = TRUE)
+      acceleration <- ag_grad(sum(velocity), time, create_graph = TRUE)
+      mean((acceleration + 2 * velocity + 5 * u)^2)
+    })
   }
   objective <- ag_objective(residual, net)
   result <- optim(
