@@ -84,7 +84,7 @@ record <- function(out, rule, inputs, saved = NULL) {
 
 refuse_saved_copy <- function(g, saved, needs) {
   abort(
-    "derivative",
+    c("derivative", "value"),
     "An op that vulkgrad 0.1.0 saved has no second derivative. Use the package's own function."
   )
 }

@@ -7,7 +7,7 @@
 #' result is a tensor, which under a tape can be differentiated in turn.
 #'
 #' A Jacobian takes a pass over the computation for each element of `x` or of `fn(x)`, whichever
-#' are fewer, and a Hessian one for each element of `x`. [ag_objective()] is quicker for many points.
+#' are fewer, and a Hessian one for each element of `x`. For many points, use [ag_objective()].
 #'
 #' @param fn A function of `x`. For `ag_hessian()` it gives one number.
 #' @param x The point: a numeric vector or array, a tensor, or a list of either.
@@ -68,7 +68,8 @@ at_point <- function(fn, x, use) {
     inputs <- lapply(pieces, watched)
     out <- (if (is_lifted) ag_lift(fn) else fn)(refilled(x, inputs))
     point <- list(inputs = inputs, keep = keep, is_plain = is_plain, is_lifted = is_lifted)
-    use(c(point, point_output(out, inputs[[1L]], is_lifted), list(names = if (is_plain) names(unlist(x)))))
+    point$names <- if (is_plain) names(unlist(x))
+    use(c(point, point_output(out, inputs[[1L]], is_lifted)))
   }
   if (keep) {
     return(record_and_use())
@@ -81,10 +82,11 @@ at_point <- function(fn, x, use) {
   if (is_plain) out else prim_convert(out)
 }
 
-point_pieces <- function(x) {
-  pieces <- if (is.list(x)) unlist(lapply(unname(x), point_pieces), FALSE) else list(x)
-  if (length(pieces) == 0L || !all(vapply(pieces, function(p) is_ag_tensor(p) || is.numeric(p), NA))) {
-    refuse(x, "x", "numbers, a tensor, or a list of those", FALSE)
+point_pieces <- function(x, name = "x") {
+  pieces <- if (is.list(x)) unlist(lapply(unname(x), point_pieces, name), FALSE) else list(x)
+  is_numbers <- function(piece) is_ag_tensor(piece) || is.numeric(piece)
+  if (length(pieces) == 0L || !all(vapply(pieces, is_numbers, NA))) {
+    refuse(x, name, "numbers, a tensor, or a list of those", FALSE)
   }
   pieces
 }
@@ -118,6 +120,8 @@ point_output <- function(out, input, is_lifted) {
   shape <- if (!is_ag_tensor(out)) attributes(out) else if (is_lifted) r_shape_of(out)
   if (!carries_gradient(out)) {
     out <- constant_in(placed_like(out, input, "fn(x)"), input)
+  } else if (!is_recorded(out)) {
+    out <- copy_of(out)
   }
   list(out = out, out_shape = shape, out_names = shape$names)
 }
@@ -160,10 +164,7 @@ forward_mode <- function(out, inputs, keep) {
 }
 
 direction_for <- function(v, inputs) {
-  pieces <- if (is.list(v) || is_ag_tensor(v) || is.numeric(v)) point_pieces(v)
-  if (is.null(pieces)) {
-    refuse(v, "v", "numbers, a tensor, or a list of those", FALSE)
-  }
+  pieces <- point_pieces(v, "v")
   if (sum(lengths(pieces)) != sum(lengths(inputs))) {
     abort(
       "shape",
@@ -176,6 +177,7 @@ direction_for <- function(v, inputs) {
 }
 
 as_derivatives <- function(tensor, point, row_names) {
+  force(tensor)
   if (!point$is_plain) {
     return(if (point$is_lifted) set_r_shape(tensor, list(dim = dim_of(tensor))) else tensor)
   }

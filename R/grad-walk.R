@@ -13,7 +13,8 @@ fused_gradients <- function(tape, output, inputs, seed) {
       found[[input]] <- added(found[[input]], prim_convert(gradients[[i]]))
     }
     if (!is.environment(entry)) {
-      results <- if (any(entry[[3L]] > 0L)) entry[[1L]]$fused(gradients[[i]], entry[[2L]], entry[[3L]])
+      needs <- entry[[3L]]
+      results <- if (any(needs > 0L)) entry[[1L]]$fused(gradients[[i]], entry[[2L]], needs)
       .Call(C_propagate, walk, i, results, TRUE)
     }
   }

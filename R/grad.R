@@ -82,7 +82,8 @@ seed_for <- function(output, grad_output) {
     return(filled_like(output, 1))
   }
   given <- dim_of(grad_output, "grad_output")
-  if (!same_extents(given, extents) && !(is_plain_vector(grad_output) && given[[1L]] == prod(extents))) {
+  fills <- is_plain_vector(grad_output) && given[[1L]] == prod(extents)
+  if (!fills && !same_extents(given, extents)) {
     abort(
       "shape",
       "`grad_output` is %s, but `output` is %s.",

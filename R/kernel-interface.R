@@ -91,10 +91,10 @@ required_decoration <- function(module, id, kind, member = -1) {
 
 # The numbers in a type, as a list of their `kind`, `offset` and `bytes`. Of an array, `pick(count)`
 # says which elements to take, from 0. A matrix has its layout from the `member` that holds it.
-numbers_in <- function(module, type, pick, member = NULL) {
+offsets_in <- function(module, type, pick, member = NULL) {
   if (is_type(type, "struct")) {
     return(joined_numbers(lapply(seq_along(type$operands), function(i) {
-      numbers <- numbers_in(module, part_of(module, type, i), pick, c(type$id, i - 1))
+      numbers <- offsets_in(module, part_of(module, type, i), pick, c(type$id, i - 1))
       numbers$name <- rep(name_of(module, type$id, i - 1), length(numbers$kind))
       repeated_at(numbers, required_decoration(module, type$id, "offset", i - 1))
     })))
@@ -102,7 +102,7 @@ numbers_in <- function(module, type, pick, member = NULL) {
   if (!is_repetition(type)) {
     return(list(kind = scalar_name(type), offset = 0, bytes = scalar_bytes(type), name = ""))
   }
-  numbers <- numbers_in(module, part_of(module, type), pick, member)
+  numbers <- offsets_in(module, part_of(module, type), pick, member)
   stride <- if (is_type(type, "vector")) numbers$bytes[1L]
   if (is_type(type, "matrix")) {
     stride <- required_decoration(module, member[1L], "matrix_stride", member[2L])
@@ -136,7 +136,7 @@ push_constants_of <- function(module, variables) {
     refuse_module("has more than one block of push constants.")
   }
   constants <- list2DF(joined_numbers(lapply(blocks, function(id) {
-    numbers_in(module, definition_of(module, id), every)
+    offsets_in(module, definition_of(module, id), every)
   })))
   if (any(constants$offset + constants$bytes > max_push_bytes)) {
     refuse_size()
@@ -185,8 +185,8 @@ describe_buffer <- function(module, variable) {
   if (required_decoration(module, variable$id, "set") != 0) {
     refuse_module("has a buffer outside set 0.")
   }
-  first <- numbers_in(module, block, function(count, each) 0)
-  last <- numbers_in(module, block, function(count, each) (count - 1)[count > 0])
+  first <- offsets_in(module, block, function(count, each) 0)
+  last <- offsets_in(module, block, function(count, each) (count - 1)[count > 0])
   dtypes <- c(float = "f32", int = "i32", float16 = "f16", float64 = "f64")
   kind <- unique(first$kind)
   names <- c(name_of(module, variable$id), first$name[1L], "")

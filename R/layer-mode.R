@@ -35,7 +35,7 @@ set_mode <- function(model, training, generic) {
     return(model)
   }
   if (is_plain_leaf(model) && can_hold_mode(model) && is.null(state$recorder)) {
-    .Call(C_set_field, model, "training", training)
+    set_field(model, "training", training)
     return(model)
   }
   if (is.environment(model)) {

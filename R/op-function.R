@@ -4,6 +4,10 @@
 #' [ag_compile()] accept. Use it to give a gradient to [ag_launch()], or to replace the gradient of
 #' ordinary ops with a cheaper or a more stable one.
 #'
+#' For a second derivative, [ag_grad()] records `backward`. That must then compute its result from
+#' its own arguments, not from what `forward` kept elsewhere, in tensor operations or other
+#' `ag_function()`s. If it reads their numbers, detaches them or launches a kernel, that is an error.
+#'
 #' @param forward A function of tensors and any other arguments that returns a tensor. Whatever
 #'   needs a gradient must be an argument itself, not a part of a list or an outside variable.
 #' @param backward A function of the gradient of the output, the output, and then the same
@@ -86,7 +90,7 @@ refuse_constant <- function(deed, x) {
   if (missing(x) || is_on_tape(x, state$rule_tape)) {
     set_field(state, "rule_tape", NULL)
     abort(
-      "derivative",
+      c("derivative", "value"),
       paste(
         "The `backward` of an ag_function() %s, so its result cannot be differentiated again.",
         "Write it in tensor operations, or in other ag_function()s."

@@ -148,7 +148,9 @@ assemble <- define_op(
   }
 )
 
-place_of_part <- function(part) list(dim = dim_of(part[[1L]]), axis = part[[2L]], first = part[[3L]])
+place_of_part <- function(part) {
+  list(dim = dim_of(part[[1L]]), axis = part[[2L]], first = part[[3L]])
+}
 
 # Sums or stretches each axis to its extent.
 sum_to <- define_op(

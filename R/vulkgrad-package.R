@@ -44,7 +44,8 @@
 #' Every error has the class `vulkgrad_error` and one of `vulkgrad_shape_error`,
 #' `vulkgrad_type_error`, `vulkgrad_index_error`, `vulkgrad_value_error`, `vulkgrad_device_error`,
 #' `vulkgrad_memory_error`, `vulkgrad_file_error` and `vulkgrad_compile_error`. A value error
-#' for a singular or indefinite matrix is also a `vulkgrad_singular_error`. Every warning has
+#' for a singular or indefinite matrix is also a `vulkgrad_singular_error`, and one for an op that
+#' has no second derivative a `vulkgrad_derivative_error`. Every warning has
 #' the class `vulkgrad_warning` and one of `vulkgrad_gradient_warning`, `vulkgrad_shape_warning`,
 #' `vulkgrad_value_warning`, `vulkgrad_data_warning`, `vulkgrad_fit_warning`,
 #' `vulkgrad_device_warning`, `vulkgrad_file_warning` and `vulkgrad_compile_warning`. Messages have

@@ -33,7 +33,7 @@ CPU, and the result is R numbers. Given a tensor, \code{fn} is written in tensor
 result is a tensor, which under a tape can be differentiated in turn.
 
 A Jacobian takes a pass over the computation for each element of \code{x} or of \code{fn(x)}, whichever
-are fewer, and a Hessian one for each element of \code{x}. \code{\link[=ag_objective]{ag_objective()}} is quicker for many points.
+are fewer, and a Hessian one for each element of \code{x}. For many points, use \code{\link[=ag_objective]{ag_objective()}}.
 }
 \examples{
 rosenbrock <- function(p) 100 * (p[2] - p[1]^2)^2 + (1 - p[1])^2

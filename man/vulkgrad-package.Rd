@@ -77,7 +77,8 @@ the driver loses the GPU, its tensors are gone until R restarts, and the CPU sti
 Every error has the class \code{vulkgrad_error} and one of \code{vulkgrad_shape_error},
 \code{vulkgrad_type_error}, \code{vulkgrad_index_error}, \code{vulkgrad_value_error}, \code{vulkgrad_device_error},
 \code{vulkgrad_memory_error}, \code{vulkgrad_file_error} and \code{vulkgrad_compile_error}. A value error
-for a singular or indefinite matrix is also a \code{vulkgrad_singular_error}. Every warning has
+for a singular or indefinite matrix is also a \code{vulkgrad_singular_error}, and one for an op that
+has no second derivative a \code{vulkgrad_derivative_error}. Every warning has
 the class \code{vulkgrad_warning} and one of \code{vulkgrad_gradient_warning}, \code{vulkgrad_shape_warning},
 \code{vulkgrad_value_warning}, \code{vulkgrad_data_warning}, \code{vulkgrad_fit_warning},
 \code{vulkgrad_device_warning}, \code{vulkgrad_file_warning} and \code{vulkgrad_compile_warning}. Messages have

@@ -9,7 +9,8 @@ derivatives_of <- function(case, inputs, directions, recorded, placement = c("cp
       weights <- array(cos(seq_len(length(out))), dim(out))
       first <- ag_grad(sum(weights * out * (1 + 0.25 * out)), tensors, recorded[[1]])
       second <- if (recorded[[1]]) {
-        ag_grad(Reduce(`+`, Map(function(g, d) sum(g * d), first, directions)), tensors, recorded[[2]])
+        along <- Reduce(`+`, Map(function(g, d) sum(g * d), first, directions))
+        ag_grad(along, tensors, recorded[[2]])
       }
     })
   })
@@ -75,6 +76,7 @@ rule_cases <- function() {
     op_case(function(x) cube(x), list(between(1, 2, 4, 3))),
     op_case(function(q, k, v) ag_attention(q, k, v, dropout = 0.4), keyed),
     op_case(function(x) ag_dropout(0.3)$forward(x), list(normal(9, 5))),
+    op_case(function(x) apply_op(ops$pnorm_excess, list(x = x)), list(3 * normal(9, 2))),
     op_case(function(x) constant_in(ag_ones(2), x) * x, list(normal(2, 3))),
     op_case(function(x) x[2, 3] * x[5:6, 1] * x[c(9, 1), 2] * x[7], list(normal(40, 3)))
   )

@@ -55,6 +55,13 @@ good_arguments <- function(folder) {
         ag_fit = list(model(), x(), x(), ag_mse_loss, epochs = 1),
         ag_function = list(exp, function(grad, output, x) grad * output),
         ag_gather = list(x(), matrix(2:1)),
+        ag_grad = local({
+          w <- ag_param(1)
+          list(with_grad_tape(w * w), w)
+        }),
+        ag_hessian = list(sum, 1:2),
+        ag_jacobian = list(sum, 1:2),
+        ag_jvp = list(sum, 1:2, 1:2),
         ag_gradcheck = list(function(p) sum(p$w), list(w = ag_param(1)), quiet = TRUE),
         ag_inference_stats = list(ag_inference(model())),
         ag_kernel = list(kernel$code),

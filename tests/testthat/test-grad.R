@@ -151,6 +151,7 @@ test_that("Jacobians, Hessians and directional derivatives of R functions are ex
   expect_equal(unname(ag_jacobian(function(p) p$scale * p$m, pieces)), cbind(1:4, diag(2, 4)))
   expect_equal(ag_jvp(function(m) m %*% m, diag(2), matrix(1:4, 2)), matrix(2 * 1:4, 2))
   expect_identical(ag_jacobian(function(p) c(1, 2, 3), 1), matrix(0, 3, 1))
+  expect_identical(ag_jacobian(identity, 1:2), diag(2))
   expect_identical(ag_hessian(sum, 1:2), matrix(0, 2, 2))
   expect_refusal(ag_hessian(identity, 1:2), "shape", "one number")
   expect_refusal(ag_jvp(identity, 1:2, 1), "shape", "`v` has 1")
