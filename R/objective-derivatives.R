@@ -10,7 +10,7 @@ scalar_objective <- function(work) {
     kind <- if (is_ag_tensor(value)) "shape" else "type"
     abort(kind, "`fn` must return a 1 x 1 tensor, not %s.", describe(value))
   }
-  value
+  if (is_parameter(value)) copy_of(value) else value
 }
 
 value_parts <- function(work) list(ag_no_grad(scalar_objective(work)))
@@ -71,7 +71,7 @@ exact_hessian <- function(work) {
     if (is.null(column)) {
       return(with_grad_tape({
         curvature <- curvature_of(work)
-        vapply(seq_len(count), function(j) numbers_in(curvature(along(j))), numeric(count))
+        vapply(seq_len(count), function(j) flat_numbers(curvature(along(j))), numeric(count))
       }))
     }
     hessian[, i] <- column

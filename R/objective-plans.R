@@ -44,12 +44,12 @@ new_objective_work <- function(fields, is_compiled) {
 
 may_plan <- function(work) work$is_compiled && is.null(state$recorder) && !state$reference_mode
 
-numbers_in <- function(parts) {
+flat_numbers <- function(parts) {
   as.double(unlist(lapply(parts, function(x) if (is_ag_tensor(x)) .Call(C_read, x) else x)))
 }
 
 run_objective <- function(work, runner) {
-  planned_numbers(work, runner, list()) %||% numbers_in(runner$compute(work))
+  planned_numbers(work, runner, list()) %||% flat_numbers(runner$compute(work))
 }
 
 # What the runner computes, from a replay or a recording. NULL asks for an eager run.
@@ -93,7 +93,7 @@ recorded_numbers <- function(work, runner, arguments, audited) {
   } else {
     stop_planning(work, audited, plan)
   }
-  if (!is.null(outcome$value)) numbers_in(outcome$value)
+  if (!is.null(outcome$value)) flat_numbers(outcome$value)
 }
 
 # As record_call(), but with a plan only if a replay would leave out nothing that `fn` does.

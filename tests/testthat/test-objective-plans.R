@@ -130,6 +130,7 @@ test_that("a lifted function is recorded when its objective is made, and sees pl
   objective <- ag_objective(ag_lift(shapes), list(m = matrix(1, 2, 1), v = 3))
   expect_identical(objective$gr(c(1, 1, 3)), c(9, 9, 12))
 
+  expect_identical(ag_objective(ag_lift(identity), 2)$gr(5), 1)
   broken <- ag_objective(ag_lift(function(p) stop("broken")), 0)
   expect_error(broken$gr(1), "broken")
 })
