@@ -164,7 +164,8 @@ works_on_numbers <- function(work) {
   as_numbers <- function(x) {
     if (is.list(x)) lapply(x, as_numbers) else `attributes<-`(c(read_data(x)), r_shape_of(x))
   }
-  value <- tryCatch(suppressWarnings(work$fn(as_numbers(work$params))), error = function(error) NULL)
+  numbers <- as_numbers(work$params)
+  value <- tryCatch(suppressWarnings(work$fn(numbers)), error = function(error) NULL)
   is.numeric(value) && length(value) == 1L
 }
 

@@ -2,7 +2,7 @@ work_in <- function(objective) objective_work(environment(objective$fn)$self)
 paths_of <- function(objective, runner = "gradient") length(work_in(objective)[[runner]]$plans)
 replays_in <- function(objective, runner = "gradient") replays_of(work_in(objective)[[runner]])
 
-test_devices("an objective replays its three plans, and sees new data", placements = full_placements, {
+test_devices("an objective replays, and sees new data", placements = full_placements, {
   x <- normal(5, 2)
   objective <- ag_objective(function(p) sum(exp(ag_matmul(x, p))), ag_param(c(0, 0)))
   for (i in 1:6) {
@@ -90,7 +90,8 @@ test_that("paths that never repeat are soon no longer recorded", {
 
 test_that("an error that the function catches is caught at every call", {
   table <- ag_tensor(c(2, 3), "cpu", "f64")
-  objective <- ag_objective(function(p) tryCatch(table[ag_cast(p, "i32")] * p, error = function(error) -p), 1)
+  look_up <- function(p) tryCatch(table[ag_cast(p, "i32")] * p, error = function(error) -p)
+  objective <- ag_objective(look_up, 1)
   at <- c(7, 7, 1, 2, 1, 2, 1, 2, 7, 1)
   expect_identical(vapply(at, objective$fn, 0), c(-7, -7, 2, 6, 2, 6, 2, 6, -7, 2))
 })
@@ -110,7 +111,8 @@ test_that("an audit finds a change that no watch sees", {
 
 test_that("a function for plain numbers is told to be lifted", {
   plain <- function(p) -sum(stats::dnorm(1:3, p[["mean"]], log = TRUE))
-  expect_error(suppressWarnings(ag_objective(plain, c(mean = 0))$fn(1)), "ag_lift(fn)", fixed = TRUE)
+  objective <- ag_objective(plain, c(mean = 0))
+  expect_error(suppressWarnings(objective$fn(1)), "ag_lift(fn)", fixed = TRUE)
   error <- expect_error(ag_objective(function(p) stop("broken"), 0)$fn(1))
   expect_identical(conditionMessage(error), "broken")
 })
