@@ -14,7 +14,7 @@ calling_versions <- function() {
     isTRUE = function(x) type_of(x) == "logical" && isTRUE(plain(x)),
     isFALSE = function(x) type_of(x) == "logical" && isFALSE(plain(x)),
     replicate = function(n, expr, simplify = "array") {
-      each <- eval.parent(call("function", as.pairlist(alist(... = )), substitute(expr)))
+      each <- eval.parent(call("function", formals(function(...) NULL), substitute(expr), NULL))
       simplified_answers(lapply(integer(n), each), simplify)
     }
   )

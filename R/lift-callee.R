@@ -66,7 +66,7 @@ s4_callee <- function(fn) {
 is_users_package <- function(namespace) {
   fn <- lifting$run$fn
   !is.null(fn) &&
-    identical(namespace, topenv(environment(fn), NULL)) &&
+    identical(namespace, topenv(environment(fn) %||% baseenv(), NULL)) &&
     !getNamespaceName(namespace) %in% c("base", "stats", "utils")
 }
 
@@ -79,7 +79,7 @@ package_function_callee <- function(fn) {
   copy <- NULL
   is_masking <- masks_data(fn)
   choose <- function(...) {
-    if (is_masking && ...length() > 0L && !missing(..1) && is.data.frame(..1)) {
+    if (is_masking && starts_with_data_frame(...)) {
       return(fn)
     }
     for (x in given_arguments(...)) {
@@ -91,6 +91,8 @@ package_function_callee <- function(fn) {
   }
   c(formals(choose), as.call(list(as.call(list(choose, quote(...))), quote(...))))
 }
+
+starts_with_data_frame <- function(...) ...length() > 0L && !missing(..1) && is.data.frame(..1)
 
 # Whether the arguments after a data frame may name its columns, as in subset().
 masks_data <- function(fn) {

@@ -27,7 +27,7 @@ most_kept_copies <- 500L
 rewritten_function <- function(arguments, body, find) {
   context <- list(find = find, arguments = names(arguments))
   defaults <- as.pairlist(rewritten_all(as.list(arguments), context))
-  call("function", defaults, call("{", copy_mark, rewritten(body, context)))
+  call("function", defaults, call("{", copy_mark, rewritten(body, context)), NULL)
 }
 
 rewritten_all <- function(parts, context, wrapper = NULL) {

@@ -196,8 +196,8 @@ lifted_math <- function(name, x, ...) {
 elementwise_versions <- function() {
   math <- c(
     "abs", "sign", "sqrt", "floor", "ceiling", "trunc", "round", "signif", "exp", "expm1", "log2",
-    "log10", "log1p", "cos", "sin", "tan", "cospi", "sinpi", "tanpi", "acos", "asin", "atan", "cosh",
-    "sinh", "tanh", "acosh", "asinh", "atanh", "gamma", "lgamma", "digamma", "trigamma"
+    "log10", "log1p", "cos", "sin", "tan", "cospi", "sinpi", "tanpi", "acos", "asin", "atan",
+    "cosh", "sinh", "tanh", "acosh", "asinh", "atanh", "gamma", "lgamma", "digamma", "trigamma"
   )
   testing <- function(fn) function(x) each_element(fn, list(x), kept_shape(x), "logical")
   c(

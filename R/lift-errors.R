@@ -58,7 +58,8 @@ lifted_stopifnot <- function(...) {
     if (!is.logical(holds) || !isTRUE(all(holds))) {
       label <- names(code)[i] %||% ""
       what <- if (length(holds) > 1L) "are not all TRUE" else "is not TRUE"
-      stop(if (nzchar(label)) label else paste(one_line(unrewritten(code[[i]])), what), call. = FALSE)
+      failure <- paste(one_line(unrewritten(code[[i]])), what)
+      stop(if (nzchar(label)) label else failure, call. = FALSE)
     }
   }
 }

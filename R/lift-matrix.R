@@ -27,15 +27,17 @@ matrix_versions <- function() {
   )
 }
 
+matrix_extents <- function(x) if (length(dim(x)) == 2L) dim(x)
+
 # R takes a vector as a row or as a column, whichever fits.
 product_extents <- function(x, y) {
-  a <- if (length(dim(x)) == 2L) dim(x)
-  b <- if (length(dim(y)) == 2L) dim(y)
+  a <- matrix_extents(x)
+  b <- matrix_extents(y)
   m <- count_of(x)
   n <- count_of(y)
   a <- a %||% if (m == (b[1L] %||% n) || is.null(b) && m == 1L) c(1L, m) else c(m, 1L)
   b <- b %||% if (n == a[[2L]]) c(n, 1L) else c(1L, n)
-  if (a[[2L]] != b[[1L]] || is.null(dim(x)) && is.null(dim(y)) && m != n && min(m, n) > 1L) {
+  if (a[[2L]] != b[[1L]] || is.null(c(dim(x), dim(y))) && !n %in% c(1L, m) && m > 1L) {
     stop("non-conformable arguments")
   }
   list(a, b)

@@ -19,11 +19,26 @@ relabelled <- function(fn, x, ...) {
   if (!is_lifted(x)) {
     return(fn(x, ...))
   }
+  like <- fn(stand_in(x), ...)
+  check_lifted_class(setdiff(oldClass(like), c("ts", "mts", "dist", "AsIs", "table")))
   if (is.null(.subset2(x, "tensor"))) {
     return(moved(fn, x, ...))
   }
-  like <- fn(stand_in(x), ...)
   new_lifted(dense(x), count_of(x), attributes(like), type_of(x), .subset2(x, "recipe"))
+}
+
+# R's primitives dispatch on the lifted value, and would pass over such methods in silence.
+check_lifted_class <- function(classes) {
+  generics <- c("Ops", "Math", "Summary", "+", "-", "*", "/", "^", "[", "[[", "length", "mean", "c")
+  home <- environment(lifting$run$fn %||% identity) %||% globalenv()
+  for (class in classes) {
+    methods <- paste0(generics, ".", class)
+    is_defined <- vapply(methods, exists, NA, home) |
+      methods %in% names(baseenv()[[".__S3MethodsTable__."]])
+    if (any(is_defined)) {
+      cannot_lift("numbers of class \"%s\" have arithmetic of their own.", class)
+    }
+  }
 }
 
 asking_versions <- function() {
@@ -52,7 +67,7 @@ on_data <- function(how, data = "x") {
       at <- c(which(labels == data), which(labels == ""), 1L)[[1L]]
       others <- lapply(replace(values, at, list(NULL)), as_index)
       for (i in seq_along(others)) {
-        if (eval(call("missing", as.name(paste0("..", i))))) others[i] <- alist(left_out = )
+        if (eval(call("missing", as.name(paste0("..", i))))) others[i] <- formals(identity)
       }
       names(others) <- labels
       apply_to <- function(x) do.call(fn, `[<-`(others, at, list(x)))
@@ -137,8 +152,7 @@ lifted_seq <- function(from = 1, to, by, length.out = NULL, along.with = NULL, .
   }
   count <- if (is.null(along.with)) ceiling(plain(length.out %||% NA)) else count_of(along.with)
   if (missing(by)) {
-    span <- if (!missing(to) && (!missing(from) || is.na(count))) to - from
-    by <- if (is.null(span)) 1 else if (is.na(count)) 1 - 2 * (span < 0) else span / max(count - 1, 1)
+    by <- if (missing(to) || missing(from)) 1 else step_across(to - from, count)
   }
   if (is.na(count)) {
     count <- as_index((to - from) / by + 1e-10) + 1
@@ -146,6 +160,10 @@ lifted_seq <- function(from = 1, to, by, length.out = NULL, along.with = NULL, .
     from <- to - (count - 1) * by
   }
   from + (seq_len(count) - 1) * by
+}
+
+step_across <- function(span, count) {
+  if (is.na(count)) 1 - 2 * (span < 0) else span / max(count - 1, 1)
 }
 
 # Those that also look inside lists.

@@ -61,10 +61,10 @@ lift_inputs <- function() {
 }
 
 function_of <- function(code, envir = parent.frame()) {
-  eval(call("function", as.pairlist(alist(x = , m = , root = , a = )), bquote({
+  eval(call("function", formals(function(x, m, root, a) NULL), bquote({
     delayedAssign("s", crossprod(root))
     .(code)
-  })), envir)
+  }), NULL), envir)
 }
 
 # Compares the value and its attributes with plain R's, and a random projection of the gradient
@@ -104,7 +104,7 @@ random_expression <- function(depth) {
   }
   forms <- expression(
     A + c(B), c(A) * B, c(A) - c(B), A / (1 + c(B)^2), sin(A), tanh(A), log1p(A^2), sum(A), mean(A),
-    c(A, B), rev(A), rep(A, 2), cumsum(A), t(A), A[1], A[length(A):1], pmax(A, 0.6180339),
+    c(A, B), rev(A), rep(A, 2), cumsum(A), t(A), A[1], A[rev(seq_along(A))], pmax(A, 0.6180339),
     ifelse(A > 0.7071, A, c(B)), replace(A, 1, sum(B)), outer(head(c(A), 3), head(c(B), 2)),
     colSums(as.matrix(A)), crossprod(c(A)), sapply(A, cos), dnorm(A, mean(B)), cbind(c(A), 1),
     if (sum(A) > 1.2345) A else B
