@@ -190,7 +190,8 @@ lifted_math <- function(name, x, ...) {
   fn <- r_function(name)
   settings <- lapply(list(...), compiled_argument, paste("the digits of", name))
   is_step <- name %in% c("floor", "ceiling", "trunc", "round", "sign") && ...length() == 0L
-  each_element(function(x) do.call(fn, c(list(x), settings)), list(x), shape_of(x), if (is_step) "whole")
+  with_settings <- function(x) do.call(fn, c(list(x), settings))
+  each_element(with_settings, list(x), shape_of(x), if (is_step) "whole")
 }
 
 elementwise_versions <- function() {

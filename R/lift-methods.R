@@ -123,7 +123,8 @@ format.ag_lifted <- function(x, ...) format(plain(x), ...)
 # Serves the messages of stop() and warning().
 #' @export
 as.character.ag_lifted <- function(x, ...) {
-  if (!identical(sys.function(sys.nframe() - 1L), lapply)) {
+  makes_message <- function(frame) identical(sys.function(frame), .makeMessage)
+  if (!any(vapply(seq_len(sys.nframe()), makes_message, NA))) {
     compiled_argument(x, "as.character")
   }
   as.character(plain(x))

@@ -113,6 +113,21 @@ test_devices("`<<-` carries a gradient inside, and leaves numbers outside", plac
   expect_lifts(fn, list(c(0.2, 0.9)))
 })
 
+test_devices("an objective follows branches, data and helpers that change", placements = in_f64, {
+  weight <- 2
+  penalty <- function(p) sum(c(0, p)^2)
+  fn <- function(p) if (p[1] > 0) weight * penalty(p) else p[which.max(p)]
+  objective <- ag_objective(ag_lift(fn), c(1, 2, 3))
+  expect_gradient <- function(p, expected) expect_equal(unname(objective$gr(p)), expected)
+  expect_gradient(c(1, 2, 3), c(4, 8, 12))
+  expect_gradient(c(-1, 2, 3), c(0, 0, 1))
+  expect_gradient(c(-1, 5, 3), c(0, 1, 0))
+  weight <- 1
+  expect_gradient(c(1, 2, 4), c(2, 4, 8))
+  penalty <- function(p) sum(c(0, p))
+  expect_gradient(c(1, 2, 5), c(1, 1, 1))
+})
+
 test_devices("lists go in and out, and tensor functions can be called", placements = in_f64, {
   weight <- ag_param(2)
   fn <- function(p) list(total = ag_sum(p$b) * weight, label = "fit", each = p$b * p$scale)
