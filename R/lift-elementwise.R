@@ -190,14 +190,15 @@ lifted_math <- function(name, x, ...) {
   fn <- r_function(name)
   settings <- lapply(list(...), compiled_argument, paste("the digits of", name))
   is_step <- name %in% c("floor", "ceiling", "trunc", "round", "sign") && ...length() == 0L
-  each_element(function(x) do.call(fn, c(list(x), settings)), list(x), shape_of(x), if (is_step) "whole")
+  with_settings <- function(x) do.call(fn, c(list(x), settings))
+  each_element(with_settings, list(x), shape_of(x), if (is_step) "whole")
 }
 
 elementwise_versions <- function() {
   math <- c(
     "abs", "sign", "sqrt", "floor", "ceiling", "trunc", "round", "signif", "exp", "expm1", "log2",
-    "log10", "log1p", "cos", "sin", "tan", "cospi", "sinpi", "tanpi", "acos", "asin", "atan", "cosh",
-    "sinh", "tanh", "acosh", "asinh", "atanh", "gamma", "lgamma", "digamma", "trigamma"
+    "log10", "log1p", "cos", "sin", "tan", "cospi", "sinpi", "tanpi", "acos", "asin", "atan",
+    "cosh", "sinh", "tanh", "acosh", "asinh", "atanh", "gamma", "lgamma", "digamma", "trigamma"
   )
   testing <- function(fn) function(x) each_element(fn, list(x), kept_shape(x), "logical")
   c(

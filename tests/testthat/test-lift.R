@@ -113,6 +113,21 @@ test_devices("`<<-` carries a gradient inside, and leaves numbers outside", plac
   expect_lifts(fn, list(c(0.2, 0.9)))
 })
 
+test_devices("an objective follows branches, data and helpers that change", placements = in_f64, {
+  weight <- 2
+  penalty <- function(p) sum(c(0, p)^2)
+  fn <- function(p) if (p[1] > 0) weight * penalty(p) else p[which.max(p)]
+  objective <- ag_objective(ag_lift(fn), c(1, 2, 3))
+  expect_gradient <- function(p, expected) expect_equal(unname(objective$gr(p)), expected)
+  expect_gradient(c(1, 2, 3), c(4, 8, 12))
+  expect_gradient(c(-1, 2, 3), c(0, 0, 1))
+  expect_gradient(c(-1, 5, 3), c(0, 1, 0))
+  weight <- 1
+  expect_gradient(c(1, 2, 4), c(2, 4, 8))
+  penalty <- function(p) sum(c(0, p))
+  expect_gradient(c(1, 2, 5), c(1, 1, 1))
+})
+
 test_devices("lists go in and out, and tensor functions can be called", placements = in_f64, {
   weight <- ag_param(2)
   fn <- function(p) list(total = ag_sum(p$b) * weight, label = "fit", each = p$b * p$scale)
@@ -138,7 +153,7 @@ test_devices("what cannot be lifted is an error that names the call", placements
   for (code in expression(
     svd(m), qr(m), fft(x), besselJ(x, 1), integrate(function(t) t * a, 0, 1), as.character(x),
     approx(1:6, x, 2.5), optimize(function(t) (t - a)^2, 0:1), lm(x ~ 1), eigen(root), rnorm(1, a),
-    as.numeric(format(a))
+    as.numeric(format(a)), structure(a, class = "difftime")
   )) {
     lifted <- ag_lift(function_of(code))
     error <- expect_error(do.call(lifted, params), class = "vulkgrad_lift_error")
