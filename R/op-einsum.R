@@ -108,6 +108,13 @@ contracted <- function(a, b, kept, extents) {
   summed <- setdiff(shared, kept)
   rows <- setdiff(a$labels, shared)
   columns <- setdiff(b$labels, shared)
+  # A batch of 1 x 1 products is slow, but only a product keeps the terms of halves in f32.
+  is_dots <- length(batch) > 0L && length(c(rows, columns)) == 0L
+  if (is_dots && length(shared) <= 6L && !is_half(a$values)) {
+    each <- as.list(a$labels)
+    values <- ag_mul(grouped(a, each, extents), grouped(b, each, extents))
+    return(summed_term(list(values = values, labels = a$labels), kept, extents))
+  }
   multiply <- if (length(summed) == 0L) ag_mul else ag_matmul
   values <- multiply(
     grouped(a, list(rows, summed, batch), extents),

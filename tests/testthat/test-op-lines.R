@@ -161,6 +161,7 @@ test_that("ag_einsum() reads its notation, and multiplies the cheapest pair firs
   withr::local_seed(1)
   a <- normal(3, 4)
   expect_close(ag_einsum("ji", a), t(a))
+  expect_close(ag_einsum("ij,ji->j", a, t(a) + 1), matrix(colSums(a * (a + 1))))
   expect_close(ag_einsum(",i", 2, 1:3), matrix(2 * 1:3))
   expect_close(ag_einsum("...j,j", a, 1:4), a %*% 1:4)
   expect_close(ag_einsum("i...->i", a), matrix(rowSums(a)))
