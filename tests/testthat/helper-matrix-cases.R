@@ -56,12 +56,23 @@ matrix_cases <- function() {
       for_each_matrix(function(x) c(determinant(x)$modulus))
     ),
     op_case(function(x) det(x), list(shuffled(3, 5)), for_each_matrix(det)),
+    op_case(
+      function(x) determinant(x, logarithm = FALSE)$modulus,
+      list(shuffled(2, 3)),
+      for_each_matrix(function(x) abs(det(x)))
+    ),
     triangular(TRUE, FALSE, dominant(17), normal(17, 3)),
     triangular(TRUE, TRUE, dominant(3, 2), normal(3, 1)),
     triangular(FALSE, FALSE, dominant(1), normal(1, 2, 3)),
     triangular(FALSE, TRUE, dominant(5, 2), normal(5, 4, 2)),
     op_case(function(x) ag_eigen(on_cpu(x))$values, spread, decomposed("values")),
-    op_case(function(x) ag_eigen(on_cpu(x))$vectors, spread, decomposed("vectors")),
+    op_case(function(x) ag_eigen(on_cpu(x))$vectors, spread, decomposed("vectors"), FALSE),
+    # The least change may turn a vector round.
+    op_case(
+      function(x) ag_eigen(on_cpu(x))$vectors^2,
+      spread,
+      function(x) decomposed("vectors")(x)^2
+    ),
     op_case(
       function(x) ag_matrix_exp(on_cpu(x)),
       list(normal(3, 3, 2) / 2),
