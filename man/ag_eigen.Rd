@@ -26,6 +26,7 @@ Both have derivatives of any order. Where eigenvalues repeat, the gradient of th
 finite, as is that of the other vectors. Their own vectors have no derivative there, so what
 depends on those is not finite. That includes second derivatives of the repeated values.
 
+As in \code{eigen()}, the sign of a vector is arbitrary, and the least change of \code{x} may flip it.
 Infinite or missing values are a \code{vulkgrad_singular_error} in \code{ag_eigen()}, and give \code{NaN} in
 \code{ag_matrix_exp()}.
 }

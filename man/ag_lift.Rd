@@ -46,7 +46,7 @@ A value that reaches other compiled code, as in \code{integrate()} or \code{svd(
 \code{if}, \code{while}, logical masks and positions read the value that they depend on at each call, and
 the derivative is that of the path taken. \code{ifelse()} reads nothing, and evaluates both branches.
 An elementwise branch that is not finite where it is not taken does not spoil the gradient.
-Text made from a value, as by \code{paste()} or \code{format()}, has no gradient.
+A variable outside the function that is assigned with \verb{<<-} holds plain numbers afterwards.
 }
 
 \examples{

@@ -58,7 +58,8 @@ which is also a \code{vulkgrad_value_error}. The message names the matrix of the
 the host waits for a GPU, in a compiled function too.
 
 \code{determinant()} never fails in this way. A singular matrix has the modulus \code{-Inf}, or 0, and the
-sign 1. Its gradient is not finite.
+sign 1. Its \code{det()} has the cofactors as its gradient, but under \code{create_graph} that is not
+finite, and the logarithm's never is.
 }
 
 \examples{
