@@ -33,6 +33,12 @@ ag_grad <- function(output, inputs, create_graph = FALSE, grad_output = NULL) {
   check_tensor(output, "output")
   wanted <- check_grad_inputs(inputs)
   force(grad_output)
+  if (!is_recorded(output)) {
+    abort(
+      c("unrecorded", "value"),
+      "`output` was not recorded. Compute it inside with_grad_tape(), from at least one parameter."
+    )
+  }
   tape <- .Call(C_tape_of, output)
   outer <- state$tape
   on.exit(.Call(C_set_field, state, "tape", outer))

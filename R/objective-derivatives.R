@@ -13,7 +13,16 @@ scalar_objective <- function(work) {
   if (is_parameter(value)) copy_of(value) else value
 }
 
-value_parts <- function(work) list(ag_no_grad(scalar_objective(work)))
+# A tape costs time, so the value has one only once `fn` has asked for a gradient without it.
+value_parts <- function(work) {
+  if (isTRUE(work$needs_tape)) {
+    return(list(with_grad_tape(scalar_objective(work))))
+  }
+  tryCatch(list(ag_no_grad(scalar_objective(work))), vulkgrad_unrecorded_error = function(error) {
+    work$needs_tape <- TRUE
+    value_parts(work)
+  })
+}
 
 # Plain R may return a constant, such as Inf outside the domain. In tensor code that is a mistake.
 is_constant_objective <- function(work, value) {

@@ -23,6 +23,11 @@ Joins a computation and its gradient into one op, which the tape, \code{\link[=a
 \code{\link[=ag_compile]{ag_compile()}} accept. Use it to give a gradient to \code{\link[=ag_launch]{ag_launch()}}, or to replace the gradient of
 ordinary ops with a cheaper or a more stable one.
 }
+\details{
+For a second derivative, \code{\link[=ag_grad]{ag_grad()}} records \code{backward}. That must then compute its result from
+its own arguments, not from what \code{forward} kept elsewhere, in tensor operations or other
+\code{ag_function()}s. If it reads their numbers, detaches them or launches a kernel, that is an error.
+}
 \examples{
 # A step whose gradient passes near zero, as if it were a ramp.
 step <- ag_function(

@@ -170,3 +170,13 @@ test_devices("at a tensor they are tensors, which a tape can differentiate", {
   expect_close(x$grad, matrix(12, 3))
   expect_close(w$grad, matrix(36))
 })
+
+test_that("an objective may take gradients itself", {
+  objective <- ag_objective(function(p) sum(ag_grad(sum(p^3), p, create_graph = TRUE)^2), c(1, 2))
+  for (turn in 1:4) {
+    par <- c(turn, 2)
+    expect_equal(objective$fn(par), sum(9 * par^4))
+    expect_equal(objective$gr(par), 36 * par^3)
+    expect_equal(objective$he(par), diag(108 * par^2))
+  }
+})

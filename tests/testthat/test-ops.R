@@ -25,6 +25,7 @@ test_that("every exported op has a case", {
     "ag_jacobian",
     "ag_hessian",
     "ag_jvp",
+    "ag_lift",
     "ag_zeros",
     "ag_ones",
     "ag_rand",
