@@ -22,6 +22,9 @@ syntax <- c(
   "{", "(", "<-", "<<-", "=", "$", "[", "[[", "::", "if", "for", "function", "+", "-", "*", "/"
 )
 
+# These have no method that could change a result.
+own_function_classes <- c("ag_compiled", "ag_lifted_function", "function")
+
 trap_modes <- list(none = 0L, ordinary_names = 1L, all_names = 2L)
 
 follow_value <- function(value) follow_leads(.Call(C_leads_in, value))
@@ -215,10 +218,11 @@ follow_class <- function(recorder, object) {
   }
   if (inherits(object, c("hashtab", "data.table"))) {
     contents <- changeable_contents(object)
-    add_probe(recorder, call("changeable_contents", object), contents, classes[[1L]])
+    probe <- if (inherits(object, "hashtab")) "changeable_contents" else "columns_of"
+    add_probe(recorder, call(probe, object), contents, classes[[1L]])
     follow_value(contents)
   }
-  fresh <- classes[!classes %in% c(recorder$classes, "ag_compiled", "function")]
+  fresh <- classes[!classes %in% c(recorder$classes, own_function_classes)]
   if (length(fresh) == 0L) {
     return()
   }
@@ -233,10 +237,13 @@ follow_class <- function(recorder, object) {
   }
 }
 
+columns_of <- function(table) .subset(table, seq_along(table))
+
 # A copy, since nothing else would keep the old contents.
 changeable_contents <- function(object) {
   if (inherits(object, "data.table")) {
-    return(lapply(object, function(column) column[seq_along(column)]))
+    copy <- function(column) `attributes<-`(c(unclass(column), NULL), attributes(column))
+    return(lapply(columns_of(object), copy))
   }
   pairs <- vector("list", utils::numhash(object))
   count <- 0L

@@ -2,6 +2,7 @@ abort <- function(kind, format, ...) abort_with(NULL, kind, format, ...)
 
 # The condition also has the elements of the list `fields`.
 abort_with <- function(fields, kind, format, ...) {
+  note_failure(kind)
   error <- errorCondition(
     sprintf(format, ...),
     class = c(sprintf("vulkgrad_%s_error", kind), "vulkgrad_error"),
@@ -31,7 +32,9 @@ inform <- function(format, ...) {
   ))
 }
 
-abort_from_c <- function(parts) abort(parts[[1]], "%s", parts[[2]])
+abort_from_c <- function(parts) {
+  abort(c(parts[[1]], if (parts[[1]] == "singular") "value"), "%s", parts[[2]])
+}
 
 # Follows the callers of `frame` to the call that the user wrote.
 user_call <- function(frame) {

@@ -4,8 +4,10 @@ topics <- list(
   "Tensors" = c("ag_tensor", "ag_zeros", "ag_to_device", "tensor-generics", "tensor-indexing"),
   "Gradients" = c("with_grad_tape", "backward", "ag_grad", "ag_jacobian", "ag_gradcheck"),
   "Arithmetic" = c("ag_add", "ag_exp", "ag_erf", "ag_matmul"),
+  "Linear algebra" = c("ag_triangular_solve", "ag_eigen"),
   "Activations" = c("ag_relu", "ag_softmax"),
   "Reductions and shapes" = c("ag_sum", "ag_sample", "ag_reshape"),
+  "Along a dimension" = c("ag_cumsum", "ag_sort", "ag_gather", "ag_pad", "ag_einsum"),
   "Images and attention" = c("ag_conv2d", "ag_max_pool2d", "ag_attention"),
   "Losses" = c("ag_mse_loss", "ag_softmax_cross_entropy_loss"),
   "Layers" = c(
@@ -18,7 +20,7 @@ topics <- list(
   "Serving" = c("predict.ag_layer", "ag_inference", "ag_feedforward"),
   "Files" = c("ag_save_model", "ag_state", "ag_read_safetensors", "ag_load_pytorch"),
   "Speed" = c("ag_compile", "ag_profile"),
-  "Your own ops and likelihoods" = c("ag_function", "ag_kernel", "ag_objective")
+  "Your own ops and likelihoods" = c("ag_function", "ag_kernel", "ag_lift", "ag_objective")
 )
 
 blocks <- do.call(c, lapply(dir("R", full.names = TRUE), roxygen2::parse_file, env = NULL))

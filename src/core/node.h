@@ -4,6 +4,7 @@
 
 #include "core/kernel.h"
 #include "core/program.h"
+#include "core/scalar_code.h"
 #include "core/tensor.h"
 
 typedef enum {
@@ -19,12 +20,16 @@ typedef enum {
   // and a feed puts those numbers in its one output.
   VG_HOST_CALL,
   VG_FEED,
+  // Only in plans too. It ends the run unless its two inputs, dense f64 on the CPU, agree.
+  VG_GUARD,
   VG_PRIMITIVE_COUNT
 } vg_primitive;
 
 #define VG_SETTINGS 6
 #define VG_MAX_GEMM_EXTRAS 2
 #define VG_MAX_GEMM_CONSTANTS 4
+// So many f64 elements of a product's vector, or of its result, stay in the first-level cache.
+#define VG_GEMV_STRIP 2048
 #define VG_MAX_HEAD_WIDTH 256
 #define VG_STREAM_PADDING 128
 
@@ -56,11 +61,21 @@ typedef enum {
 } vg_own_setting;
 
 // The ids base, ..., base + count - 1 are valid, and so is `ignored`. Probabilities are any
-// numbers from 0 to 1.
+// numbers from 0 to 1. The roles from VG_POSITIVE_PIVOTS on take `count` numbers for each matrix of
+// a batch, and a reciprocal condition number must be above `ignored`.
 typedef struct {
   int64_t base, count;
   double ignored; // NaN if none
-  enum { VG_IDS, VG_POSITIONS, VG_TRUNCATED, VG_PROBABILITIES } role;
+  enum {
+    VG_IDS,
+    VG_POSITIONS,
+    VG_TRUNCATED,
+    VG_PROBABILITIES,
+    VG_POSITIVE_PIVOTS,
+    VG_NONZERO_PIVOTS,
+    VG_CONDITIONS,
+    VG_EIGENVALUES
+  } role;
   char name[16]; // of the user's argument
 } vg_id_rule;
 
@@ -102,6 +117,7 @@ typedef struct {
     vg_attention attention;
     vg_streams streams;
     vg_launch launch;
+    vg_scalar_code *scalars; // the plan owns it
     struct {
       int source;
       bool checked;
