@@ -32,6 +32,10 @@ follow_value <- function(value) follow_leads(.Call(C_leads_in, value))
 follow_leads <- function(leads) {
   recorder <- state$recorder
   for (lead in leads) {
+    # A kept list of formals holds the empty symbol.
+    if (missing(lead)) {
+      next
+    }
     if (!is.null(recorder$obstacle) || is_known(recorder, lead)) {
       next
     }

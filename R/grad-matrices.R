@@ -6,6 +6,10 @@
 #' CPU, and the result is R numbers. Given a tensor, `fn` is written in tensor operations and the
 #' result is a tensor, which under a tape can be differentiated in turn.
 #'
+#' Inside a lifted function the result is lifted too, so derivatives can be nested. Under a tape of
+#' your own, R numbers are constants: if `fn` uses a parameter, that is a
+#' `vulkgrad_gradient_warning`, and the point should be a tensor.
+#'
 #' A Jacobian takes a pass over the computation for each element of `x` or of `fn(x)`, whichever
 #' are fewer, and a Hessian one for each element of `x`. For many points, use [ag_objective()].
 #'
@@ -49,7 +53,7 @@ ag_jvp <- function(fn, x, v) {
   force(v)
   at_point(fn, x, function(point) {
     along <- forward_mode(point$out, point$inputs, point$keep)
-    out <- along(direction_for(v, point$inputs))
+    out <- along(direction_for(lowered(v), point$inputs))
     if (point$is_plain) {
       return(`attributes<-`(as.double(ag_no_grad(read_data(out))), point$out_shape))
     }
@@ -60,6 +64,36 @@ ag_jvp <- function(fn, x, v) {
 # Records `fn` at `x`, and gives `use` a description of that.
 at_point <- function(fn, x, use) {
   check_function(fn, "fn")
+  labels <- names(unlist(map_leaves(x, function(x) if (is_ag_tensor(x)) 0 else stand_in(x))))
+  if (!is.null(lifting$run)) {
+    # `fn` may use the values of the lifted function around it, so the result must be one of them.
+    point_pieces(x)
+    point <- as_result(map_leaves(x, as_point), lifting$run$model)
+    return(from_tensor(recorded_at(fn, point, use, labels)))
+  }
+  is_plain <- !any(vapply(point_pieces(x), is_ag_tensor, NA))
+  if (is_plain && !is.null(state$tape) && uses_parameter(fn, x)) {
+    warn_of_loss(
+      sys.call(-1L),
+      "gives plain numbers, so no gradient flows back to the parameters that `fn` uses.",
+      "Give the point as a tensor, or use ag_no_grad() if you mean a constant."
+    )
+  }
+  recorded_at(fn, x, use, if (is_plain) labels)
+}
+
+as_point <- function(x) if (is_traced(x)) x else with_shape(as.double(x), kept_shape(x))
+
+uses_parameter <- function(fn, x) {
+  seed <- random_state()
+  on.exit(restore_random_state(seed))
+  with_placement(c("cpu", "f64"), {
+    constants <- map_leaves(x, function(piece) with_r_shape(ag_tensor(as_point(piece)), piece))
+    carries_gradient(suppressWarnings(ag_lift(fn)(constants)))
+  })
+}
+
+recorded_at <- function(fn, x, use, labels) {
   pieces <- point_pieces(x)
   is_plain <- !any(vapply(pieces, is_ag_tensor, NA))
   is_lifted <- is_plain || !is.null(.subset2(Find(is_ag_tensor, pieces), "r_shape"))
@@ -68,7 +102,7 @@ at_point <- function(fn, x, use) {
     inputs <- lapply(pieces, watched)
     out <- (if (is_lifted) ag_lift(fn) else fn)(refilled(x, inputs))
     point <- list(inputs = inputs, keep = keep, is_plain = is_plain, is_lifted = is_lifted)
-    point$names <- if (is_plain) names(unlist(x))
+    point$names <- labels
     use(c(point, point_output(out, inputs[[1L]], is_lifted)))
   }
   if (keep) {
@@ -79,12 +113,12 @@ at_point <- function(fn, x, use) {
   } else {
     with_grad_tape(record_and_use())
   }
-  if (is_plain) out else prim_convert(out)
+  if (is_plain) out else set_r_shape(prim_convert(out), .subset2(out, "r_shape"))
 }
 
 point_pieces <- function(x, name = "x") {
   pieces <- if (is.list(x)) unlist(lapply(unname(x), point_pieces, name), FALSE) else list(x)
-  is_numbers <- function(piece) is_ag_tensor(piece) || is.numeric(piece)
+  is_numbers <- function(piece) is_traced(piece) || is.numeric(piece)
   if (length(pieces) == 0L || !all(vapply(pieces, is_numbers, NA))) {
     refuse(x, name, "numbers, a tensor, or a list of those", FALSE)
   }
@@ -178,10 +212,11 @@ direction_for <- function(v, inputs) {
 
 as_derivatives <- function(tensor, point, row_names) {
   force(tensor)
-  if (!point$is_plain) {
-    return(if (point$is_lifted) set_r_shape(tensor, list(dim = dim_of(tensor))) else tensor)
-  }
   labels <- if (!is.null(row_names) || !is.null(point$names)) list(row_names, point$names)
+  if (!point$is_plain) {
+    shape <- c(list(dim = dim_of(tensor)), if (!is.null(labels)) list(dimnames = labels))
+    return(if (point$is_lifted) set_r_shape(tensor, shape) else tensor)
+  }
   structure(ag_no_grad(read_data(tensor)), dimnames = labels)
 }
 

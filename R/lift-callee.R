@@ -40,6 +40,12 @@ closure_callee <- function(fn) {
     return(callee_of(environment(fn)$fn))
   }
   home <- environment(fn)
+  if (inherits(fn, "memoised") && is.function(home[["_f"]])) {
+    return(function(...) {
+      arguments <- list(...)
+      do.call(if (holds_lifted(arguments)) callee_of(home[["_f"]]) else fn, arguments, quote = TRUE)
+    })
+  }
   top <- topenv(home, NULL)
   if (isS4(fn)) {
     s4_callee(fn)
@@ -56,6 +62,9 @@ closure_callee <- function(fn) {
 
 # Packages such as Matrix put a generic in front of R's function, and have no method for us.
 s4_callee <- function(fn) {
+  if (identical(c(attr(fn, "generic")), "expm")) {
+    return(when_lifted(fn, function(x) lifted_like(ag_matrix_exp(shaped(x)), stand_in(x))))
+  }
   default <- r_function(c(attr(fn, "generic"), "no generic")[[1L]])
   if (is.null(default) || isS4(default) || is_lazy(default)) {
     return(fn)
@@ -154,7 +163,13 @@ foreign_callee <- function(fn) {
     }
     if (is.function(x)) function(...) checked(x(...)) else plain(x)
   }
-  function(...) do.call(fn, lapply(list(...), checked), quote = TRUE, envir = parent.frame())
+  function(...) {
+    twin <- if (inherits(..1, "NativeSymbolInfo")) family_routines[[..1$name]]
+    if (!is.null(twin) && holds_lifted(list(...))) {
+      return(call_with(lifted_copy(twin, package_callee), list(...)[-1L]))
+    }
+    do.call(fn, lapply(list(...), checked), quote = TRUE, envir = parent.frame())
+  }
 }
 
 # Calls `version` if an argument is lifted, or with `test = holds_lifted` a list that holds one.
@@ -194,10 +209,13 @@ known_callees <- function() {
   enter(versions_of(foreign, function(name) foreign_callee(r_function(name))), as_it_is)
   enter(c(operator_versions(), calling_versions(), assigning_versions()), as_it_is)
   enter(c(asking_versions(), picking_versions(), elementwise_versions()), when_lifted)
-  enter(c(ordering_versions(), matrix_versions()), when_lifted)
+  enter(c(ordering_versions(), matrix_versions(), model_versions()), when_lifted)
   enter(c(list_versions(), summary_versions()), function(original, version) {
     when_lifted(original, version, holds_lifted)
   })
+  for (own in c(ag_jacobian, ag_hessian, ag_jvp)) {
+    utils::sethash(known, own, own)
+  }
   lifting$known <- known
 }
 

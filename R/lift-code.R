@@ -25,7 +25,7 @@ lifted_copy <- function(fn, find) {
 most_kept_copies <- 500L
 
 rewritten_function <- function(arguments, body, find) {
-  context <- list(find = find, arguments = names(arguments))
+  context <- list(find = find, arguments = names(arguments), stored = stored_names(body))
   defaults <- as.pairlist(rewritten_all(as.list(arguments), context))
   call("function", defaults, call("{", copy_mark, rewritten(body, context)), NULL)
 }
@@ -71,19 +71,33 @@ rewritten <- function(code, context) {
     forceAndCall = rewritten(as.call(parts[-1L]), context),
     UseMethod = rewritten_dispatch(code, context),
     .Internal = rewritten_internal(code, context),
-    as.call(c(callee_code(head, context), rewritten_all(parts, context)))
+    identical = , all.equal = , "==" = , "!=" = , "-" = rewritten_comparison(code, context),
+    exists = , get = , get0 = rewritten_lookup(code, context),
+    rewritten_call(code, context)
   )
+}
+
+rewritten_call <- function(code, context) {
+  as.call(c(callee_code(code[[1L]], context), rewritten_all(as.list(code)[-1L], context)))
 }
 
 callee_code <- function(head, context) {
   as.call(list(context$find, if (is.name(head)) as.character(head) else rewritten(head, context)))
 }
 
-rewritten_subscript <- function(code, context) {
+rewritten_subscript <- function(code, context, is_target = FALSE) {
   parts <- as.list(code)
   is_field <- as.character(code[[1L]]) %in% c("$", "@")
   indices <- if (is_field) parts[-(1:2)] else rewritten_all(parts[-(1:2)], context, as_index)
-  as.call(c(parts[1L], rewritten_all(parts[2L], context), indices))
+  object <- (if (is_target) rewritten_target else rewritten)(code[[2L]], context)
+  if (!is_target && identical(code[[1L]], quote(`[`))) {
+    object <- as.call(list(subscriptable, object, call("quote", code)))
+  }
+  as.call(c(parts[1L], list(object), indices))
+}
+
+rewritten_target <- function(code, context) {
+  if (is_subscript(code)) rewritten_subscript(code, context, TRUE) else rewritten(code, context)
 }
 
 is_subscript <- function(code) {
@@ -107,7 +121,7 @@ rewritten_assignment <- function(arrow, target, value, context) {
   held <- quote(.assigned_value)
   assignment <- spelled_out(arrow, target, held, context)
   if (is_subscript_chain(target)) {
-    in_place <- as.call(list(arrow, rewritten(target, context), held))
+    in_place <- as.call(list(arrow, rewritten_target(target, context), held))
     assignment <- call("if", as.call(list(is_traced, held)), assignment, in_place)
   }
   call("{", call("<-", held, value), assignment, as.call(list(invisible, held)))
@@ -123,7 +137,7 @@ spelled_out <- function(arrow, target, value, context) {
   } else {
     setter <- as.name(paste0(setter, "<-"))
   }
-  parts <- as.list(rewritten(target, context))[-1L]
+  parts <- as.list(rewritten_target(target, context))[-1L]
   changed <- as.call(c(callee_code(setter, context), parts, list(value = value)))
   spelled_out(arrow, target[[2L]], changed, context)
 }
@@ -163,6 +177,9 @@ unrewritten <- function(code) {
     return(code)
   }
   head <- code[[1L]]
+  if (identical(head, subscriptable) || identical(head, cache_aware)) {
+    return(unrewritten(code[[2L]]))
+  }
   if (is.function(head) && length(code) == 2L) {
     is_named <- is.character(code[[2L]])
     return(if (is_named) as.name(code[[2L]]) else unrewritten(code[[2L]]))

@@ -6,7 +6,11 @@ written_call <- function() {
   if (!is.null(call)) unrewritten(call)
 }
 
-is_written_call <- function(call) is.call(call[[1L]]) && identical(call[[1L]][[1L]], user_callee)
+is_written_call <- function(call) {
+  head <- call[[1L]]
+  if (is.call(head) && identical(head[[1L]], cache_aware)) head <- head[[2L]]
+  is.call(head) && identical(head[[1L]], user_callee)
+}
 
 lift_error <- function(call, reason) {
   shown <- if (is.null(call)) "the function" else sprintf("`%s`", one_line(call))
@@ -38,11 +42,30 @@ restate_error <- function(error) {
     return()
   }
   is_own <- one_line(call[[1L]]) %in% c("stop", "stopifnot", "match.arg")
+  if (!is_own && !inherits(error, "vulkgrad_error") && is_misread(error, call)) {
+    stop(lift_error(call, paste0(
+      "it takes only plain numbers, and got a value with a gradient. Use vapply() for a map, or ",
+      "cbind() for a design matrix. Its own error was:\n",
+      conditionMessage(error)
+    )))
+  }
   if (inherits(error, "simpleError") && !is_own) {
     stop(lift_error(call, conditionMessage(error)))
   }
   error$call <- if (is_own) unrewritten(error$call) else call
   stop(error)
+}
+
+# Whether the error is from code that is not lifted, which takes a lifted value for an environment.
+is_misread <- function(error, call) {
+  at <- Position(is_written_call, sys.calls(), right = TRUE)
+  frame <- sys.frame(sys.parents()[[at]])
+  is_lifted_name <- function(name) {
+    tryCatch(holds_gradient(get0(name, frame)), error = function(error) FALSE)
+  }
+  is_named <- grepl("<ag_lifted>", conditionMessage(error), fixed = TRUE)
+  (is_named || "~" %in% all.names(call) || inherits(error, "purrr_error_indexed")) &&
+    any(vapply(all.vars(call), is_lifted_name, NA))
 }
 
 restate_warning <- function(warning) {

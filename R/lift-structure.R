@@ -174,6 +174,9 @@ list_versions <- function() {
       text <- call_with(fn, map_leaves(list(...), plain))
       run <- current_run()
       run$texts <- c(run$texts, if (is.character(text)) text)
+      if (is.character(text) && name != "all.equal" && holds_gradient(list(...))) {
+        run$keys <- c(run$keys, text)
+      }
       text
     }
   }

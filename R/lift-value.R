@@ -5,6 +5,7 @@
 # - `tensor`, of any extents, with the elements in order; or `codes` that say where each element is
 #   among the `sources` of a `run`; or both. R's own functions move codes about, which gives R's
 #   rules for free, and records nothing until the elements are used.
+# - `born`: the number of the lifted call that made it.
 # - `recipe`, if an elementwise function made it. See R/lift-elementwise.R.
 
 new_lifted <- function(tensor, count, shape = NULL, type = "double", recipe = NULL) {
@@ -13,6 +14,7 @@ new_lifted <- function(tensor, count, shape = NULL, type = "double", recipe = NU
   force(shape)
   force(type)
   force(recipe)
+  born <- lifting$calls # nolint: object_usage_linter. The frame is the value.
   codes <- run <- NULL # nolint: object_usage_linter. The frame is the value.
   `oldClass<-`(environment(), "ag_lifted")
 }
@@ -99,6 +101,9 @@ plain <- function(x) {
 as_index <- function(x) {
   if (missing(x)) {
     return(TRUE)
+  }
+  if (is.character(x)) {
+    check_not_key(x)
   }
   if (is_lifted(x)) plain(if (is_discrete(x)) x else lifted_math("trunc", x)) else x
 }

@@ -7,14 +7,25 @@
 #'
 #' @section What can be lifted:
 #' * Arithmetic, comparisons, logic, the `Math` and `Summary` groups, `ifelse()`, `pmin()`,
-#'   `pmax()`, and the densities and distribution functions that work on tensors.
+#'   `pmax()`, `beta()`, `lbeta()`, `choose()`, `lchoose()`, `factorial()`, `lfactorial()`,
+#'   `psigamma()` and `atan2()`.
+#' * The densities `dnorm()`, `dlnorm()`, `dexp()`, `dgamma()`, `dbeta()`, `dchisq()`, `dt()`,
+#'   `df()`, `dcauchy()`, `dlogis()`, `dweibull()`, `dunif()`, `dpois()`, `dbinom()`, `dnbinom()`,
+#'   `dgeom()`, `dhyper()` and `dmultinom()`, without `ncp`.
+#' * The distribution functions `pnorm()`, `plnorm()`, `pexp()`, `pgamma()`, `pbeta()`, `pchisq()`,
+#'   `pt()`, `pf()`, `pcauchy()`, `plogis()`, `pweibull()`, `punif()`, `ppois()`, `pbinom()`,
+#'   `pnbinom()` and `pgeom()`, and the quantile functions `qnorm()`, `qlnorm()`, `qexp()`,
+#'   `qcauchy()`, `qlogis()`, `qweibull()` and `qunif()`.
 #' * Indexing, and assignment into vectors, matrices, lists and the columns of data frames.
 #' * `c()`, `rep()`, `matrix()`, `array()`, `cbind()`, `rbind()`, `diag()`, `t()`, `aperm()`,
 #'   `unlist()`, `split()`, `sort()`, `order()` and `which.max()`.
 #' * `mean()`, `var()`, `cov()`, `cor()`, `rowSums()` and its kin, `rowsum()`, `dist()` and
 #'   `filter()`.
 #' * `%*%`, `crossprod()`, `chol()`, `chol2inv()`, `solve()`, `backsolve()`, `determinant()`,
-#'   `norm()` and symmetric `eigen()`.
+#'   `norm()`, symmetric `eigen()` and `Matrix::expm()`.
+#' * `qr.coef()`, `qr.fitted()`, `qr.resid()`, `qr.solve()` and `lm.fit()` with a constant design,
+#'   `approx()` without tied or missing `x`, and the links of families such as `binomial()`.
+#' * [ag_jacobian()], [ag_hessian()] and [ag_jvp()].
 #' * Loops, `if`, `lapply()`, `vapply()`, `mapply()` and `do.call()`.
 #' * Any function that is written in R from these, whether it is yours or a package's: `sd()`,
 #'   `outer()`, `apply()`, `sapply()`, `sweep()`, `Reduce()`, `median()`, `mahalanobis()` and so on.
@@ -26,7 +37,24 @@
 #' `if`, `while`, logical masks and positions read the value that they depend on at each call, and
 #' the derivative is that of the path taken. `ifelse()` reads nothing, and evaluates both branches.
 #' An elementwise branch that is not finite where it is not taken does not spoil the gradient.
-#' A variable outside the function that is assigned with `<<-` holds plain numbers afterwards.
+#'
+#' A path that gives the right value need not give the right derivative. At `l = 0`,
+#' `if (l == 0) log(y) else (y^l - 1) / l` does not depend on `l`, so its derivative is 0: write a
+#' series there, as in `log(y) + l * log(y)^2 / 2`. Likewise, an inner loop that starts from its
+#' solution and stops at once has no derivative. Let it take a last Newton step, or two for a
+#' Hessian.
+#'
+#' At a tie, `abs()` has the slope 0, `pmax()` and `pmin()` give each side half, and `ifelse()` has
+#' the slope of the branch that its test picks. So a smooth function that is pieced together, such
+#' as `pmax(x, 0) + log1p(exp(-abs(x)))`, can have wrong derivatives at the joint. Write
+#' `log1p(exp(x))` or `-plogis(-x, log.p = TRUE)`.
+#'
+#' @section Values that are kept between calls:
+#' A variable outside the function that is assigned with `<<-` holds plain numbers afterwards, and a
+#' result from an earlier call has no gradient. So caches are passed over: a memoised function is
+#' run, and for `identical()`, `all.equal()`, `==` and `!=` a lifted value differs from the point
+#' that the function stored in an earlier call. Other signs of a cache are a
+#' `vulkgrad_gradient_warning`, or an error for a key that is made of text.
 #'
 #' @param fn A function.
 #' @return A function with the arguments of `fn`. Given no tensor, it calls `fn`. Given tensors,
@@ -62,7 +90,7 @@ print.ag_lifted_function <- function(x, ...) {
   invisible(x)
 }
 
-# `run` belongs to the innermost lifted call. The other fields are caches of R/lift-callee.R.
+# `run` belongs to the innermost lifted call, and `calls` counts the outermost. The rest are caches.
 lifting <- new.env(parent = emptyenv())
 
 lifted_or_plain <- function(fn, arguments) {
@@ -95,6 +123,11 @@ current_run <- function() lifting$run %||% new_run()
 run_lifted <- function(fn, arguments, model) {
   outer <- lifting$run
   run <- lifting$run <- new_run()
+  run$model <- model
+  run$depth <- outer$depth %||% sys.nframe()
+  if (is.null(outer)) {
+    lifting$calls <- (lifting$calls %||% 0) + 1
+  }
   on.exit({
     lifting$run <- outer
     if (is.null(outer)) settle_outside(run)

@@ -152,7 +152,7 @@ test_devices("what cannot be lifted is an error that names the call", placements
   params <- lapply(lift_inputs(), ag_param)
   for (code in expression(
     svd(m), qr(m), fft(x), besselJ(x, 1), integrate(function(t) t * a, 0, 1), as.character(x),
-    approx(1:6, x, 2.5), optimize(function(t) (t - a)^2, 0:1), lm(x ~ 1), eigen(root), rnorm(1, a),
+    spline(1:6, x), optimize(function(t) (t - a)^2, 0:1), lm(x ~ 1), eigen(root), rnorm(1, a),
     as.numeric(format(a)), structure(a, class = "difftime")
   )) {
     lifted <- ag_lift(function_of(code))
