@@ -56,21 +56,33 @@ cache_aware <- function(compare, name, variables, is_stored) {
       return(compare(...))
     }
     is_cache <- is_stored[[old]] && outlives_call(variables[[old]], frame)
-    if (name %in% c("identical", "all.equal")) {
-      if (is_cache || holds_lifted(operands[[old]]) && !is_discrete(operands[[old]])) {
-        return(if (name == "identical") FALSE else "The point is from an earlier call")
-      }
-    } else if (!is_cache) {
-      return(compare(...))
-    }
-    if (is_same_point(operands[[3L - old]], operands[[old]])) {
-      if (name %in% c("==", "!=")) {
-        return(with_shape(rep(name == "!=", count_of(..1)), kept_shape(..1)))
-      }
-      warn_of_cache(variables[[old]])
-    }
-    compare(...)
+    missed_cache(name, operands[[3L - old]], operands[[old]], variables[[old]], is_cache) %||%
+      compare(...)
   }
+}
+
+# The answer that makes a cache miss, or NULL for the true one.
+missed_cache <- function(name, live, old, variable, is_cache) {
+  is_whole <- name %in% c("identical", "all.equal")
+  if (is_whole && (is_cache || !is_discrete(old))) {
+    return(if (name == "identical") FALSE else "The point is from an earlier call")
+  }
+  if (!is_whole && !is_cache || !is_same_point(live, old)) {
+    return(NULL)
+  }
+  if (name %in% c("==", "!=")) {
+    return(with_shape(rep(name == "!=", count_of(live)), kept_shape(live)))
+  }
+  warn_of_cache(variable)
+  NULL
+}
+
+# `out`, which is made from `x` alone, and so is from an earlier call if that is.
+as_old_as <- function(out, x) {
+  if (is_lifted(out) && !holds_gradient(x) && !is_discrete(out)) {
+    assign("born", 0, out)
+  }
+  out
 }
 
 # Whether `x` holds a value that the present lifted call differentiates.

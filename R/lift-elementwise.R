@@ -191,7 +191,7 @@ lifted_math <- function(name, x, ...) {
   settings <- lapply(list(...), compiled_argument, paste("the digits of", name))
   is_step <- name %in% c("floor", "ceiling", "trunc", "round", "sign") && ...length() == 0L
   with_settings <- function(x) do.call(fn, c(list(x), settings))
-  each_element(with_settings, list(x), shape_of(x), if (is_step) "whole")
+  as_old_as(each_element(with_settings, list(x), shape_of(x), if (is_step) "whole"), x)
 }
 
 elementwise_versions <- function() {

@@ -11,7 +11,7 @@ rearranged <- function(parts, fn) {
 # Runs `fn` on the codes of its first argument.
 moved <- function(fn, x, ...) {
   run <- current_run()
-  from_codes(fn(codes_of(x, run), ...), type_of(x), run)
+  as_old_as(from_codes(fn(codes_of(x, run), ...), type_of(x), run), x)
 }
 
 # For an `fn` that changes only attributes.
@@ -24,7 +24,8 @@ relabelled <- function(fn, x, ...) {
   if (is.null(.subset2(x, "tensor"))) {
     return(moved(fn, x, ...))
   }
-  new_lifted(dense(x), count_of(x), attributes(like), type_of(x), .subset2(x, "recipe"))
+  out <- new_lifted(dense(x), count_of(x), attributes(like), type_of(x), .subset2(x, "recipe"))
+  as_old_as(out, x)
 }
 
 # R's primitives dispatch on the lifted value, and would pass over such methods in silence.
@@ -181,7 +182,8 @@ list_versions <- function() {
     }
   }
   c(
-    list(c = c.ag_lifted, unlist = lifted_unlist, identical = lifted_identical),
+    list(c = c.ag_lifted, identical = lifted_identical),
+    list(unlist = function(x, ...) as_old_as(lifted_unlist(x, ...), x)),
     list(as.matrix = lifted_as_matrix),
     versions_of(c("cat", "message", "paste", "paste0", "sprintf", "format", "all.equal"), shown)
   )

@@ -32,6 +32,10 @@ Given R numbers, \code{fn} is an ordinary R function. It goes through \code{\lin
 CPU, and the result is R numbers. Given a tensor, \code{fn} is written in tensor operations and the
 result is a tensor, which under a tape can be differentiated in turn.
 
+Inside a lifted function the result is lifted too, so derivatives can be nested. Under a tape of
+your own, R numbers are constants: if \code{fn} uses a parameter, that is a
+\code{vulkgrad_gradient_warning}, and the point should be a tensor.
+
 A Jacobian takes a pass over the computation for each element of \code{x} or of \code{fn(x)}, whichever
 are fewer, and a Hessian one for each element of \code{x}. For many points, use \code{\link[=ag_objective]{ag_objective()}}.
 }

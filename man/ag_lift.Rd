@@ -24,14 +24,25 @@ masked, and neither \code{fn} nor its helpers are changed.
 
 \itemize{
 \item Arithmetic, comparisons, logic, the \code{Math} and \code{Summary} groups, \code{ifelse()}, \code{pmin()},
-\code{pmax()}, and the densities and distribution functions that work on tensors.
+\code{pmax()}, \code{beta()}, \code{lbeta()}, \code{choose()}, \code{lchoose()}, \code{factorial()}, \code{lfactorial()},
+\code{psigamma()} and \code{atan2()}.
+\item The densities \code{dnorm()}, \code{dlnorm()}, \code{dexp()}, \code{dgamma()}, \code{dbeta()}, \code{dchisq()}, \code{dt()},
+\code{df()}, \code{dcauchy()}, \code{dlogis()}, \code{dweibull()}, \code{dunif()}, \code{dpois()}, \code{dbinom()}, \code{dnbinom()},
+\code{dgeom()}, \code{dhyper()} and \code{dmultinom()}, without \code{ncp}.
+\item The distribution functions \code{pnorm()}, \code{plnorm()}, \code{pexp()}, \code{pgamma()}, \code{pbeta()}, \code{pchisq()},
+\code{pt()}, \code{pf()}, \code{pcauchy()}, \code{plogis()}, \code{pweibull()}, \code{punif()}, \code{ppois()}, \code{pbinom()},
+\code{pnbinom()} and \code{pgeom()}, and the quantile functions \code{qnorm()}, \code{qlnorm()}, \code{qexp()},
+\code{qcauchy()}, \code{qlogis()}, \code{qweibull()} and \code{qunif()}.
 \item Indexing, and assignment into vectors, matrices, lists and the columns of data frames.
 \item \code{c()}, \code{rep()}, \code{matrix()}, \code{array()}, \code{cbind()}, \code{rbind()}, \code{diag()}, \code{t()}, \code{aperm()},
 \code{unlist()}, \code{split()}, \code{sort()}, \code{order()} and \code{which.max()}.
 \item \code{mean()}, \code{var()}, \code{cov()}, \code{cor()}, \code{rowSums()} and its kin, \code{rowsum()}, \code{dist()} and
 \code{filter()}.
 \item \code{\%*\%}, \code{crossprod()}, \code{chol()}, \code{chol2inv()}, \code{solve()}, \code{backsolve()}, \code{determinant()},
-\code{norm()} and symmetric \code{eigen()}.
+\code{norm()}, symmetric \code{eigen()} and \code{Matrix::expm()}.
+\item \code{qr.coef()}, \code{qr.fitted()}, \code{qr.resid()}, \code{qr.solve()} and \code{lm.fit()} with a constant design,
+\code{approx()} without tied or missing \code{x}, and the links of families such as \code{binomial()}.
+\item \code{\link[=ag_jacobian]{ag_jacobian()}}, \code{\link[=ag_hessian]{ag_hessian()}} and \code{\link[=ag_jvp]{ag_jvp()}}.
 \item Loops, \code{if}, \code{lapply()}, \code{vapply()}, \code{mapply()} and \code{do.call()}.
 \item Any function that is written in R from these, whether it is yours or a package's: \code{sd()},
 \code{outer()}, \code{apply()}, \code{sapply()}, \code{sweep()}, \code{Reduce()}, \code{median()}, \code{mahalanobis()} and so on.
@@ -46,7 +57,26 @@ A value that reaches other compiled code, as in \code{integrate()} or \code{svd(
 \code{if}, \code{while}, logical masks and positions read the value that they depend on at each call, and
 the derivative is that of the path taken. \code{ifelse()} reads nothing, and evaluates both branches.
 An elementwise branch that is not finite where it is not taken does not spoil the gradient.
-A variable outside the function that is assigned with \verb{<<-} holds plain numbers afterwards.
+
+A path that gives the right value need not give the right derivative. At \code{l = 0},
+\code{if (l == 0) log(y) else (y^l - 1) / l} does not depend on \code{l}, so its derivative is 0: write a
+series there, as in \code{log(y) + l * log(y)^2 / 2}. Likewise, an inner loop that starts from its
+solution and stops at once has no derivative. Let it take a last Newton step, or two for a
+Hessian.
+
+At a tie, \code{abs()} has the slope 0, \code{pmax()} and \code{pmin()} give each side half, and \code{ifelse()} has
+the slope of the branch that its test picks. So a smooth function that is pieced together, such
+as \code{pmax(x, 0) + log1p(exp(-abs(x)))}, can have wrong derivatives at the joint. Write
+\code{log1p(exp(x))} or \code{-plogis(-x, log.p = TRUE)}.
+}
+
+\section{Values that are kept between calls}{
+
+A variable outside the function that is assigned with \verb{<<-} holds plain numbers afterwards, and a
+result from an earlier call has no gradient. So caches are passed over: a memoised function is
+run, and for \code{identical()}, \code{all.equal()}, \code{==} and \code{!=} a lifted value differs from the point
+that the function stored in an earlier call. Other signs of a cache are a
+\code{vulkgrad_gradient_warning}, or an error for a key that is made of text.
 }
 
 \examples{
