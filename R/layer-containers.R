@@ -27,7 +27,14 @@ ag_sequential <- function(...) {
 
 sequential_forward <- function(self, x) {
   for (layer in member_of(self, "layers")) {
-    x <- if (is.function(layer)) layer(x) else member_of(layer, "forward")(x)
+    forward <- visible_method(layer, "forward")
+    x <- if (!is.null(forward)) {
+      forward(layer, x)
+    } else if (is.function(layer)) {
+      layer(x)
+    } else {
+      member_of(layer, "forward")(x)
+    }
   }
   x
 }

@@ -85,7 +85,7 @@ check_reduction <- function(reduction) check_choice(reduction, "reduction", loss
 
 reduce_loss <- function(losses, reduction) {
   switch(
-    check_reduction(reduction),
+    if (is_same_object(reduction, loss_reductions)) "mean" else check_reduction(reduction),
     mean = divided_sum(losses, NULL, prod(dim_of(losses, "losses"))),
     sum = as_sum(ag_sum(losses)),
     none = losses
@@ -101,7 +101,7 @@ matching <- function(target, pred, name = "pred") {
       "`target` is a factor, but this loss takes numbers. Try ag_softmax_cross_entropy_loss()."
     )
   }
-  if (same_extents(given, extents)) {
+  if (is_same_object(given, extents) || same_extents(given, extents)) {
     return(target)
   }
   if (is_plain_vector(target) && extents[[1]] == 1L && given[[1]] == prod(extents)) {

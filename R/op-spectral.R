@@ -4,9 +4,10 @@
 #' fall. `ag_matrix_exp()` is the exponential of any square matrix. Dimensions past the first two
 #' are a batch of matrices. Both run only on the CPU, and compute in f64.
 #'
-#' Both have derivatives of any order. Where eigenvalues repeat, the gradient of the values is
-#' finite, as is that of the other vectors. Their own vectors have no derivative there, so what
-#' depends on those is not finite. That includes second derivatives of the repeated values.
+#' Both have derivatives of any order. Where eigenvalues repeat, to within rounding, the gradient of
+#' the values is finite, as is that of the other vectors. Their own vectors have no derivative there,
+#' so what depends on those is `NaN`, as are second derivatives of the repeated values. Write an
+#' inverse or a determinant with `solve()` or `chol()`, which are smooth there.
 #'
 #' As in `eigen()`, the sign of a vector is arbitrary, and the least change of `x` may flip it.
 #' Infinite or missing values are a `vulkgrad_singular_error` in `ag_eigen()`, and give `NaN` in
@@ -58,12 +59,20 @@ eigenvectors <- define_op(
     values <- eigenvalues(saved$x, saved$values, saved$vectors)
     gaps <- transposed(values) - values
     turns <- ag_matmul(transposed(saved$y), g)
+    # A gap within rounding would give a quotient that is finite and wrong.
+    rounding <- 16 * if (dtype_of(values) == "f64") 2^-52 else 2^-23
+    is_repeated <- abs(gaps) <= rounding * largest_size(saved$values)
     # A vector that has no gradient adds nothing, even if its value is repeated.
-    is_idle <- (diagonal_offsets(g) == 0) + (gaps == 0) * (turns == 0)
-    turns <- turns / ag_where(is_idle, Inf, gaps)
+    is_idle <- (diagonal_offsets(g) == 0) + is_repeated * (largest_size(g) == 0)
+    turns <- turns / ag_where(is_idle, Inf, ag_where(is_repeated, NaN, gaps))
     list(folded(ag_matmul(ag_matmul(saved$y, turns), transposed(saved$y)), upper = FALSE))
   }
 )
+
+# Of each column, as a constant.
+largest_size <- function(x) {
+  if (length(x) == 0L) 0 else prim_reduce(prim_map(quote(abs(x)), list(x = x)), reductions$max, 1L)
+}
 
 # The gradient is the upper right block of the exponential of rbind(cbind(t(x), g), cbind(0, t(x))).
 matrix_exp <- define_op(

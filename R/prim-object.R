@@ -17,3 +17,6 @@ references_in <- function(value) .Call(C_references_in, value)
 settled_values <- function(environment) .Call(C_settled_values, environment)
 
 parts_of_code <- function(pieces) .Call(C_parts_of_code, pieces)
+
+# The function of `self` that `x$name` would call, or NULL if that is a field or `x` is not ours.
+visible_method <- function(x, name) .Call(C_visible_method, x, name)

@@ -22,9 +22,10 @@ fall. \code{ag_matrix_exp()} is the exponential of any square matrix. Dimensions
 are a batch of matrices. Both run only on the CPU, and compute in f64.
 }
 \details{
-Both have derivatives of any order. Where eigenvalues repeat, the gradient of the values is
-finite, as is that of the other vectors. Their own vectors have no derivative there, so what
-depends on those is not finite. That includes second derivatives of the repeated values.
+Both have derivatives of any order. Where eigenvalues repeat, to within rounding, the gradient of
+the values is finite, as is that of the other vectors. Their own vectors have no derivative there,
+so what depends on those is \code{NaN}, as are second derivatives of the repeated values. Write an
+inverse or a determinant with \code{solve()} or \code{chol()}, which are smooth there.
 
 As in \code{eigen()}, the sign of a vector is arbitrary, and the least change of \code{x} may flip it.
 Infinite or missing values are a \code{vulkgrad_singular_error} in \code{ag_eigen()}, and give \code{NaN} in

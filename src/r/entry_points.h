@@ -14,7 +14,7 @@
   X(perf_stats, 2) X(empty_cache, 0) X(threads, 1) X(available_cores, 0) X(choose_kernels, 1) \
   X(seconds, 0) \
   /* object.c */ \
-  X(set_methods, 1) X(member, 2) X(method, 2) X(stored, 2) \
+  X(set_methods, 1) X(member, 2) X(method, 2) X(visible_method, 2) X(stored, 2) \
   /* walk.c, binding.c, traps.c */ \
   X(references_in, 1) X(leads_in, 1) X(parts_of_code, 1) X(settled_values, 1) X(survey, 2) \
   X(set_traps, 3) X(spring_trap, 2) X(lift_traps, 1) \

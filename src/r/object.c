@@ -124,3 +124,11 @@ SEXP call_method(SEXP object, SEXP name) {
       is_current(object) ? find_method(object, Rf_installTrChar(Rf_asChar(name))) : R_NilValue;
   return method == R_NilValue ? method : VECTOR_ELT(method, FUNCTION);
 }
+
+// As call_method(), but NULL also if a field hides the method.
+SEXP call_visible_method(SEXP object, SEXP name) {
+  if (!is_current(object)) return R_NilValue;
+  SEXP symbol = Rf_installTrChar(Rf_asChar(name));
+  SEXP method = r_field(object, symbol) == R_NilValue ? find_method(object, symbol) : R_NilValue;
+  return method == R_NilValue ? method : VECTOR_ELT(method, FUNCTION);
+}

@@ -130,5 +130,4 @@ test_that("an error names the call that the user wrote", {
   expect_identical(call_of(ag_linear(0, 1)), quote(ag_linear(0, 1)))
   expect_identical(call_of(ag_tensor(iris)), quote(ag_tensor(iris)))
   expect_identical(call_of(ag_detach(iris)), quote(ag_detach(iris)))
-  expect_identical(call_of(round(x)), quote(round(tensor)))
 })

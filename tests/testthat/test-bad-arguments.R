@@ -66,6 +66,7 @@ good_arguments <- function(folder) {
         ag_inference_stats = list(ag_inference(model())),
         ag_kernel = list(kernel$code),
         ag_launch = list(kernel, 1, x(), x(), 6L, 1),
+        ag_lift = list(exp),
         ag_load_model = list(saved(ag_save_model, model()), model),
         ag_load_pytorch = list(
           model(),

@@ -2,9 +2,9 @@ square <- matrix(c(0.9, 0.2, 0.35, 0.7), 2)
 
 test_devices("a base function that takes a tensor's numbers under its tape is named, once", {
   calls <- alist(
-    sd(w), stats::sd(w), scale(w), apply(w, 1, sum), sapply(w, exp), solve(w), matrix(w, 1),
+    sd(w), stats::sd(w), scale(w), apply(w, 1, sum), sapply(w, exp), matrix(w, 1),
     array(w), as.vector(w), as.numeric(w), as.double(w), as.matrix(w), as.array(w), as.list(w),
-    summary(w), IQR(w), chol(w), svd(w), dist(w), kronecker(w, w), Reduce(`+`, w),
+    summary(w), IQR(w), svd(w), dist(w), kronecker(w, w), Reduce(`+`, w),
     sweep(square, 1, w[, 1]), sapply(list(w, w), sd), ag_tensor(w), ag_param(w),
     do.call(sd, list(w))
   )

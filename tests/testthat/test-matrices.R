@@ -187,3 +187,16 @@ test_that("the exponential is right for large, stiff and far from normal matrice
   expect_close(sheared[-2] / c(exp(1), 1e12 * sinh(1), exp(-1)), rep(1, 3), 1e-13)
   expect_close(ag_matrix_exp(matrix(c(1, Inf, 0, 1), 2)), matrix(NaN, 2, 2))
 })
+
+test_that("vectors of eigenvalues that repeat to within rounding have NaN for a gradient", {
+  for (size in 3:5) {
+    for (offset in c(0, 0.5)) {
+      x <- ag_param(diag(size) + offset, "cpu", "f64")
+      backward(with_grad_tape({
+        found <- ag_eigen(x)
+        sum(ag_matmul(t(found$vectors), seq_len(size))^2 / found$values)
+      }))
+      expect_true(anyNA(x$grad))
+    }
+  }
+})
