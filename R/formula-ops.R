@@ -75,7 +75,9 @@ recorded_formula <- function(formula, operands) {
   apply_op(op, stats::setNames(values, all.vars(op$value)))
 }
 
-is_plain_number <- function(x) !is.environment(x) && is.numeric(x) && length(x) == 1L && is.null(dim(x))
+is_plain_number <- function(x) {
+  !is.environment(x) && is.numeric(x) && length(x) == 1L && is.null(dim(x))
+}
 
 apply_op <- function(op, operands) {
   out <- .Call(C_apply, op$value, operands)

@@ -34,10 +34,18 @@ set_mode <- function(model, training, generic) {
   if (!is.list(model) && !is_layer(model)) {
     return(model)
   }
-  if (is_plain_leaf(model) && can_hold_mode(model) && is.null(state$recorder)) {
+  if (takes_mode_at_once(model)) {
     set_field(model, "training", training)
     return(model)
   }
+  set_nested_mode(model, training, generic)
+}
+
+takes_mode_at_once <- function(layer) {
+  is_plain_leaf(layer) && can_hold_mode(layer) && is.null(state$recorder)
+}
+
+set_nested_mode <- function(model, training, generic) {
   if (is.environment(model)) {
     ancestors <- state$changing_mode
     if (any(vapply(ancestors, identical, NA, model))) {

@@ -15,10 +15,7 @@ visit_layers <- function(x, visit, sublayers = own_sublayers) {
     if (is_visited) {
       visit(x, path[-1L])
     }
-    if (is_visited && is_plain_leaf(x)) {
-      return()
-    }
-    if (is.list(x) || is_visited || (is.environment(x) && length(path) == 1L)) {
+    if (if (is_visited) !is_plain_leaf(x) else may_hold_layers(x, is_root = length(path) == 1L)) {
       members <- sublayers(x)
       labels <- names_or_positions(members)
       for (i in seq_along(members)) {
@@ -28,6 +25,8 @@ visit_layers <- function(x, visit, sublayers = own_sublayers) {
   }
   walk(x, "model")
 }
+
+may_hold_layers <- function(x, is_root) is.list(x) || (is_root && is.environment(x))
 
 # Whether a layer is a built-in one that holds only tensors, as most are. Walks then stop early.
 is_plain_leaf <- function(layer) {

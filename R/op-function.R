@@ -6,7 +6,7 @@
 #'
 #' For a second derivative, [ag_grad()] records `backward`. That must then compute its result from
 #' its own arguments, not from what `forward` kept elsewhere, in tensor operations or other
-#' `ag_function()`s. If it reads their numbers, detaches them or launches a kernel, that is an error.
+#' `ag_function()`s. It is an error to read their numbers, detach them or launch a kernel.
 #'
 #' @param forward A function of tensors and any other arguments that returns a tensor. Whatever
 #'   needs a gradient must be an argument itself, not a part of a list or an outside variable.

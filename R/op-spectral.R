@@ -5,7 +5,7 @@
 #' are a batch of matrices. Both run only on the CPU, and compute in f64.
 #'
 #' Both have derivatives of any order. Where eigenvalues repeat, to within rounding, the gradient of
-#' the values is finite, as is that of the other vectors. Their own vectors have no derivative there,
+#' the values is finite, as is that of the other vectors. Their own vectors have no derivative,
 #' so what depends on those is `NaN`, as are second derivatives of the repeated values. Write an
 #' inverse or a determinant with `solve()` or `chol()`, which are smooth there.
 #'
