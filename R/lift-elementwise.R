@@ -76,7 +76,7 @@ gated <- function(x, mask) {
   })
   out <- each_element(recipe$fn, operands, shape_of(x))
   assign("recipe", replace(recipe, "has_missing", FALSE), out)
-  out
+  with_fixed(out, fixed_of(x))
 }
 
 chosen <- function(mask, yes, no, shape, type = NULL) {
@@ -111,7 +111,7 @@ lifted_unary <- function(name, x) {
   if (name == "!") {
     each_element(function(mask) 1 - mask, list(truth_of(x)), kept_shape(x), "logical")
   } else {
-    each_element(r_function(name), list(x), shape_of(x))
+    each_number(r_function(name), list(x), shape_of(x))
   }
 }
 
@@ -130,7 +130,7 @@ lifted_binary <- function(name, a, b) {
   is_logical <- name %in% c(comparisons, "&", "|")
   shape <- binary_shape(if (is_logical) `==` else `+`, operands[[1L]], operands[[2L]])
   if (!is_logical) {
-    each_element(fn, operands, shape)
+    each_number(fn, operands, shape, name = name)
   } else if (name %in% comparisons) {
     each_element(function(a, b) with_missing(fn(a, b), a, b), operands, shape, "logical")
   } else {
@@ -138,11 +138,15 @@ lifted_binary <- function(name, a, b) {
   }
 }
 
+# One number with no attributes, which cannot fix a result.
 is_bare_scalar <- function(x) {
   if (is_lifted(x)) {
-    .subset2(x, "count") == 1L && is.null(.subset2(x, "shape")) && .subset2(x, "type") == "double"
+    .subset2(x, "count") == 1L &&
+      is.null(.subset2(x, "shape")) &&
+      .subset2(x, "type") == "double" &&
+      is.null(.subset2(x, "fixed"))
   } else {
-    is.numeric(x) && length(x) == 1L && is.null(attributes(x))
+    is.numeric(x) && length(x) == 1L && is.null(attributes(x)) && is.finite(x) && x != 0
   }
 }
 
@@ -191,7 +195,7 @@ lifted_math <- function(name, x, ...) {
   settings <- lapply(list(...), compiled_argument, paste("the digits of", name))
   is_step <- name %in% c("floor", "ceiling", "trunc", "round", "sign") && ...length() == 0L
   with_settings <- function(x) do.call(fn, c(list(x), settings))
-  each_element(with_settings, list(x), shape_of(x), if (is_step) "whole")
+  each_number(with_settings, list(x), shape_of(x), if (is_step) "whole")
 }
 
 elementwise_versions <- function() {
@@ -233,7 +237,8 @@ distribution_version <- function(name) {
     settings <- lapply(arguments[is_setting], compiled_argument, paste("a setting of", name))
     operands <- arguments[!is_setting]
     longest <- operands[[which.max(vapply(operands, count_of, 0L))]]
-    each_element(function(...) do.call(fn, c(list(...), settings)), operands, shape_of(longest))
+    with_settings <- function(fn) function(...) do.call(fn, c(list(...), settings))
+    each_number(with_settings(fn), operands, shape_of(longest), original = with_settings(original))
   }
 }
 
@@ -244,14 +249,15 @@ parallel_extreme <- function(original, join) {
       if (!is_ag_tensor(a) && !is_ag_tensor(b)) {
         original(a, b, na.rm = na.rm)
       } else if (na.rm) {
-        ag_where(is.na(a), b, ag_where(is.na(b), a, join(a, b)))
+        join(ag_where(is.na(a), b, a), ag_where(is.na(b), a, b))
       } else {
         join(a, b)
       }
     }
     first_tensor_first <- operands[order(!vapply(operands, is_lifted, NA))]
     shape <- attributes(call_with(original, lapply(operands, stand_in)))
-    each_element(function(...) Reduce(pair, list(...)), first_tensor_first, shape)
+    extreme <- function(...) Reduce(pair, list(...))
+    each_number(extreme, first_tensor_first, shape, name = if (na.rm) "na.rm" else "")
   }
 }
 
@@ -272,5 +278,6 @@ lifted_ifelse <- function(test, yes, no) {
   is_logical <- all(vapply(branches, type_of, "") == "logical")
   choose <- function(test, yes, no) with_missing(ag_where(test, yes, no), test)
   operands <- list(test, gated(branches[[1L]], test), gated(branches[[2L]], !test))
-  each_element(choose, operands, shape_of(test), if (is_logical) "logical")
+  out <- each_element(choose, operands, shape_of(test), if (is_logical) "logical")
+  if (is_lifted(out)) with_fixed(out, fixed_choice(test, branches[[1L]], branches[[2L]])) else out
 }

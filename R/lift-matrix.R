@@ -45,9 +45,11 @@ product_extents <- function(x, y) {
 
 lifted_product <- function(x, y) {
   extents <- product_extents(x, y)
-  out <- ag_matmul(shaped(x, extents[[1L]]), shaped(y, extents[[2L]]))
+  product <- guarded_product(x, y, extents)
   labels_of <- function(x, axis) (if (length(dim(x)) == 2L) dimnames(x)[axis]) %||% list(NULL)
-  lifted_array(out, dim_of(out), c(labels_of(x, 1L), labels_of(y, 2L)))
+  labels <- c(labels_of(x, 1L), labels_of(y, 2L))
+  out <- lifted_array(product$tensor, dim_of(product$tensor), labels)
+  with_alike(with_fixed(out, product$fixed), alike_in_product(x, extents[[1L]]))
 }
 
 lifted_tcrossprod <- function(x, y = NULL, ...) {
@@ -149,7 +151,9 @@ lifted_dist <- function(x, method = "euclidean", diag = FALSE, upper = FALSE, p 
   like <- stats::dist(stand_in(x), method, diag, upper, p)
   pairs <- which(lower.tri(matrix(0, NROW(x), NROW(x))), arr.ind = TRUE)
   rows <- function(side) gather(shaped(x), 1L, unname(pairs[, side]))
-  gaps <- abs(rows(1L) - rows(2L))
+  is_zero <- are_rows_alike(x, c(NROW(x), NCOL(x)), pairs[, 1L], pairs[, 2L])
+  hold <- function(x) if (any(is_zero)) held(x, as.double(is_zero)) else x
+  gaps <- hold(abs(rows(1L) - rows(2L)))
   out <- switch(
     attr(like, "method"),
     euclidean = sqrt(ag_sum(gaps * gaps, along = 2L)),
@@ -158,5 +162,5 @@ lifted_dist <- function(x, method = "euclidean", diag = FALSE, upper = FALSE, p 
     minkowski = ag_sum(gaps^p, along = 2L)^(1 / p),
     cannot_lift("there is no derivative for the \"%s\" distance.", method)
   )
-  lifted_like(out, like)
+  with_fixed(lifted_like(hold(out), like), fixed_where(is_zero, numeric(length(is_zero))))
 }

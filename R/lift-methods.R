@@ -69,10 +69,11 @@ rep.ag_lifted <- function(x, ...) moved(rep, x, ...)
 
 #' @export
 t.ag_lifted <- function(x) {
-  if (length(dim(x)) != 2L || is.null(.subset2(x, "tensor"))) {
+  if (length(dim(x)) != 2L || is.null(.subset2(x, "tensor")) || !is.null(fixed_of(x))) {
     return(moved(t, x))
   }
-  lifted_like(permute(shaped(x), 2:1), t(stand_in(x)), type_of(x))
+  out <- lifted_like(permute(shaped(x), 2:1), t(stand_in(x)), type_of(x))
+  with_alike(out, alike_as_in(x, TRUE))
 }
 
 #' @export

@@ -24,7 +24,8 @@ relabelled <- function(fn, x, ...) {
   if (is.null(.subset2(x, "tensor"))) {
     return(moved(fn, x, ...))
   }
-  new_lifted(dense(x), count_of(x), attributes(like), type_of(x), .subset2(x, "recipe"))
+  out <- new_lifted(dense(x), count_of(x), attributes(like), type_of(x), .subset2(x, "recipe"))
+  with_alike(with_fixed(out, fixed_of(x)), alike_as_in(x))
 }
 
 # R's primitives dispatch on the lifted value, and would pass over such methods in silence.

@@ -56,7 +56,8 @@ reduced <- function(reduce, x) {
   if (!is_lifted(x)) {
     return(reduce(x))
   }
-  new_lifted(reduce(dense(x)), 1L, NULL, if (is_discrete(x)) "whole" else "double")
+  out <- new_lifted(reduce(dense(x)), 1L, NULL, if (is_discrete(x)) "whole" else "double")
+  with_fixed(out, fixed_summary(x, reduce))
 }
 
 lifted_any <- function(parts, na.rm) {
@@ -90,7 +91,9 @@ margin_version <- function(keeps_rows, is_mean) {
     if (is_mean) {
       out <- out / if (na.rm) total(is_known) else extents[[along]]
     }
-    lifted_like(out, like, if (is_discrete(x)) "whole" else "double")
+    sums <- function(values) original(array(values, extents))
+    fixed <- if (!na.rm) fixed_summary(x, function(v) sums(v) / extents[[along]]^is_mean, sums)
+    with_fixed(lifted_like(out, like, if (is_discrete(x)) "whole" else "double"), fixed)
   }
 }
 

@@ -6,6 +6,8 @@
 #   among the `sources` of a `run`; or both. R's own functions move codes about, which gives R's
 #   rules for free, and records nothing until the elements are used.
 # - `recipe`, if an elementwise function made it. See R/lift-elementwise.R.
+# - `fixed`, if the data alone settles some elements. See R/lift-fixed.R.
+# - `alike`, if neither codes nor a recipe say how it was made. See R/lift-alike.R.
 
 new_lifted <- function(tensor, count, shape = NULL, type = "double", recipe = NULL) {
   force(tensor)
@@ -13,7 +15,7 @@ new_lifted <- function(tensor, count, shape = NULL, type = "double", recipe = NU
   force(shape)
   force(type)
   force(recipe)
-  codes <- run <- NULL # nolint: object_usage_linter. The frame is the value.
+  codes <- run <- fixed <- NULL # nolint: object_usage_linter. The frame is the value.
   `oldClass<-`(environment(), "ag_lifted")
 }
 
@@ -120,7 +122,7 @@ codes_of <- function(x, run = lifting$run) {
     cannot_lift("it mixes numbers that have a gradient with %s.", describe(x))
   }
   count <- count_of(x)
-  start <- add_source(run, if (is_lifted(x)) dense(x) else unclass(x)) * source_span
+  start <- add_source(run, if (is_lifted(x)) x else unclass(x)) * source_span
   codes <- with_shape(if (count > 0L) (start + 1):(start + count) else numeric(), shape_of(x))
   if (is_lifted(x)) {
     assign("codes", codes, x)
@@ -129,11 +131,14 @@ codes_of <- function(x, run = lifting$run) {
   codes
 }
 
-add_source <- function(run, source) {
-  force(source)
-  # With one reference to the list, it grows in place.
+add_source <- function(run, origin) {
+  source <- if (is_lifted(origin)) dense(origin) else origin
+  # With one reference to a list, it grows in place.
   sources <- run$sources
-  run$sources <- NULL
+  origins <- run$origins %||% list()
+  run$sources <- run$origins <- NULL
+  origins[[length(sources) + 1L]] <- origin
+  run$origins <- origins
   sources[[length(sources) + 1L]] <- source
   run$sources <- sources
   length(sources)
@@ -154,6 +159,7 @@ from_codes <- function(codes, type, run) {
   x <- new_lifted(NULL, length(codes), attributes(codes), type)
   assign("codes", codes, x)
   assign("run", run, x)
+  delayedAssign("fixed", fixed_at_codes(codes, run), assign.env = x)
   x
 }
 
