@@ -85,7 +85,24 @@ each_number <- function(fn, operands, shape, type = NULL, original = fn, name = 
   if (any(counts == 0L) || !may_fix(name, operands)) {
     return(each_element(fn, operands, shape, type))
   }
-  known <- lapply(operands, known_elements, max(counts))
+  data <- if (name == "*") plain_factor(operands, max(counts))
+  if (!is.null(data)) {
+    out <- each_element(fn, operands, shape, type)
+    return(with_fixed(out, fixed_where(data == 0, data)))
+  }
+  with_fixed_elements(fn, operands, shape, type, original, name)
+}
+
+# The finite data in a product with a value that has no fixed elements. Only its zeros matter.
+plain_factor <- function(operands, count) {
+  values <- lapply(operands, known_values)
+  data <- Find(Negate(is_lifted), operands)
+  is_simple <- any(vapply(values, is.null, NA)) && length(data) == count && !is.object(data)
+  if (is_simple && !may_be_non_finite(data)) data
+}
+
+with_fixed_elements <- function(fn, operands, shape, type, original, name) {
+  known <- lapply(operands, known_elements, max(vapply(operands, count_of, 0L)))
   inputs <- lapply(known, `[[`, "values")
   is_known <- Reduce(`&`, lapply(known, `[[`, "is_fixed"))
   is_missing <- Reduce(`|`, lapply(inputs, is.na)) & name != "na.rm"

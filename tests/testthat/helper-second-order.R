@@ -78,6 +78,7 @@ rule_cases <- function() {
     op_case(function(x) ag_dropout(0.3)$forward(x), list(normal(9, 5))),
     op_case(function(x) apply_op(ops$pnorm_excess, list(x = x)), list(3 * normal(9, 2))),
     op_case(function(x) constant_in(ag_ones(2), x) * x, list(normal(2, 3))),
+    op_case(function(x) held(x^2, c(0, 0)) * x, list(normal(2, 3))),
     op_case(function(x) x[2, 3] * x[5:6, 1] * x[c(9, 1), 2] * x[7], list(normal(40, 3)))
   )
 }
