@@ -25,7 +25,7 @@ relabelled <- function(fn, x, ...) {
     return(moved(fn, x, ...))
   }
   out <- new_lifted(dense(x), count_of(x), attributes(like), type_of(x), .subset2(x, "recipe"))
-  as_old_as(out, x)
+  as_old_as(with_alike(with_fixed(out, fixed_of(x)), alike_as_in(x)), x)
 }
 
 # R's primitives dispatch on the lifted value, and would pass over such methods in silence.

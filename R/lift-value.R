@@ -7,6 +7,8 @@
 #   rules for free, and records nothing until the elements are used.
 # - `born`: the number of the lifted call that made it.
 # - `recipe`, if an elementwise function made it. See R/lift-elementwise.R.
+# - `fixed`, if the data alone settles some elements. See R/lift-fixed.R.
+# - `alike`, if neither codes nor a recipe say how it was made. See R/lift-alike.R.
 
 new_lifted <- function(tensor, count, shape = NULL, type = "double", recipe = NULL) {
   force(tensor)
@@ -15,7 +17,7 @@ new_lifted <- function(tensor, count, shape = NULL, type = "double", recipe = NU
   force(type)
   force(recipe)
   born <- lifting$calls # nolint: object_usage_linter. The frame is the value.
-  codes <- run <- NULL # nolint: object_usage_linter. The frame is the value.
+  codes <- run <- fixed <- NULL # nolint: object_usage_linter. The frame is the value.
   `oldClass<-`(environment(), "ag_lifted")
 }
 
@@ -125,7 +127,7 @@ codes_of <- function(x, run = lifting$run) {
     cannot_lift("it mixes numbers that have a gradient with %s.", describe(x))
   }
   count <- count_of(x)
-  start <- add_source(run, if (is_lifted(x)) dense(x) else unclass(x)) * source_span
+  start <- add_source(run, if (is_lifted(x)) x else unclass(x)) * source_span
   codes <- with_shape(if (count > 0L) (start + 1):(start + count) else numeric(), shape_of(x))
   if (is_lifted(x)) {
     assign("codes", codes, x)
@@ -134,11 +136,14 @@ codes_of <- function(x, run = lifting$run) {
   codes
 }
 
-add_source <- function(run, source) {
-  force(source)
-  # With one reference to the list, it grows in place.
+add_source <- function(run, origin) {
+  source <- if (is_lifted(origin)) dense(origin) else origin
+  # With one reference to a list, it grows in place.
   sources <- run$sources
-  run$sources <- NULL
+  origins <- run$origins %||% list()
+  run$sources <- run$origins <- NULL
+  origins[[length(sources) + 1L]] <- origin
+  run$origins <- origins
   sources[[length(sources) + 1L]] <- source
   run$sources <- sources
   length(sources)
@@ -159,6 +164,7 @@ from_codes <- function(codes, type, run) {
   x <- new_lifted(NULL, length(codes), attributes(codes), type)
   assign("codes", codes, x)
   assign("run", run, x)
+  delayedAssign("fixed", fixed_at_codes(codes, run), assign.env = x)
   x
 }
 

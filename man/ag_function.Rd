@@ -26,7 +26,7 @@ ordinary ops with a cheaper or a more stable one.
 \details{
 For a second derivative, \code{\link[=ag_grad]{ag_grad()}} records \code{backward}. That must then compute its result from
 its own arguments, not from what \code{forward} kept elsewhere, in tensor operations or other
-\code{ag_function()}s. If it reads their numbers, detaches them or launches a kernel, that is an error.
+\code{ag_function()}s. It is an error to read their numbers, detach them or launch a kernel.
 }
 \examples{
 # A step whose gradient passes near zero, as if it were a ramp.
