@@ -117,7 +117,8 @@ recorded_at <- function(fn, x, use, labels) {
 }
 
 point_pieces <- function(x, name = "x") {
-  pieces <- if (is.list(x)) unlist(lapply(unname(x), point_pieces, name), FALSE) else list(x)
+  is_nested <- is.list(x) && !is.data.frame(x)
+  pieces <- if (is_nested) unlist(lapply(unname(x), point_pieces, name), FALSE) else list(x)
   is_numbers <- function(piece) is_traced(piece) || is.numeric(piece)
   if (length(pieces) == 0L || !all(vapply(pieces, is_numbers, NA))) {
     refuse(x, name, "numbers, a tensor, or a list of those", FALSE)

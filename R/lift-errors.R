@@ -16,7 +16,7 @@ lift_error <- function(call, reason) {
   shown <- if (is.null(call)) "the function" else sprintf("`%s`", one_line(call))
   errorCondition(
     sprintf("ag_lift() cannot differentiate %s: %s", shown, reason),
-    class = c("vulkgrad_lift_error", "vulkgrad_error"),
+    class = c("vulkgrad_lift_error", "vulkgrad_type_error", "vulkgrad_error"),
     call = call
   )
 }

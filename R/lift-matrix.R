@@ -131,7 +131,7 @@ lifted_eigen <- function(x, symmetric = is_symmetric(x), only.values = FALSE, ..
 lifted_norm <- function(x, type = "O") {
   values <- shaped(x)
   lifted_vector(switch(
-    toupper(substr(type[[1L]], 1L, 1L)),
+    EXPR = toupper(substr(type[[1L]], 1L, 1L)),
     O = ,
     "1" = ag_max(ag_sum(abs(values), along = 1L)),
     I = ag_max(ag_sum(abs(values), along = 2L)),

@@ -31,7 +31,7 @@
 #' | A kernel | 4 MiB of SPIR-V, 32 buffers, 128 bytes of push constants |
 #' | CPU threads | 256 |
 #'
-#' A compiled function keeps the 16 plans that it used last. A tape is limited by memory alone, and
+#' A compiled function keeps 16 to 256 plans. A tape is limited by memory alone, and
 #' takes about 2.5 kB for each op besides the tensors that it saves.
 #'
 #' **Ctrl-C** stops long work within about a second, and leaves the engine usable. A GPU still
@@ -43,9 +43,10 @@
 #' @section Errors:
 #' Every error has the class `vulkgrad_error` and one of `vulkgrad_shape_error`,
 #' `vulkgrad_type_error`, `vulkgrad_index_error`, `vulkgrad_value_error`, `vulkgrad_device_error`,
-#' `vulkgrad_memory_error`, `vulkgrad_file_error` and `vulkgrad_compile_error`. A value error
-#' for a singular or indefinite matrix is also a `vulkgrad_singular_error`, and one for an op that
-#' has no second derivative a `vulkgrad_derivative_error`. Every warning has
+#' `vulkgrad_memory_error`, `vulkgrad_file_error` and `vulkgrad_compile_error`. Some have a
+#' narrower class too: `vulkgrad_singular_error` for a singular or indefinite matrix,
+#' `vulkgrad_derivative_error` for an op that has no second derivative, `vulkgrad_lift_error` for
+#' what [ag_lift()] cannot lift, and `vulkgrad_unrecorded_error` in [ag_grad()]. Every warning has
 #' the class `vulkgrad_warning` and one of `vulkgrad_gradient_warning`, `vulkgrad_shape_warning`,
 #' `vulkgrad_value_warning`, `vulkgrad_data_warning`, `vulkgrad_fit_warning`,
 #' `vulkgrad_device_warning`, `vulkgrad_file_warning` and `vulkgrad_compile_warning`. Messages have

@@ -56,7 +56,6 @@ models <- list(
   process = gaussian_process,
   logistic = logistic_regression
 )
-targets <- c(counts = 1, kalman = 1.5, process = 0.5, logistic = 0.1)
 
 # The median of seven batches of about a fifth of a second.
 microseconds_of <- function(gradient, start) {
@@ -108,7 +107,6 @@ if (length(peer_file) == 0L) {
     stopifnot(abs(ours$slope / peer$slope - 1) < 1e-8)
     table$rtmb_us <- peer$microseconds
     table$ratio <- table$ours_us / table$rtmb_us
-    table$target <- targets
   }
   print(table, digits = 3, row.names = FALSE)
 } else if (requireNamespace("RTMB", quietly = TRUE)) {

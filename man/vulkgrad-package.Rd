@@ -62,7 +62,7 @@ Past one of these, a call is refused before it allocates anything large.\tabular
 }
 
 
-A compiled function keeps the 16 plans that it used last. A tape is limited by memory alone, and
+A compiled function keeps 16 to 256 plans. A tape is limited by memory alone, and
 takes about 2.5 kB for each op besides the tensors that it saves.
 
 \strong{Ctrl-C} stops long work within about a second, and leaves the engine usable. A GPU still
@@ -76,9 +76,10 @@ the driver loses the GPU, its tensors are gone until R restarts, and the CPU sti
 
 Every error has the class \code{vulkgrad_error} and one of \code{vulkgrad_shape_error},
 \code{vulkgrad_type_error}, \code{vulkgrad_index_error}, \code{vulkgrad_value_error}, \code{vulkgrad_device_error},
-\code{vulkgrad_memory_error}, \code{vulkgrad_file_error} and \code{vulkgrad_compile_error}. A value error
-for a singular or indefinite matrix is also a \code{vulkgrad_singular_error}, and one for an op that
-has no second derivative a \code{vulkgrad_derivative_error}. Every warning has
+\code{vulkgrad_memory_error}, \code{vulkgrad_file_error} and \code{vulkgrad_compile_error}. Some have a
+narrower class too: \code{vulkgrad_singular_error} for a singular or indefinite matrix,
+\code{vulkgrad_derivative_error} for an op that has no second derivative, \code{vulkgrad_lift_error} for
+what \code{\link[=ag_lift]{ag_lift()}} cannot lift, and \code{vulkgrad_unrecorded_error} in \code{\link[=ag_grad]{ag_grad()}}. Every warning has
 the class \code{vulkgrad_warning} and one of \code{vulkgrad_gradient_warning}, \code{vulkgrad_shape_warning},
 \code{vulkgrad_value_warning}, \code{vulkgrad_data_warning}, \code{vulkgrad_fit_warning},
 \code{vulkgrad_device_warning}, \code{vulkgrad_file_warning} and \code{vulkgrad_compile_warning}. Messages have

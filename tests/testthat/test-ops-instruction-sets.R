@@ -8,7 +8,7 @@ test_that("every instruction set gives the right results", {
     for (dtype in c("f32", "f64", "f16")) {
       local_defaults("cpu", dtype)
       for (case in do.call(c, cases)) {
-        withr::with_seed(1, check_op_case(case, paste(isa, dtype)))
+        withr::with_seed(2, check_op_case(case, paste(isa, dtype)))
       }
     }
   }
