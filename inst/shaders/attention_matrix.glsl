@@ -1,4 +1,4 @@
-// Attention on the matrix units. A subgroup has ROWS own positions, and a matrix of pairs has a
+// Attention on the tensor cores. A subgroup has ROWS own positions, and a matrix of pairs has a
 // column for each of OTHERS. Scores count in powers of two, and so do the logs of the totals.
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require

@@ -40,7 +40,7 @@ float quotient(float a, float b) {
   return abs(refined) < INFINITY && !is_nan(refined) && rough != 0.0 ? refined : rough;
 }
 
-// `divisor` is a number and its multiplier from vk_divisor(). `x` is below 2^31.
+// `divisor` is a number and its multiplier from gpu_divisor(). `x` is below 2^31.
 uint divided(uint x, uvec2 divisor) {
   uint high, low;
   umulExtended(x, divisor.y, high, low);

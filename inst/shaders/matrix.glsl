@@ -1,4 +1,4 @@
-// A product of halves on the matrix units, with f32 sums. Tiles are staged as in tiled.glsl, but as
+// A product of halves on the tensor cores, with f32 sums. Tiles are staged as in tiled.glsl, but as
 // raw bits: the host gives the factors' dtype as bf16, whichever HALF is.
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require

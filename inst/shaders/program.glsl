@@ -37,7 +37,7 @@ vec4 registers[32];
 #undef OP
 
 // Drivers inline this whole table at every step before they prune it, which takes long. So the
-// host points each call straight at its op's function (src/vulkan/spirv.c), by these names.
+// host points each call straight at its op's function (src/gpu/pipeline.c), by these names.
 vec4 any_op(uint op, vec4 a, vec4 b, vec4 c) {
   uint row = 0;
 #define OP(name, arity, formula)                                                                   \

@@ -58,7 +58,7 @@ typedef struct {
   void (*describe)(const vg_reporter *report);
 } vg_backend;
 
-extern const vg_backend vg_cpu_backend, vg_vulkan_backend;
+extern const vg_backend vg_cpu_backend, vg_gpu_backend;
 extern const vg_backend *const vg_backends[VG_DEVICE_COUNT];
 
 #endif

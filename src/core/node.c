@@ -4,7 +4,7 @@
 #include "core/ids.h"
 #include "core/profile.h"
 
-const vg_backend *const vg_backends[VG_DEVICE_COUNT] = {&vg_cpu_backend, &vg_vulkan_backend};
+const vg_backend *const vg_backends[VG_DEVICE_COUNT] = {&vg_cpu_backend, &vg_gpu_backend};
 
 const char *const vg_primitive_names[VG_PRIMITIVE_COUNT] = {
 #define PRIMITIVE(NAME, name, op, cpu, gpu) [VG_##NAME] = (name),

@@ -9,8 +9,6 @@
 #include <unistd.h>
 #endif
 
-#include "core/thread.h"
-
 // Long enough to bridge the R code between two ops of a training step.
 #define SPIN_SECONDS 300e-6
 // The least part takes about ten microseconds, so a round of these takes a tenth of a second.
@@ -27,7 +25,7 @@ typedef struct {
 
 static worker workers[VG_MAX_THREADS];
 static pthread_mutex_t sleep_lock = PTHREAD_MUTEX_INITIALIZER;
-static int wanted = 1, started = 1; // the calling thread is number 0
+static int started = 1; // the calling thread is number 0
 
 static atomic_bool stopping;
 
@@ -83,10 +81,6 @@ static void start_workers(int count) {
     fresh->is_running = vg_start_thread(&fresh->thread, (size_t)2 << 20, work, fresh);
   }
 }
-
-int vg_thread_count(void) { return vg_in_forked_child() ? 1 : wanted; }
-
-void vg_set_thread_count(int count) { wanted = (int)vg_max(1, vg_min(count, VG_MAX_THREADS)); }
 
 int vg_available_cores(void) {
 #if defined(_WIN32)

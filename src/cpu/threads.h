@@ -2,16 +2,11 @@
 #ifndef VG_CPU_THREADS_H
 #define VG_CPU_THREADS_H
 
-#include "core/base.h"
-
-#define VG_MAX_THREADS 256
+#include "core/thread.h"
 
 // Runs on any thread, so it must not fail or touch the host.
 typedef void (*vg_task)(const void *job, int part, int parts);
 
-// 1 in a forked child, which has none of its parent's workers.
-int vg_thread_count(void);
-void vg_set_thread_count(int count);
 int vg_available_cores(void);
 
 // How many parts are worth making of `work`, if one needs `least` to pay for its thread. Long work

@@ -146,6 +146,14 @@ typedef struct {
   // Keeps launches for GPU_REPLAY. The commands and their bindings last until `discard`.
   gpu_status (*record)(const gpu_command *launches, int count, void **recording);
   void (*discard)(void *recording);
+
+  // The rest may be null.
+  // Fills in the traits of tensor cores when they are first wanted, in place of `open`.
+  void (*find_tensor_cores)(gpu_traits *traits);
+  // What a validation layer has said.
+  const char *(*complaints)(void);
+  // Undoes `list`, for good.
+  void (*shut_down)(void);
 } gpu_driver;
 
 extern const gpu_driver vg_vulkan_driver, vg_cuda_driver, vg_opencl_driver;

@@ -4,7 +4,7 @@
 #include "cpu/cpu.h"
 #include "r/entry_points.h"
 #include "r/operand.h"
-#include "vulkan/gpu.h"
+#include "gpu/gpu.h"
 
 SEXP call_set_defaults(SEXP device, SEXP dtype, SEXP reference_mode) {
   r_defaults = (r_placement){r_device(device), r_dtype(dtype)};

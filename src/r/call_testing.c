@@ -2,7 +2,7 @@
 #include "core/faults.h"
 #include "r/entry_points.h"
 #include "r/host.h"
-#include "vulkan/gpu.h"
+#include "gpu/gpu.h"
 
 // Sets the countdown of a kind of event, and returns what was left of the earlier one.
 SEXP call_inject_fault(SEXP site, SEXP countdown) {

@@ -1,43 +1,26 @@
 #include "vulkan/api.h"
 
-#include <string.h>
-
-#ifdef _WIN32
-#include <windows.h>
-#else
-#include <dlfcn.h>
-#endif
+#include "core/library.h"
 
 vk_functions vk;
 static PFN_vkGetInstanceProcAddr look_up;
 
 static const char *const loader_names[] = {
 #if defined(_WIN32)
-    "vulkan-1.dll"
+    "vulkan-1.dll",
 #elif defined(__APPLE__)
     "libvulkan.dylib", "libvulkan.1.dylib", "/usr/local/lib/libvulkan.dylib",
-    "/opt/homebrew/lib/libvulkan.dylib", "libMoltenVK.dylib"
+    "/opt/homebrew/lib/libvulkan.dylib", "libMoltenVK.dylib",
+    "/opt/homebrew/lib/libMoltenVK.dylib", "/usr/local/lib/libMoltenVK.dylib",
 #else
-    "libvulkan.so.1", "libvulkan.so"
+    "libvulkan.so.1", "libvulkan.so",
 #endif
-};
-
-// The library is never closed: drivers leave threads and exit handlers behind.
-static void open_loader(const char *name) {
-#ifdef _WIN32
-  HMODULE library = LoadLibraryA(name);
-  FARPROC symbol = library ? GetProcAddress(library, "vkGetInstanceProcAddr") : NULL;
-#else
-  void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-  void *symbol = library ? dlsym(library, "vkGetInstanceProcAddr") : NULL;
-#endif
-  memcpy(&look_up, &symbol, sizeof look_up);
-}
+    NULL};
 
 bool vk_load_global_functions(void) {
-  for (size_t i = 0; !look_up && i < sizeof loader_names / sizeof *loader_names; i++) {
-    open_loader(loader_names[i]);
-  }
+  void *library = vg_open_any_library(loader_names);
+  if (!library) return false;
+  look_up = (PFN_vkGetInstanceProcAddr)vg_find_function(library, "vkGetInstanceProcAddr");
   if (!look_up) return false;
 #define X(name) vk.name = (PFN_vk##name)look_up(NULL, "vk" #name);
   VK_GLOBAL_FUNCTIONS(X)
@@ -57,7 +40,7 @@ void vk_load_device_functions(VkDevice device) {
 #undef X
 }
 
-const char *vk_result_name(VkResult result) {
+static const char *name_of(VkResult result) {
   switch (result) {
   case VK_ERROR_OUT_OF_HOST_MEMORY: return "out of host memory";
   case VK_ERROR_OUT_OF_DEVICE_MEMORY: return "out of device memory";
@@ -71,4 +54,14 @@ const char *vk_result_name(VkResult result) {
   case VK_ERROR_TOO_MANY_OBJECTS: return "too many objects";
   default: return "unknown error";
   }
+}
+
+gpu_status vk_status(VkResult result) {
+  if (result == VK_NOT_READY || result == VK_TIMEOUT) return (gpu_status){GPU_NOT_YET, result, ""};
+  if (result >= VK_SUCCESS) return GPU_SUCCESS;
+  gpu_status status = {GPU_FAILED, result, name_of(result)};
+  if (result == VK_ERROR_DEVICE_LOST) status.kind = GPU_LOST;
+  if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY)
+    status.kind = GPU_NO_MEMORY;
+  return status;
 }

@@ -5,7 +5,7 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-#include "core/base.h"
+#include "gpu/driver.h"
 
 // clang-format off
 #define VK_GLOBAL_FUNCTIONS(X) \
@@ -61,6 +61,6 @@ bool vk_load_global_functions(void);
 void vk_load_instance_functions(VkInstance instance);
 void vk_load_device_functions(VkDevice device);
 
-const char *vk_result_name(VkResult result);
+gpu_status vk_status(VkResult result);
 
 #endif

@@ -4,36 +4,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "vulkan/gpu.h"
-
 static VkInstance instance;
 static VkDebugUtilsMessengerEXT messenger;
-static bool closed;
-static int adapter_count;
-static vk_adapter adapters[VG_MAX_GPUS];
-static vg_gpu_listing listed[VG_MAX_GPUS];
-
-static struct {
-  int count;
-  char text[8192];
-} messages;
+static vk_adapter adapters[GPU_MAX_DEVICES];
+static char messages[8192];
 
 static VKAPI_ATTR VkBool32 VKAPI_CALL note_message(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
                                                    VkDebugUtilsMessageTypeFlagsEXT type,
                                                    const VkDebugUtilsMessengerCallbackDataEXT *data,
                                                    void *user) {
   (void)severity, (void)type, (void)user;
-  size_t used = strlen(messages.text);
-  snprintf(messages.text + used, sizeof messages.text - used, "%s\n", data->pMessage);
-  messages.count++;
+  size_t used = strlen(messages);
+  snprintf(messages + used, sizeof messages - used, "%s\n", data->pMessage);
   return VK_FALSE;
 }
 
-int vg_gpu_validation_messages(const char **text) {
-  *text = messages.text;
-  return messages.count;
-}
-
+const char *vk_validation_messages(void) { return messages; }
 bool vk_is_validating(void) { return messenger != VK_NULL_HANDLE; }
 
 // A null device means the instance.
@@ -120,20 +106,9 @@ static bool find_queue(vk_adapter *adapter) {
   return false;
 }
 
-static void lower_to_minimum(vk_adapter *adapter) {
-  VkPhysicalDeviceLimits *limits = &adapter->core.limits;
-  for (int axis = 0; axis < 3; axis++) {
-    limits->maxComputeWorkGroupCount[axis] = 65535;
-    limits->maxComputeWorkGroupSize[axis] = axis < 2 ? 128 : 64;
-  }
-  limits->maxComputeWorkGroupInvocations = 128;
-  limits->maxComputeSharedMemorySize = 16384;
-  limits->maxPerStageDescriptorStorageBuffers = 4;
-  limits->maxStorageBufferRange = 1 << 27;
-  adapter->v11.maxMemoryAllocationSize = 1 << 30;
+static void drop_options(vk_adapter *adapter) {
   adapter->v11.subgroupSupportedOperations = VK_SUBGROUP_FEATURE_BASIC_BIT;
   adapter->v12.shaderSignedZeroInfNanPreserveFloat32 = VK_FALSE;
-  adapter->timestamp_bits = adapter->least_subgroup_size = 0;
   adapter->is_minimal = true;
 }
 
@@ -157,7 +132,7 @@ static void heed_buffer_limit(vk_adapter *adapter) {
 static const char *inspect(vk_adapter *adapter) {
   vk.GetPhysicalDeviceProperties(adapter->handle, &adapter->core);
   find_heap(adapter);
-  if (adapter->core.apiVersion < VK_API_VERSION_1_2) return "its driver is older than Vulkan 1.2";
+  if (adapter->core.apiVersion < VK_API_VERSION_1_2) return "its driver is older than Vulkan 1.2. Update it";
   adapter->v12.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES;
   adapter->v11.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES;
   adapter->v11.pNext = &adapter->v12;
@@ -177,24 +152,23 @@ static const char *inspect(vk_adapter *adapter) {
   VkPhysicalDeviceFeatures2 features = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
                                         .pNext = &v12};
   vk.GetPhysicalDeviceFeatures2(adapter->handle, &features);
-  if (!v12.bufferDeviceAddress) return "it lacks buffer device addresses";
+  if (!v12.bufferDeviceAddress) return "it lacks buffer device addresses. Update its driver";
   return find_queue(adapter) ? NULL : "it has no compute queue";
 }
 
-static void list_adapters(void) {
-  static const char *const types[] = {"other", "integrated", "discrete", "virtual", "software"};
-  VkPhysicalDevice handles[VG_MAX_GPUS];
-  uint32_t count = VG_MAX_GPUS;
+static int list_adapters(gpu_listing *listings) {
+  VkPhysicalDevice handles[GPU_MAX_DEVICES];
+  uint32_t count = GPU_MAX_DEVICES;
   if (vk.EnumeratePhysicalDevices(instance, &count, handles) < 0) count = 0;
-  adapter_count = (int)count;
-  for (int i = 0; i < adapter_count; i++) {
+  for (uint32_t i = 0; i < count; i++) {
     vk_adapter *adapter = &adapters[i];
-    vg_gpu_listing *listing = &listed[i];
+    gpu_listing *listing = &listings[i];
     adapter->handle = handles[i];
     listing->unusable = inspect(adapter);
-    if (vg_is_switched_on("VULKGRAD_MINIMAL_DEVICE")) lower_to_minimum(adapter);
+    if (vg_is_switched_on("VULKGRAD_MINIMAL_DEVICE")) drop_options(adapter);
     uint32_t type = adapter->core.deviceType, version = adapter->core.apiVersion;
-    listing->type = types[type <= VK_PHYSICAL_DEVICE_TYPE_CPU ? type : 0];
+    // The types are numbered alike.
+    listing->type = type <= VK_PHYSICAL_DEVICE_TYPE_CPU ? (gpu_type)type : GPU_OTHER;
     listing->memory = (double)adapter->memory.memoryHeaps[adapter->heap].size;
     snprintf(listing->name, sizeof listing->name, "%.255s", adapter->core.deviceName);
     snprintf(listing->driver, sizeof listing->driver, "%.255s %.255s", adapter->v12.driverName,
@@ -202,38 +176,31 @@ static void list_adapters(void) {
     snprintf(listing->api_version, sizeof listing->api_version, "%u.%u.%u", version >> 22 & 127,
              version >> 12 & 1023, version & 4095);
   }
+  return (int)count;
 }
 
 static const char *const no_driver =
     "no Vulkan driver was found. Install your GPU's driver (Debian, Ubuntu: `mesa-vulkan-drivers` "
     "or `nvidia-driver`; macOS: MoltenVK)";
 
-static const char *open_instance(bool validate) {
+static const char *open_instance(void) {
   if (!vk_load_global_functions()) {
     return "the Vulkan loader was not found. Install it (Debian, Ubuntu: `apt install libvulkan1`; "
            "elsewhere it comes with the GPU's driver or the Vulkan SDK)";
   }
   if (!vk.EnumerateInstanceVersion) return "the Vulkan loader is too old. Update it";
-  VkResult result = create_instance(validate);
+  VkResult result = create_instance(vg_is_switched_on("VULKGRAD_VALIDATE"));
   if (result == VK_ERROR_LAYER_NOT_PRESENT) {
     return "VULKGRAD_VALIDATE is set, but the Khronos validation layer is not installed";
   }
-  if (result != VK_SUCCESS) return no_driver;
-  list_adapters();
-  return NULL;
+  return result == VK_SUCCESS ? NULL : no_driver;
 }
 
-const char *vg_gpu_list(bool validate, const vg_gpu_listing **listings, int *count) {
-  *listings = listed;
-  *count = 0;
-  if (closed) return "R is shutting down";
-  if (vg_gpu_is_lost()) return "the GPU was lost. Restart R to use it again";
-  if (vg_in_forked_child()) {
-    return "a forked process cannot use the GPU. Use the CPU there, or separate R processes";
-  }
-  const char *problem = instance ? NULL : open_instance(validate);
-  *count = adapter_count;
-  return problem || adapter_count > 0 ? problem : no_driver;
+const char *vk_list(gpu_listing *listings, int *count) {
+  const char *problem = instance ? NULL : open_instance();
+  if (problem) return problem;
+  *count = list_adapters(listings);
+  return *count > 0 ? NULL : no_driver;
 }
 
 const vk_adapter *vk_adapter_at(int index) { return &adapters[index]; }
@@ -243,5 +210,4 @@ void vk_instance_close(void) {
   if (instance) vk.DestroyInstance(instance, NULL);
   messenger = VK_NULL_HANDLE;
   instance = VK_NULL_HANDLE;
-  closed = true;
 }

@@ -16,10 +16,13 @@ typedef struct {
   uint32_t heap;   // the largest that is local to the device
 } vk_adapter;
 
-// `index` is a position in vg_gpu_list().
+const char *vk_list(gpu_listing *listings, int *count);
+// `index` is a position in that list.
 const vk_adapter *vk_adapter_at(int index);
 bool vk_adapter_has_extension(const vk_adapter *adapter, const char *name);
+// VULKGRAD_VALIDATE turns on the Khronos validation layer, with its synchronization checks.
 bool vk_is_validating(void);
+const char *vk_validation_messages(void);
 void vk_instance_close(void);
 
 #endif

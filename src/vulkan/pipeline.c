@@ -1,205 +1,105 @@
 #include "vulkan/pipeline.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/thread.h"
-#include "vulkan/cache_file.h"
 #include "vulkan/spirv.h"
 
-typedef struct {
-  const uint32_t *words;
-  size_t bytes;
-} shader_code;
+#define MAX_CONSTANTS 64
 
-// Defines `shaders`, in the order of the names.
-#include "vulkan/generated/code.h"
+static VkResult create_set_layout(vk_pipeline *p, uint32_t count) {
+  VkDescriptorSetLayoutBinding bindings[VG_MAX_BINDINGS];
+  for (uint32_t i = 0; i < count; i++) {
+    bindings[i] = (VkDescriptorSetLayoutBinding){i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
+                                                 VK_SHADER_STAGE_COMPUTE_BIT, NULL};
+  }
+  VkDescriptorSetLayoutCreateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+                                          .bindingCount = count, .pBindings = bindings};
+  return vk.CreateDescriptorSetLayout(vk_device.handle, &info, NULL, &p->set_layout);
+}
 
-#define BUCKETS 1024
-#define MAX_COMPILERS 8
-#define COMPILER_STACK_BYTES ((size_t)16 << 20)
-
-struct vk_pipeline {
-  vk_variant variant;
-  VkShaderModule module; // kept until it has been compiled
-  VkPipeline handle;
-  pthread_t compiler;
-  bool has_compiler; // a thread that has not been joined
-  vk_pipeline *next;
-};
-
-VkPipelineLayout vk_layout;
-static vk_pipeline *buckets[BUCKETS];
-static vk_pipeline *latest[MAX_COMPILERS]; // in a ring; no others have threads
-static unsigned turn;
-static atomic_int busy_compilers;
-static VkPipelineCache cache;
-static char cache_path[4096];
-static uint64_t loaded_checksum;
-
-bool vk_has_shader(uint32_t shader) { return shaders[shader].bytes > 0; }
-
-bool vk_pipelines_are_saved(void) { return cache_path[0] != '\0'; }
-
-VkResult vk_pipelines_open(const char *cache_folder) {
+static VkResult create_layout(vk_pipeline *p, int binding_count) {
+  const VkResult result = binding_count > 0 ? create_set_layout(p, binding_count) : VK_SUCCESS;
+  if (result != VK_SUCCESS) return result;
   VkPushConstantRange arguments = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
                                    VG_ARGUMENT_WORDS * sizeof(uint32_t)};
-  VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-                                       .pushConstantRangeCount = 1,
-                                       .pPushConstantRanges = &arguments};
-  VkResult result = VK_CREATING(vk.CreatePipelineLayout(gpu.handle, &layout, NULL, &vk_layout));
-  if (result != VK_SUCCESS) return result;
-  vk_cache_file_path(cache_path, sizeof cache_path, cache_folder, gpu.adapter->core.vendorID,
-                     gpu.adapter->core.deviceID);
-  VkPipelineCacheCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
-  void *saved = vk_cache_file_read(cache_path, &info.initialDataSize);
-  info.pInitialData = saved;
-  loaded_checksum = vk_checksum(saved, info.initialDataSize);
-  result = VK_CREATING(vk.CreatePipelineCache(gpu.handle, &info, NULL, &cache));
-  free(saved);
-  return result;
+  VkPipelineLayoutCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, NULL, 0,
+                                     binding_count > 0, &p->set_layout, 1, &arguments};
+  return vk.CreatePipelineLayout(vk_device.handle, &info, NULL, &p->layout);
 }
 
-static void save_cache(void) {
-  size_t bytes = 0;
-  if (!cache || gpu.lost || !vk_pipelines_are_saved()) return;
-  if (vk.GetPipelineCacheData(gpu.handle, cache, &bytes, NULL) != VK_SUCCESS || bytes == 0) return;
-  void *data = malloc(bytes);
-  if (data && vk.GetPipelineCacheData(gpu.handle, cache, &bytes, data) == VK_SUCCESS &&
-      vk_checksum(data, bytes) != loaded_checksum) {
-    vk_cache_file_write(cache_path, data, bytes);
-  }
-  free(data);
-}
-
-static void join_compiler(vk_pipeline *p) {
-  if (!p || !p->has_compiler) return;
-  pthread_join(p->compiler, NULL);
-  p->has_compiler = false;
-}
-
-void vk_pipelines_close(void) {
-  for (int i = 0; i < MAX_COMPILERS; i++) {
-    join_compiler(latest[i]);
-    latest[i] = NULL;
-  }
-  save_cache();
-  for (int i = 0; i < BUCKETS; i++) {
-    while (buckets[i]) {
-      vk_pipeline *p = buckets[i];
-      buckets[i] = p->next;
-      vk.DestroyShaderModule(gpu.handle, p->module, NULL);
-      vk.DestroyPipeline(gpu.handle, p->handle, NULL);
-      free(p);
-    }
-  }
-  vk.DestroyPipelineCache(gpu.handle, cache, NULL);
-  vk.DestroyPipelineLayout(gpu.handle, vk_layout, NULL);
-  cache = VK_NULL_HANDLE;
-  vk_layout = VK_NULL_HANDLE;
-}
-
-static VkShaderModule create_module(const vk_variant *variant) {
-  const shader_code *code = &shaders[variant->shader];
-  uint32_t *words = vg_calloc(code->bytes, 1);
-  size_t count = code->bytes / sizeof *words;
-  memcpy(words, code->words, code->bytes);
-  vk_bind_steps(words, count, variant->constant + VK_FIRST_STEP_CONSTANT);
-  if (!gpu.adapter->v12.shaderSignedZeroInfNanPreserveFloat32)
+static VkResult create_module(const gpu_source *source, VkShaderModule *module) {
+  size_t count = source->word_count;
+  uint32_t *words = malloc(count * sizeof *words);
+  if (!words) return VK_ERROR_OUT_OF_HOST_MEMORY;
+  memcpy(words, source->words, count * sizeof *words);
+  if (!source->is_users && !vk_device.adapter->v12.shaderSignedZeroInfNanPreserveFloat32)
     count = vk_strip_nan_preservation(words, count);
   VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                    .codeSize = count * sizeof *words, .pCode = words};
-  VkShaderModule module;
-  VkResult result = VK_CREATING(vk.CreateShaderModule(gpu.handle, &info, NULL, &module));
+  const VkResult result = vk.CreateShaderModule(vk_device.handle, &info, NULL, module);
   free(words);
-  vk_check(result, "loading a shader");
-  return module;
+  return result;
 }
 
-static VkResult compile(vk_pipeline *p) {
-  VkSpecializationMapEntry places[VK_CONSTANT_COUNT];
-  for (uint32_t i = 0; i < VK_CONSTANT_COUNT; i++)
-    places[i] = (VkSpecializationMapEntry){i, 4 * i, 4};
-  VkSpecializationInfo constants = {VK_CONSTANT_COUNT, places, sizeof p->variant.constant,
-                                    p->variant.constant};
-  VkComputePipelineCreateInfo info = {VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-                                      .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-                                                NULL, 0, VK_SHADER_STAGE_COMPUTE_BIT, p->module,
-                                                "main", &constants},
-                                      .layout = vk_layout};
-  if (p->variant.full_subgroups)
-    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
-  VkPipeline handle;
-  VkResult result = vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, &handle);
-  if (result < VK_SUCCESS) return result;
-  vk.DestroyShaderModule(gpu.handle, p->module, NULL);
-  p->module = VK_NULL_HANDLE;
-  p->handle = handle;
-  return VK_SUCCESS;
-}
-
-static void *compile_in_thread(void *pipeline) {
-  compile(pipeline);
-  atomic_fetch_sub(&busy_compilers, 1);
-  return NULL;
-}
-
-// If no thread starts, or its attempt fails, vk_await_pipeline() compiles.
-static void start_compiler(vk_pipeline *p) {
-  vk_pipeline **place = &latest[turn++ % MAX_COMPILERS];
-  join_compiler(*place);
-  *place = p;
-  atomic_fetch_add(&busy_compilers, 1);
-  p->has_compiler = vg_start_thread(&p->compiler, COMPILER_STACK_BYTES, compile_in_thread, p);
-  if (!p->has_compiler) atomic_fetch_sub(&busy_compilers, 1);
-}
-
-vk_pipeline *vk_pipeline_for(const vk_variant *variant) {
-  vk_pipeline **bucket = &buckets[vk_checksum(variant, sizeof *variant) % BUCKETS];
-  for (vk_pipeline *p = *bucket; p; p = p->next) {
-    if (memcmp(&p->variant, variant, sizeof *variant) == 0) return p;
-  }
-  if (variant->constant[0] > gpu.adapter->core.limits.maxComputeWorkGroupInvocations)
-    vg_fail(VG_DEVICE_ERROR, "A kernel needs %u threads in a group, which this GPU lacks.",
-            variant->constant[0]);
-  VkShaderModule module = create_module(variant);
-  vk_pipeline *p = malloc(sizeof *p);
-  if (!p) {
-    vk.DestroyShaderModule(gpu.handle, module, NULL);
-    vk_fail(VK_ERROR_OUT_OF_HOST_MEMORY, "compiling a kernel");
-  }
-  *p = (vk_pipeline){*variant, module, .next = *bucket};
-  *bucket = p;
-  start_compiler(p);
-  return p;
-}
-
-bool vk_is_compiling(void) { return atomic_load(&busy_compilers) > 0; }
-
-VkResult vk_await_pipeline(vk_pipeline *pipeline) {
-  join_compiler(pipeline);
-  return pipeline->handle ? VK_SUCCESS : compile(pipeline);
-}
-
-VkPipeline vk_handle_of(vk_pipeline *pipeline) {
-  vk_check(vk_await_pipeline(pipeline), "compiling a kernel");
-  return pipeline->handle;
-}
-
-VkResult vk_compile_as_given(const uint32_t *code, size_t bytes, const char *entry_point,
-                             VkPipelineLayout layout, VkPipeline *pipeline) {
-  VkShaderModuleCreateInfo module = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = bytes,
-                                     .pCode = code};
+static VkResult create_pipeline(vk_pipeline *p, const gpu_source *source, VkPipelineCache cache) {
+  VkSpecializationMapEntry places[MAX_CONSTANTS];
+  const uint32_t count = (uint32_t)vg_min(source->constant_count, MAX_CONSTANTS);
+  for (uint32_t i = 0; i < count; i++) places[i] = (VkSpecializationMapEntry){i, 4 * i, 4};
+  VkSpecializationInfo constants = {count, places, count * sizeof(uint32_t), source->constants};
   VkComputePipelineCreateInfo info = {VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
                                       .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                                                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
-                                                .pName = entry_point},
-                                      .layout = layout};
-  VkResult result =
-      VK_CREATING(vk.CreateShaderModule(gpu.handle, &module, NULL, &info.stage.module));
+                                                .pName = source->entry_point,
+                                                .pSpecializationInfo = &constants},
+                                      .layout = p->layout};
+  if (source->needs_full_subgroups)
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+  VkResult result = create_module(source, &info.stage.module);
   if (result != VK_SUCCESS) return result;
-  result = VK_CREATING(vk.CreateComputePipelines(gpu.handle, cache, 1, &info, NULL, pipeline));
-  vk.DestroyShaderModule(gpu.handle, info.stage.module, NULL);
+  result = vk.CreateComputePipelines(vk_device.handle, cache, 1, &info, NULL, &p->handle);
+  vk.DestroyShaderModule(vk_device.handle, info.stage.module, NULL);
   return result;
+}
+
+static gpu_bytes contents_of(VkPipelineCache cache) {
+  gpu_bytes bytes = {0};
+  if (vk.GetPipelineCacheData(vk_device.handle, cache, &bytes.size, NULL) == VK_SUCCESS)
+    bytes.data = malloc(bytes.size);
+  if (bytes.data &&
+      vk.GetPipelineCacheData(vk_device.handle, cache, &bytes.size, bytes.data) == VK_SUCCESS)
+    return bytes;
+  free(bytes.data);
+  return (gpu_bytes){0};
+}
+
+// Each pipeline has a cache of its own, whose contents are its binary.
+static VkResult create_cached(vk_pipeline *p, const gpu_source *source, gpu_compilation *c) {
+  VkPipelineCacheCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
+                                    .initialDataSize = c->cached.size,
+                                    .pInitialData = c->cached.data};
+  VkPipelineCache cache;
+  VkResult result = vk.CreatePipelineCache(vk_device.handle, &info, NULL, &cache);
+  if (result != VK_SUCCESS) return result;
+  result = create_pipeline(p, source, cache);
+  if (result == VK_SUCCESS && c->cached.size == 0) c->binary = contents_of(cache);
+  vk.DestroyPipelineCache(vk_device.handle, cache, NULL);
+  return result;
+}
+
+gpu_status vk_compile(const gpu_source *source, gpu_compilation *compilation, gpu_kernel *kernel) {
+  vk_pipeline *p = kernel->handle = calloc(1, sizeof *p);
+  if (!p) return vk_status(VK_ERROR_OUT_OF_HOST_MEMORY);
+  VkResult result = create_layout(p, kernel->binding_count);
+  if (result == VK_SUCCESS) result = create_cached(p, source, compilation);
+  if (result < VK_SUCCESS) vk_unload(kernel);
+  return vk_status(result);
+}
+
+void vk_unload(gpu_kernel *kernel) {
+  vk_pipeline *p = kernel->handle;
+  vk.DestroyPipeline(vk_device.handle, p->handle, NULL);
+  vk.DestroyPipelineLayout(vk_device.handle, p->layout, NULL);
+  vk.DestroyDescriptorSetLayout(vk_device.handle, p->set_layout, NULL);
+  free(p);
 }

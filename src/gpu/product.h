@@ -1,0 +1,49 @@
+// What the lowerings of matrix products and convolutions share. The choice of kernel depends on the
+// extents and the factors' dtype alone, so the order of each sum, and with it every bit of the
+// result, is the same for any layout or finishing program.
+#ifndef VG_GPU_PRODUCT_H
+#define VG_GPU_PRODUCT_H
+
+#include "gpu/work.h"
+
+// product.glsl's constants.
+enum {
+  A_ALONG_K = 1,
+  B_ALONG_K,
+  A_RUN,
+  B_RUN,
+  OUT_ALIGNED,
+  EXTRA_COUNT,
+  TYPES,
+  TILE_M,
+  TILE_N,
+  TILE_K,
+  BLOCKS_M,
+  BLOCKS_N,
+  FRAGMENT_M,
+  FRAGMENT_N,
+  FRAGMENT_K
+};
+
+typedef struct {
+  int64_t m, n, k, batch;
+  vg_dtype dtype;               // of the factors
+  bool is_convolution, may_cut; // for speed; a sum too long for one thread is always cut
+} gpu_product;
+
+typedef struct {
+  gpu_variant variant;
+  uint32_t k_part, group_count;
+  vg_tensor target; // the node's output, or room for the parts of a cut sum
+  int64_t parts;
+  double cost;
+} gpu_product_launch;
+
+// The node's operands are the output, two factors and the extras. Fills in `constants`.
+gpu_product_launch gpu_prepare_product(gpu_work *work, const vg_node *node, const gpu_product *product,
+                                     float *constants);
+// Adds the launch, and what joins the parts of a cut sum.
+void gpu_launch_product(gpu_work *work, const vg_node *node, const gpu_product_launch *launch,
+                       const void *arguments, size_t bytes);
+
+#endif

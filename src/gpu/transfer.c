@@ -1,0 +1,61 @@
+#include "gpu/transfer.h"
+
+#include <string.h>
+
+#include "gpu/memory.h"
+#include "gpu/queue.h"
+
+static void add_copy(gpu_command_kind kind, gpu_range device, char *host) {
+  const gpu_access access = {device.address, device.address + device.bytes, kind != GPU_DOWNLOAD};
+  gpu_command *command = gpu_add_command(kind, gpu_conflicts(&gpu_pending, access));
+  command->copy.device = device;
+  command->copy.host = host;
+  gpu_note_access(&gpu_pending, access);
+}
+
+// Returns the staging memory, which belongs to the open batch.
+static char *copy_staged(gpu_command_kind kind, gpu_range device) {
+  gpu_make_room(device.bytes);
+  char *staged = gpu_take_staging(device.bytes);
+  gpu_count_as_transfer(true);
+  add_copy(kind, device, staged);
+  gpu_count_as_transfer(false);
+  return staged;
+}
+
+char *gpu_stage(const vg_tensor *to, int64_t first, int64_t *count) {
+  gpu_require_device();
+  const size_t size = vg_dtype_size(to->dtype);
+  *count = vg_min(vg_count(to) - first, (int64_t)(GPU_STAGING_PER_BATCH / size));
+  gpu_stats.bytes_to_device += (double)(*count * size);
+  return copy_staged(GPU_UPLOAD, gpu_range_of(to, first * size, *count * size));
+}
+
+void gpu_upload(const vg_tensor *to, const void *from) {
+  gpu_require_device();
+  const size_t total = vg_bytes(to), size = vg_dtype_size(to->dtype);
+  if (total == 0) return;
+  if (total <= GPU_MAX_WRITE_BYTES && (total | vg_address(to)) % 4 == 0) {
+    gpu_make_room(0);
+    gpu_stats.bytes_to_device += (double)total;
+    add_copy(GPU_WRITE, gpu_range_of(to, 0, total), gpu_keep(from, total));
+    gpu_queue_account(0, gpu_cost_per_batch() / 1024);
+    return;
+  }
+  for (int64_t done = 0, count = 0; done < vg_count(to); done += count) {
+    char *staged = gpu_stage(to, done, &count);
+    memcpy(staged, (const char *)from + done * size, count * size);
+  }
+}
+
+void gpu_download(const vg_tensor *from, void *to) {
+  gpu_require_device();
+  const size_t total = vg_bytes(from);
+  for (size_t done = 0; done < total; done += GPU_STAGING_PER_BATCH) {
+    const size_t bytes = (size_t)vg_min((int64_t)(total - done), GPU_STAGING_PER_BATCH);
+    const char *staged = copy_staged(GPU_DOWNLOAD, gpu_range_of(from, done, bytes));
+    gpu_queue_finish();
+    memcpy((char *)to + done, staged, bytes);
+  }
+  gpu_stats.bytes_from_device += (double)total;
+}

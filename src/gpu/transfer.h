@@ -1,0 +1,11 @@
+// Dense copies between the host and the device, as core/backend.h describes them.
+#ifndef VG_GPU_TRANSFER_H
+#define VG_GPU_TRANSFER_H
+
+#include "core/tensor.h"
+
+char *gpu_stage(const vg_tensor *to, int64_t first, int64_t *count);
+void gpu_upload(const vg_tensor *to, const void *from);
+void gpu_download(const vg_tensor *from, void *to);
+
+#endif

@@ -1,0 +1,132 @@
+#include "gpu/work.h"
+
+#include <string.h>
+
+#include "gpu/queue.h"
+#include "gpu/transfer.h"
+
+#define GROUPS_PER_AXIS 65535
+// Moving an element takes about as long as this many multiply-adds.
+#define COST_PER_ELEMENT 32
+// A GPU drains between pieces, so they are longer than batches.
+#define BATCHES_PER_PIECE 8
+
+void gpu_lower_none(gpu_work *work, const vg_node *node) {
+  (void)work;
+  vg_fail(VG_DEVICE_ERROR, "`%s` runs only on the CPU. Move its tensors with ag_to_device().",
+          vg_primitive_names[node->primitive]);
+}
+
+void gpu_lower(gpu_work *work, const vg_node *node, gpu_spares *spares) {
+  static void (*const lowerings[VG_PRIMITIVE_COUNT])(gpu_work *, const vg_node *) = {
+#define PRIMITIVE(NAME, name, op, cpu, gpu) [VG_##NAME] = gpu_lower_##gpu,
+#include "core/primitives.def"
+#undef PRIMITIVE
+  };
+  work->launch_count = work->scratch_count = 0;
+  work->spares = spares;
+  lowerings[node->primitive](work, node);
+  for (int i = 0; i < node->operand_count && work->launch_count > 0; i++)
+    work->launch->piece_cost +=
+        COST_PER_ELEMENT * (double)vg_count(&node->operand[i]) / work->launch->pieces;
+}
+
+void gpu_write_piece(gpu_command *command, const gpu_launch *launch, uint32_t piece) {
+  command->launch.kernel = launch->kernel;
+  command->launch.bindings = NULL;
+  uint32_t *groups = memcpy(command->launch.groups, launch->groups, sizeof launch->groups);
+  uint32_t *words = memcpy(command->launch.words, launch->words, sizeof launch->words);
+  uint32_t pieces = launch->pieces;
+  if (launch->rounds > 1) {
+    pieces /= launch->rounds;
+    command->waits |= piece > 0 && piece % pieces == 0;
+    words[GPU_ROUND_OFFSET / 4] = piece / pieces;
+  }
+  if (pieces == 1) return;
+  // Not vkCmdDispatchBase: pieces placed that way gave a wrong product on an H100.
+  words[GPU_FIRST_GROUP_OFFSET / 4] = piece % pieces * groups[0];
+  groups[1] = 1;
+}
+
+gpu_variant gpu_variant_of(uint32_t shader) { return (gpu_variant){shader, {gpu.group_size}, false}; }
+
+void gpu_set_program(gpu_variant *variant, const vg_program *program) {
+  uint32_t *constant = variant->constant + GPU_FIRST_PROGRAM_CONSTANT;
+  *constant++ = program->step_count;
+  *constant++ = program->constant_count;
+  *constant++ = program->result;
+  for (const vg_step *step = program->step; step < program->step + program->step_count; step++) {
+    *constant++ =
+        step->op | step->argument[0] << 8 | step->argument[1] << 16 | step->argument[2] << 24;
+  }
+}
+
+// Enough to fill the largest devices of each kind several times over.
+static int64_t least_groups_per_piece(void) { return (int64_t)gpu_by_type(2048, 256, 2); }
+
+void gpu_add_long_launch(gpu_work *work, const gpu_variant *variant, int64_t groups, double cost,
+                        const void *arguments, size_t bytes) {
+  groups = vg_max(groups, 1);
+  const int64_t wished = 1 + (int64_t)(cost / (BATCHES_PER_PIECE * gpu_cost_per_batch()));
+  const int64_t pieces =
+      vg_max(1, vg_min(wished, vg_min(groups / least_groups_per_piece(), GROUPS_PER_AXIS)));
+  const int64_t columns = vg_ceil_div(groups, vg_max(pieces, vg_ceil_div(groups, GROUPS_PER_AXIS)));
+  const uint32_t rows = (uint32_t)vg_ceil_div(groups, columns);
+  gpu_launch *launch = &work->launch[work->launch_count++];
+  *launch = (gpu_launch){gpu_kernel_for(variant), .groups = {(uint32_t)columns, rows, 1},
+                        .pieces = pieces > 1 ? rows : 1};
+  launch->piece_cost = cost / launch->pieces;
+  if (launch > work->launch) launch->turn = launch[-1].turn + 1;
+  memcpy(launch->words, arguments, bytes);
+}
+
+void gpu_add_launch(gpu_work *work, const gpu_variant *variant, int64_t groups, const void *arguments,
+                   size_t bytes) {
+  gpu_add_long_launch(work, variant, groups, 0, arguments, bytes);
+}
+
+void gpu_repeat_launch(gpu_work *work, int64_t rounds) {
+  gpu_launch *launch = &work->launch[work->launch_count - 1];
+  launch->rounds = (uint32_t)rounds;
+  launch->pieces *= launch->rounds;
+}
+
+// The smallest free one that will do, or else a new one.
+static vg_storage *take_spare(gpu_spares *spares, size_t bytes) {
+  int best = spares->count;
+  for (int i = spares->taken; i < spares->count; i++) {
+    const size_t size = spares->items[i]->requested_bytes;
+    if (size >= bytes && (best == spares->count || size < spares->items[best]->requested_bytes))
+      best = i;
+  }
+  if (best == spares->count) {
+    spares->items = vg_grow(spares->items, &spares->capacity, best + 1, sizeof(vg_storage *));
+    spares->items[best] = vg_storage_new(VG_GPU, bytes);
+    vg_storage_retain(spares->items[spares->count++]);
+  }
+  vg_storage *storage = spares->items[best];
+  spares->items[best] = spares->items[spares->taken];
+  return spares->items[spares->taken++] = storage;
+}
+
+static vg_tensor own_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
+  return work->scratch[work->scratch_count++] = vg_tensor_new(VG_GPU, dtype, &shape);
+}
+
+vg_tensor gpu_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
+  if (!work->spares) return own_scratch(work, dtype, shape);
+  const size_t bytes = vg_shape_count(&shape) * vg_dtype_size(dtype);
+  return vg_tensor_over(take_spare(work->spares, bytes), dtype, &shape);
+}
+
+// It is filled only once, so a plan cannot share it.
+uint64_t gpu_table(gpu_work *work, const void *words, int64_t count) {
+  vg_tensor table = own_scratch(work, VG_F32, vg_matrix_shape(count, 1));
+  gpu_upload(&table, words);
+  return vg_address(&table);
+}
+
+uint32_t gpu_run_length(const vg_tensor *x, int64_t steps) {
+  steps |= (int64_t)(vg_address(x) / vg_dtype_size(x->dtype) % 8);
+  return vg_is_half(x->dtype) && steps % 8 == 0 ? 8 : steps % 4 == 0 ? 4 : 1;
+}

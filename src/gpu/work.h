@@ -1,0 +1,72 @@
+// A node lowered to dispatches, ready to be recorded.
+#ifndef VG_GPU_WORK_H
+#define VG_GPU_WORK_H
+
+#include "gpu/pipeline.h"
+
+#define GPU_MAX_LAUNCHES 8
+#define GPU_MAX_SCRATCH 8
+// The most iterations that all of a thread's loops may take together; a lowering cuts up work that
+// would need more. It is half of what lavapipe allows before it leaves each loop without a word.
+#define GPU_MAX_ITERATIONS 32768L
+#define GPU_ROUND_OFFSET 120       // of common.glsl's ROUND
+#define GPU_FIRST_GROUP_OFFSET 124 // of common.glsl's FIRST_GROUP
+#define GPU_LEAVES_ROOM_FOR_FIRST_GROUP(bytes)                                                      \
+  _Static_assert((bytes) <= GPU_FIRST_GROUP_OFFSET, "too many arguments")
+
+typedef struct {
+  const gpu_kernel *kernel;
+  uint32_t groups[3], words[VG_ARGUMENT_WORDS];
+  // A long launch has a piece for each row of its groups, so that a submission can end between two.
+  uint32_t pieces;
+  uint32_t rounds;   // if more than 1, the pieces are those of each round in turn
+  double piece_cost; // in multiply-adds
+  int turn;          // it waits for its node's launches of earlier turns
+} gpu_launch;
+
+// Scratch buffers that the nodes of a plan share. The first `taken` are in use in this stage.
+typedef struct {
+  vg_storage **items;
+  int count, capacity, taken;
+} gpu_spares;
+
+// A new launch has the turn after the one before it.
+typedef struct {
+  int launch_count, scratch_count;
+  gpu_launch launch[GPU_MAX_LAUNCHES];
+  vg_tensor scratch[GPU_MAX_SCRATCH]; // the current scope owns them
+  gpu_spares *spares;
+  gpu_range bindings[VG_MAX_BINDINGS]; // of a user's kernel
+} gpu_work;
+
+// `spares` may be null.
+void gpu_lower(gpu_work *work, const vg_node *node, gpu_spares *spares);
+// Fills in a command, but for its bindings. A piece that begins a later round is made to wait.
+void gpu_write_piece(gpu_command *command, const gpu_launch *launch, uint32_t piece);
+
+// For the lowering of each primitive.
+gpu_variant gpu_variant_of(uint32_t shader);
+void gpu_set_program(gpu_variant *variant, const vg_program *program);
+// Copies `bytes` of arguments, which must match the shader's push constants.
+void gpu_add_launch(gpu_work *work, const gpu_variant *variant, int64_t groups, const void *arguments,
+                   size_t bytes);
+// For one that does more than pass over its operands. Its shader's arguments end with FIRST_GROUP.
+void gpu_add_long_launch(gpu_work *work, const gpu_variant *variant, int64_t groups, double cost,
+                        const void *arguments, size_t bytes);
+// Runs the last launch this many times, one after another. Its shader's arguments have ROUND.
+void gpu_repeat_launch(gpu_work *work, int64_t rounds);
+// The longest run that starts aligned at every multiple of `steps` elements from the first of `x`.
+uint32_t gpu_run_length(const vg_tensor *x, int64_t steps);
+vg_tensor gpu_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape);
+// The address of a device copy of these words.
+uint64_t gpu_table(gpu_work *work, const void *words, int64_t count);
+
+#define PRIMITIVE(NAME, name, op, cpu, gpu) void gpu_lower_##gpu(gpu_work *work, const vg_node *node);
+#include "core/primitives.def"
+#undef PRIMITIVE
+
+static inline int64_t gpu_groups_for(int64_t threads) {
+  return vg_ceil_div(threads, gpu.group_size);
+}
+
+#endif
