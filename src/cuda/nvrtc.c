@@ -112,6 +112,8 @@ static void choose_options(const cu_compiler *c, options *o) {
   o->words[o->count++] = "--std=c++17";
   // Warnings would push the error out of the log.
   o->words[o->count++] = "-w";
+  // We keep compiled kernels ourselves, so NVRTC need not write a second copy in the user's home.
+  if (c->major >= 13) o->words[o->count++] = "--no-cache";
 }
 
 void cu_describe_compiler(const cu_compiler *compiler, char *text, size_t room) {
