@@ -68,7 +68,8 @@ static spv_ref highest_bit(spv_printer *p, spv_ref a) {
   }
   uint64_t bits;
   uint32_t place = UINT32_MAX;
-  if (!spv_is_literal(p, a, &bits)) return SPV_NODE(p, FORMULA, U32, "31u - vg_leading_zeros($0)", a);
+  if (!spv_is_literal(p, a, &bits))
+    return SPV_NODE(p, FORMULA, U32, "31u - vg_leading_zeros($0)", a);
   for (; bits; bits /= 2) place++;
   return spv_u32(p, place);
 }

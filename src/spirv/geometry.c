@@ -91,8 +91,8 @@ static spv_ref refracted(spv_printer *p, spv_ref ray, spv_ref normal, spv_ref al
   spv_kind kind = spv_kind_of(p, ray);
   eta = SPV_NODE(p, FORMULA, kind, "($t)$0", eta);
   spv_ref k = SPV_NODE(p, FORMULA, kind, "1 - $0 * $0 * (1 - $1 * $1)", eta, along);
-  return SPV_NODE(p, FORMULA, kind, "$0 < 0 ? ($t)0 : $1 * $2 - ($1 * $3 + sqrt$f($0)) * $4", k, eta,
-                  ray, along, normal);
+  return SPV_NODE(p, FORMULA, kind, "$0 < 0 ? ($t)0 : $1 * $2 - ($1 * $3 + sqrt$f($0)) * $4", k,
+                  eta, ray, along, normal);
 }
 
 void spv_geometry(spv_printer *p, const spv_instruction *in) {

@@ -66,7 +66,8 @@ spv_ref spv_not(spv_printer *p, spv_ref a) { return spv_with(p, XOR, a, UINT64_M
 
 spv_ref spv_without_literal(spv_printer *p, spv_ref sum, uint64_t *literal) {
   *literal = 0;
-  bool has_one = spv_node_of(p, sum).action == ADD && spv_is_literal(p, spv_input(p, sum, 1), literal);
+  bool has_one =
+      spv_node_of(p, sum).action == ADD && spv_is_literal(p, spv_input(p, sum, 1), literal);
   return has_one ? spv_input(p, sum, 0) : sum;
 }
 
@@ -99,9 +100,10 @@ static spv_ref simplified(spv_printer *p, spv_action action, spv_ref a, spv_ref 
   case LEAST: return k == 0 ? b : x.bits <= k ? a : 0;
   case BELOW: return k == 0 || x.bits < k ? spv_literal(p, BOOL, k != 0) : 0;
   case BELOW_SIGNED: return 0;
-  case JOIN: return k == 0 && x.action == LOW && spv_node_of(p, spv_input(p, a, 0)).bits <= ones
-                        ? spv_input(p, a, 0)
-                        : 0;
+  case JOIN:
+    return k == 0 && x.action == LOW && spv_node_of(p, spv_input(p, a, 0)).bits <= ones
+               ? spv_input(p, a, 0)
+               : 0;
   case EQUAL:
     if (x.bits < k) return spv_literal(p, BOOL, 0);
     // A boolean that went through an integer.

@@ -13,10 +13,14 @@ void spv_run(spv_printer *p, const spv_instruction *in) {
   // NOLINTBEGIN(bugprone-branch-clone)
   switch (in->op) {
 #define VALUE(name, number, run)                                                                   \
-  case Op##name: run(p, in); break;
+  case Op##name:                                                                                   \
+    run(p, in);                                                                                    \
+    break;
 #define OTHER VALUE
 #define GLSL(name, number, run)                                                                    \
-  case Glsl##name: run(p, in); break;
+  case Glsl##name:                                                                                 \
+    run(p, in);                                                                                    \
+    break;
 #include "spirv/instructions.def"
 #undef VALUE
 #undef OTHER

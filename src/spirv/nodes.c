@@ -108,8 +108,6 @@ spv_ref spv_literal(spv_printer *p, spv_kind kind, uint64_t bits) {
 
 spv_ref spv_u32(spv_printer *p, uint32_t value) { return spv_literal(p, U32, value); }
 
-void spv_remember(spv_printer *p, spv_ref ref) { enter(p, &p->known, ref); }
-
 void spv_forget_from(spv_printer *p, spv_ref first) { remove_from(p, &p->known, first); }
 
 spv_mark spv_mark_now(const spv_printer *p) {

@@ -16,9 +16,9 @@ const spv_definition spv_opencl_prelude[] = {
     MACRO("VG_SHARED", " __local"),
     MACRO("vg_global", "(T, address) (*(__global T *)(address))"),
     MACRO("vg_shared",
-          "(T, array, at, more) (*(__local T *)((__local char *)array + (i32)(at) + more))"),
-    MACRO("vg_private",
-          "(T, array, at, more) (*(__private T *)((__private char *)array + (i32)(at) + more))"),
+          "(T, array, at, more) (*(__local T *)((__local char *)array + (i32)(at) + (i32)(more)))"),
+    MACRO("vg_private", "(T, array, at, more) (*(__private T *)((__private char *)array + "
+                        "(i32)(at) + (i32)(more)))"),
     MACRO("vg_thread", "(axis, number) ((u32)get_local_id(number))"),
     MACRO("vg_group", "(axis, number) ((u32)get_group_id(number))"),
     MACRO("vg_grid", "(axis, number) ((u32)get_num_groups(number))"),

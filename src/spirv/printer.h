@@ -80,7 +80,8 @@ typedef enum {
   JUMP
 } spv_action;
 
-// A LABEL or a LOOP is followed by its PHIs, which have an operand for each way there.
+// A LABEL or a LOOP is followed by its PHIs. Their operands are a value for each way there, and
+// then that node. A LABEL's operands are its JUMPs.
 typedef struct {
   // C, where $0 to $9 are the operands, $t is the node's type, $s the signed type of operand 0,
   // and $f the end of a math function's name.
@@ -134,8 +135,8 @@ typedef struct {
   spv_space space;
   const spv_type *type;
   uint32_t variable, first_cell, cell_count;
-  spv_ref base, moving; // the part of the offset that is not constant
-  uint32_t fixed, step; // `moving` is a multiple of `step`
+  spv_ref base, offset;
+  uint32_t fixed, step; // the offset is `fixed` and some multiple of `step`
   uint32_t component_stride;
   spv_layout layout;
 } spv_place;
@@ -161,8 +162,7 @@ typedef struct {
   spv_target *target;
   uint32_t owner; // a label's function
   uint32_t cell;  // a phi's
-  uint32_t falls_to;
-  bool is_precise, needs_memory, is_running, has_phis, is_glsl, is_ignored;
+  bool is_precise, needs_memory, is_running, has_phis, has_array, is_glsl, is_ignored;
 } spv_id;
 
 // A jump whose label is still to come, with the cells as they were.
@@ -187,6 +187,12 @@ typedef struct {
   spv_ref buckets[SPV_BUCKETS];
 } spv_table;
 
+// A variable that is in memory.
+typedef struct {
+  uint32_t variable, bytes;
+  bool is_shared;
+} spv_array;
+
 typedef struct spv_block spv_block;
 
 typedef struct {
@@ -200,17 +206,17 @@ typedef struct {
 
   spv_id *ids;
   uint32_t id_count, entry, group_size[3];
-  spv_refs globals, arrays; // ids of variables
-  SPV_LIST(spv_instruction) modes;
+  SPV_LIST(spv_instruction) modes, globals;
+  SPV_LIST(spv_array) arrays;
 
   SPV_LIST(spv_node) nodes;
   spv_refs operands;
   spv_table literals, known;
 
-  spv_refs cells, saved;
+  spv_refs cells;
   SPV_LIST(spv_edge) edges;
   uint32_t function, result_cell, open_branches;
-  bool must_restart;
+  bool is_users, must_restart;
 } spv_printer;
 
 // base.c. All memory is freed with the printer.
@@ -225,8 +231,8 @@ void *spv_with_room(spv_printer *p, void *items, uint32_t *room, size_t count, s
 const char *spv_name(uint32_t op); // or NULL
 
 #define SPV_RESERVE(p, list, more)                                                                 \
-  ((list).at =                                                                                     \
-       spv_with_room(p, (list).at, &(list).room, (size_t)(list).count + (more), sizeof *(list).at))
+  ((list).at = spv_with_room(p, (list).at, &(list).room, (size_t)(list).count + (more),            \
+                             sizeof *(list).at))
 #define SPV_PUSH(p, list, item) (SPV_RESERVE(p, list, 1), (list).at[(list).count++] = (item))
 
 spv_instruction spv_decode(spv_printer *p, const uint32_t *at);
@@ -273,7 +279,6 @@ spv_kind spv_kind_of(spv_printer *p, spv_ref ref);
 spv_ref spv_input(spv_printer *p, spv_ref ref, uint32_t i);
 bool spv_is_literal(spv_printer *p, spv_ref ref, uint64_t *bits);
 uint64_t spv_all_ones(spv_kind kind);
-void spv_remember(spv_printer *p, spv_ref ref);
 void spv_forget_from(spv_printer *p, spv_ref first);
 spv_mark spv_mark_now(const spv_printer *p);
 void spv_roll_back(spv_printer *p, spv_mark mark);
@@ -309,29 +314,41 @@ void spv_each_lane(spv_printer *p, const spv_instruction *in, spv_lane_function 
 spv_ref spv_float(spv_printer *p, uint32_t op, spv_ref a, spv_ref b, spv_ref c);
 spv_ref spv_real(spv_printer *p, spv_kind kind, double value);
 
-// variables.c and memory.c
+// variables.c, places.c and memory.c
 void spv_start_globals(spv_printer *p);
 uint32_t spv_new_cells(spv_printer *p, const spv_type *type);
 spv_value spv_cells(spv_printer *p, const spv_type *type, uint32_t first);
-spv_ref spv_thread_index(spv_printer *p);
 spv_ref spv_lane(spv_printer *p);
 spv_place spv_place_of(spv_printer *p, uint32_t id);
 void spv_set_place(spv_printer *p, uint32_t id, spv_place place);
 spv_place spv_part_of_place(spv_printer *p, spv_place place, uint32_t i);
 spv_place spv_moved(spv_printer *p, spv_place place, spv_ref index, uint32_t stride);
+uint32_t spv_alignment(spv_place place);
 spv_ref spv_lvalue(spv_printer *p, spv_place place, const char *c_type);
 spv_ref spv_is_inside(spv_printer *p, spv_place place, uint32_t bytes);
 spv_ref spv_component(spv_printer *p, spv_ref vector, spv_kind kind, uint32_t i);
 void spv_store(spv_printer *p, spv_place place, spv_value value, uint32_t alignment);
 
+// subgroups.c
+spv_ref spv_active_lanes(spv_printer *p);
+spv_ref spv_butterfly(spv_printer *p, spv_ref x, uint32_t bit);
+
 // edges.c
 void spv_open_target(spv_printer *p, spv_target *target, uint32_t label);
 void spv_jump(spv_printer *p, uint32_t label);
 uint32_t spv_arrive(spv_printer *p, spv_target *target, uint32_t stop);
-bool spv_flatten(spv_printer *p, spv_target *merge, spv_ref branch);
-void spv_drop_edges(spv_printer *p, uint32_t first);
-uint32_t spv_save_cells(spv_printer *p);
-void spv_restore_cells(spv_printer *p, uint32_t saved);
+spv_ref *spv_copy_of_cells(spv_printer *p, uint32_t count);
+
+// A moment to which the printer can go back. The caller frees `cells`.
+typedef struct {
+  spv_mark mark;
+  uint32_t edge_count, cell_count;
+  spv_ref *cells;
+} spv_moment;
+
+spv_moment spv_now(spv_printer *p);
+void spv_restore_cells(spv_printer *p, const spv_moment *moment);
+void spv_go_back(spv_printer *p, const spv_moment *moment);
 
 // flow.c and loops.c. Each returns the awaited label at which control leaves, or 0 if it does not.
 typedef enum { BY_BRANCH, AS_CASE, AS_TURN } spv_entry;

@@ -63,7 +63,8 @@ void spv_constant(spv_printer *p, const spv_instruction *in) {
   uint64_t bits = in->op == OpConstantTrue || in->op == OpSpecConstantTrue;
   if (in->op == OpConstant || in->op == OpSpecConstant)
     bits = spv_word(p, in, 0) | (width == 64 ? (uint64_t)spv_word(p, in, 1) << 32 : 0);
-  if (spv_decoration(p, in->result, SPEC_ID, &number) && (int64_t)number < p->request->constant_count)
+  if (spv_decoration(p, in->result, SPEC_ID, &number) &&
+      (int64_t)number < p->request->constant_count)
     bits = p->request->constants[number];
   if (width < 32) bits &= (1u << width) - 1;
   spv_kind kind = result.type->kind;

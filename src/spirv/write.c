@@ -1,0 +1,259 @@
+// Finds the nodes that matter, and writes them as C. All names are declared at the start, since a
+// value may be used outside the braces that make it.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "spirv/prelude.h"
+#include "spirv/printer.h"
+
+#define ELSE_LINE "} else {\n"
+
+static const char *const type_names[] = {
+    [BOOL] = "bool",  [U32] = "u32",    [U64] = "u64",    [F32] = "float",
+    [F64] = "double", [PAIR] = "uint2", [QUAD] = "uint4", [FLOAT_QUAD] = "float4"};
+
+typedef struct {
+  spv_ref branch; // the innermost IF around it
+  bool is_live, is_jumped_to;
+} fact;
+
+typedef struct {
+  spv_printer *p;
+  const spv_node *nodes;
+  fact *facts;
+  spv_refs waiting;
+  spv_text text;
+} writer;
+
+static bool is_inline(const spv_node *node) {
+  return node->action == LITERAL || node->action == BITCAST || node->action == PHRASE;
+}
+
+static bool has_name(const spv_node *node) {
+  return !is_inline(node) && node->kind != VOID && node->kind != WORDS;
+}
+
+// Whether control would get to the jump's label without it.
+static bool falls_through(const writer *w, spv_ref jump) {
+  for (spv_ref ref = jump + 1; ref < w->nodes[jump].bits; ref++) {
+    const spv_node *node = &w->nodes[ref];
+    spv_spend(w->p, 1);
+    if (node->action == ELSE) {
+      ref = node->bits;
+    } else if (node->action != END_IF && !is_inline(node)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static void keep(writer *w, spv_ref ref) {
+  if (!ref || w->facts[ref].is_live) return;
+  w->facts[ref].is_live = true;
+  SPV_PUSH(w->p, w->waiting, ref);
+}
+
+static void find_live(writer *w) {
+  for (spv_ref ref = 1, branch = 0; ref < w->p->nodes.count; ref++) {
+    const spv_node *node = &w->nodes[ref];
+    w->facts[ref].branch = branch;
+    if (node->action == IF) branch = ref;
+    if (node->action == END_IF) branch = w->facts[branch].branch;
+    bool is_goto = node->action == JUMP && !falls_through(w, ref);
+    if (is_goto) w->facts[node->bits].is_jumped_to = true;
+    if (is_goto || node->action == EFFECT || node->action == LOOP) keep(w, ref);
+  }
+  while (w->waiting.count) {
+    spv_ref ref = w->waiting.at[--w->waiting.count];
+    if (!is_inline(&w->nodes[ref])) keep(w, w->facts[ref].branch);
+    for (uint32_t i = 0; i < w->nodes[ref].count; i++) keep(w, spv_input(w->p, ref, i));
+  }
+}
+
+// The text always ends with a zero, which is not counted.
+static void put_bytes(writer *w, const char *bytes, size_t count) {
+  SPV_RESERVE(w->p, w->text, count + 1);
+  memcpy(w->text.at + w->text.count, bytes, count);
+  w->text.count += count;
+  w->text.at[w->text.count] = 0;
+}
+
+static void put(writer *w, const char *text) { put_bytes(w, text, strlen(text)); }
+
+static void put_number(writer *w, const char *before, uint64_t number, const char *after) {
+  char digits[20], *first = digits + sizeof digits;
+  do *--first = (char)('0' + number % 10);
+  while (number /= 10);
+  put(w, before);
+  put_bytes(w, first, digits + sizeof digits - first);
+  put(w, after);
+}
+
+static void put_form(writer *w, spv_ref ref);
+
+static void put_operand(writer *w, spv_ref ref) {
+  static const char *const around[][2] = {[BOOL] = {"(bool)", ""},
+                                          [U32] = {"", "u"},
+                                          [U64] = {"(u64)", "u"},
+                                          [F32] = {"vg_f32(", "u)"},
+                                          [F64] = {"vg_f64(", "u)"}};
+  const spv_node *node = &w->nodes[ref];
+  if (node->action == LITERAL) {
+    put_number(w, around[node->kind][0], node->bits, around[node->kind][1]);
+  } else if (is_inline(node)) {
+    put_form(w, ref);
+  } else {
+    put_number(w, "v", ref, "");
+  }
+}
+
+static void put_form(writer *w, spv_ref ref) {
+  spv_printer *p = w->p;
+  spv_require(p, ++p->depth < SPV_MOST_DEPTH);
+  spv_spend(p, 1);
+  const char *form = w->nodes[ref].form;
+  for (const char *mark; (mark = strchr(form, '$')); form = mark + 2) {
+    put_bytes(w, form, mark - form);
+    spv_kind first = spv_kind_of(p, spv_input(p, ref, 0));
+    if (mark[1] == 't') {
+      spv_require(p, has_name(&w->nodes[ref]));
+      put(w, type_names[w->nodes[ref].kind]);
+    } else if (mark[1] == 's') {
+      put(w, first == U64 ? "i64" : "i32");
+    } else if (mark[1] == 'f') {
+      put(w, first == F32 && p->request->language == SPV_CUDA ? "f" : "");
+    } else {
+      put_operand(w, spv_input(p, ref, mark[1] - '0'));
+    }
+  }
+  put(w, form);
+  p->depth--;
+}
+
+static bool reads_phi_of(const writer *w, spv_ref ref, spv_ref label) {
+  const spv_node *node = &w->nodes[ref];
+  if (node->action == PHI) return spv_input(w->p, ref, node->count - 1) == label;
+  return is_inline(node) && node->count;
+}
+
+// At the end of a loop, a value that reads another of its phis is set aside first.
+static void put_phis(writer *w, spv_ref label, uint32_t way) {
+  enum { SET_ASIDE, ASSIGN };
+  bool is_back = w->nodes[label].action == LOOP && way;
+  for (int round = is_back ? SET_ASIDE : ASSIGN; round <= ASSIGN; round++) {
+    for (spv_ref phi = label + 1; phi < w->p->nodes.count && w->nodes[phi].action == PHI; phi++) {
+      spv_ref value = spv_input(w->p, phi, way);
+      spv_spend(w->p, 1);
+      bool waits = is_back && reads_phi_of(w, value, label);
+      if (!w->facts[phi].is_live || value == phi || (round == SET_ASIDE && !waits)) continue;
+      if (round == SET_ASIDE) put(w, type_names[w->nodes[phi].kind]);
+      put_number(w, round == SET_ASIDE ? " t" : "v", phi, " = ");
+      if (round == ASSIGN && waits) {
+        put_number(w, "t", phi, "");
+      } else {
+        put_operand(w, value);
+      }
+      put(w, ";\n");
+    }
+  }
+}
+
+static void put_statement(writer *w, spv_ref ref) {
+  const spv_node *node = &w->nodes[ref];
+  const fact *facts = &w->facts[ref];
+  size_t length = strlen(ELSE_LINE);
+  switch (node->action) {
+  case ELSE:
+    if (w->facts[facts->branch].is_live) put(w, ELSE_LINE);
+    return;
+  case END_IF:
+    if (!w->facts[facts->branch].is_live) return;
+    if (!strcmp(w->text.at + w->text.count - length, ELSE_LINE)) w->text.count -= length;
+    put(w, "}\n");
+    return;
+  case END_LOOP:
+    put(w, "{\n");
+    put_phis(w, node->bits, 1);
+    put(w, "}}\n");
+    return;
+  case LABEL:
+    if (facts->is_jumped_to) put_number(w, "l", ref, ":;\n");
+    return;
+  default: break;
+  }
+  if (!facts->is_live || is_inline(node) || node->action == PHI || node->action == NOTHING) return;
+  if (node->action == JUMP) {
+    put_phis(w, node->bits, node->next);
+    if (!falls_through(w, ref)) put_number(w, "goto l", node->bits, ";\n");
+    return;
+  }
+  if (node->action == LOOP) put_phis(w, ref, 0);
+  if (has_name(node)) put_number(w, "v", ref, " = ");
+  put_form(w, ref);
+  put(w, node->action == IF || node->action == LOOP ? "\n" : ";\n");
+}
+
+static void put_declarations(writer *w) {
+  const spv_printer *p = w->p;
+  for (const spv_array *array = p->arrays.at; array && array < p->arrays.at + p->arrays.count;
+       array++) {
+    put_number(w, array->is_shared ? "VG_SHARED uint4 m" : "uint4 m", array->variable, "u[");
+    // To a compiler, a read of what was never written could make an index pass its check.
+    put_number(w, "", (array->bytes + 15) / 16,
+               p->is_users && !array->is_shared ? "] = {0};\n" : "];\n");
+  }
+  for (int kind = BOOL; kind <= FLOAT_QUAD; kind++) {
+    uint32_t count = 0;
+    for (spv_ref ref = 1; ref < p->nodes.count; ref++) {
+      if (w->nodes[ref].kind != kind || !w->facts[ref].is_live || !has_name(&w->nodes[ref]))
+        continue;
+      if (!count) put(w, type_names[kind]);
+      put_number(w, !count ? " v" : count % 16 ? ", v" : ",\nv", ref, "");
+      count++;
+    }
+    if (count) put(w, ";\n");
+  }
+}
+
+static void put_kernel(writer *w) {
+  const spv_printer *p = w->p;
+  put_number(w, "typedef struct { u32 at[", SPV_ARGUMENT_BYTES / 4, "]; } vg_arguments;\n");
+  if (p->request->binding_count) {
+    put_number(w, "typedef struct { struct { u64 address, bytes; } at[", p->request->binding_count,
+               "]; } vg_bindings;\n");
+  }
+  for (int axis = 0; axis < 3; axis++)
+    put_number(w, axis ? ", " : "VG_KERNEL(", p->group_size[axis], "");
+  put(w, ") " SPV_KERNEL_NAME "(vg_arguments a");
+  put(w, p->request->binding_count ? ", vg_bindings b) {\n" : ") {\n");
+  put_declarations(w);
+  for (spv_ref ref = 1; ref < p->nodes.count; ref++) put_statement(w, ref);
+  put(w, "}\n");
+}
+
+// Each definition that the text uses goes in front of it, the last one first.
+static void put_prelude(writer *w) {
+  const spv_definition *first =
+      w->p->request->language == SPV_CUDA ? spv_cuda_prelude : spv_opencl_prelude;
+  const spv_definition *definition = first;
+  while (definition->name) definition++;
+  while (definition > first) {
+    definition--;
+    if (!strstr(w->text.at, definition->name)) continue;
+    size_t length = strlen(definition->text), rest = w->text.count;
+    put(w, definition->text);
+    memmove(w->text.at + length, w->text.at, rest);
+    memcpy(w->text.at, definition->text, length);
+  }
+}
+
+char *spv_write(spv_printer *p) {
+  writer w = {.p = p, .nodes = p->nodes.at, .facts = spv_zeros(p, p->nodes.count, sizeof(fact))};
+  find_live(&w);
+  put_kernel(&w);
+  put_prelude(&w);
+  char *text = malloc(w.text.count + 1);
+  if (!text) spv_fail(p, "there is not enough memory to translate it");
+  return memcpy(text, w.text.at, w.text.count + 1);
+}
