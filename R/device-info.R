@@ -1,20 +1,18 @@
 #' List and describe devices
 #'
-#' @return `ag_devices()`: a data frame of the Vulkan devices, with `index`, `name`, `type`,
-#'   `memory` (bytes), `api_version` and `driver`. It has no rows where there are none.
+#' @return `ag_devices()`: a data frame with `index`, `name`, `type`, `memory` (bytes),
+#'   `api_version`, `driver` and `backend`. Vulkan's devices come first, then CUDA's, then OpenCL's;
+#'   a GPU has a row for each driver that sees it. There are no rows where there are no devices.
 #'
-#'   `ag_device_info()`: a list for the default device, with its `name`, its `backend` (`"cpu"` or
-#'   `"vulkan"`), a list of `limits`, and `fast_paths`, a data frame with each one's `name`,
-#'   whether it is `on` and, if not, the `reason`.
+#'   `ag_device_info()`: a list for the default device, with its `name`, its `backend` (`"cpu"`,
+#'   `"vulkan"`, `"cuda"` or `"opencl"`), a list of `limits`, and `fast_paths`, a data frame with
+#'   each one's `name`, whether it is `on` and, if not, the `reason`.
 #' @examples
 #' ag_device_info()
 #' if (interactive()) ag_devices()
 #' @export
 ag_devices <- function() {
-  gpus <- list_gpus()
-  if (is.character(gpus)) {
-    gpus <- list()
-  }
+  gpus <- gpus_under(names(gpu_backends))
   text <- function(field) vapply(gpus, `[[`, "", field)
   data.frame(
     index = seq_along(gpus),
@@ -22,7 +20,8 @@ ag_devices <- function() {
     type = text("type"),
     memory = vapply(gpus, `[[`, 0, "memory"),
     api_version = text("api_version"),
-    driver = trimws(text("driver"))
+    driver = trimws(text("driver")),
+    backend = text("backend")
   )
 }
 

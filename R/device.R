@@ -2,10 +2,21 @@
 #'
 #' New tensors go to the default device and have the default dtype.
 #'
-#' `ag_device("gpu")` opens the best Vulkan device, discrete before integrated, once for the
-#' process. A software device such as llvmpipe is used only when `index` or the environment
-#' variable `VULKGRAD_GPU` chooses it. With no usable device there is a warning that says why, and
-#' the device stays `"cpu"`; `device = "gpu"` in any other function does the same.
+#' `ag_device("gpu")` opens the best GPU, discrete before integrated, once for the process. It tries
+#' Vulkan, then CUDA, then OpenCL, and takes the first of them that has a real GPU. A software
+#' device such as llvmpipe or PoCL is used only when `index` or the environment variable
+#' `VULKGRAD_GPU` chooses it. With no usable device there is a warning that says why for each
+#' driver, and the device stays `"cpu"`; `device = "gpu"` in any other function does the same.
+#'
+#' @section Drivers:
+#' All three run the same kernels, and what is saved under one opens under another.
+#'
+#' * Vulkan needs version 1.2, from the GPU's driver or from MoltenVK.
+#' * CUDA serves NVIDIA's GPUs where Vulkan is missing, as in Docker, WSL2, Colab and most clusters.
+#'   Besides the driver it needs NVRTC, which is looked for where the CUDA toolkit, conda and pip
+#'   put it; PyTorch and JAX bring one. `VULKGRAD_NVRTC` may name its file or folder.
+#' * OpenCL needs shared virtual memory, from version 2.0. It has no tensor cores, and each launch
+#'   costs more.
 #'
 #' @section Half precision:
 #' `"f16"` and `"bf16"` take two bytes an element, on every device. Arithmetic and sums are done in
@@ -24,6 +35,8 @@
 #'
 #' @param device `"cpu"` (initially) or `"gpu"`.
 #' @param index Which GPU: its `index` in [ag_devices()], or a part of its name.
+#' @param backend `"vulkan"`, `"cuda"` or `"opencl"`, to try that driver alone. The environment
+#'   variable `VULKGRAD_BACKEND` does the same, unless `index` is a number.
 #' @param dtype `"f32"` (initially), `"f16"`, `"bf16"` or `"f64"`. The GPU has no `"f64"`.
 #' @return `ag_device()` and `ag_dtype()` return the previous default, invisibly.
 #'   `ag_gpu_available()` tells whether `ag_device("gpu")` would succeed, and never warns.
@@ -35,9 +48,9 @@
 #' ag_dtype(previous)
 #' if (interactive() && ag_gpu_available()) ag_device("gpu")
 #' @export
-ag_device <- function(device, index = NULL) {
+ag_device <- function(device, index = NULL, backend = NULL) {
   previous <- state$device
-  set_defaults(device = usable_device(device, index))
+  set_defaults(device = usable_device(device, index, backend))
   invisible(previous)
 }
 
@@ -80,14 +93,17 @@ set_defaults <- function(
   state$reference_mode <- reference_mode
 }
 
-usable_device <- function(device, index = NULL) {
+usable_device <- function(device, index = NULL, backend = NULL) {
+  if (!is.null(backend)) {
+    check_choice(backend, "backend", names(gpu_backends))
+  }
   if (check_choice(device, "device", c("cpu", "gpu")) == "cpu") {
     return("cpu")
   }
-  if (is.null(index) && state$device == "gpu") {
+  if (is.null(index) && is.null(backend) && state$device == "gpu") {
     return("gpu")
   }
-  problem <- open_gpu(index)
+  problem <- open_gpu(index, backend)
   if (is.null(problem)) {
     return("gpu")
   }
@@ -97,87 +113,4 @@ usable_device <- function(device, index = NULL) {
 
 device_for_restored <- function(device) {
   if (identical(device, "gpu") && ag_gpu_available()) "gpu" else "cpu"
-}
-
-list_gpus <- function() .Call(C_list_gpus, nzchar(Sys.getenv("VULKGRAD_VALIDATE")))
-
-# Returns NULL, or why there is no GPU.
-open_gpu <- function(index = NULL) {
-  if (!is.null(index) && !(is.character(index) && is_single(index))) {
-    check_whole(index, "index")
-  }
-  gpus <- list_gpus()
-  if (is.character(gpus)) {
-    return(gpus)
-  }
-  open <- .Call(C_gpu_index)
-  if (open > 0L && is.null(index)) {
-    return(NULL)
-  }
-  chosen <- choose_gpu(gpus, index)
-  if (is.character(chosen)) {
-    return(chosen)
-  }
-  if (open == chosen) {
-    return(NULL)
-  }
-  if (open > 0L) {
-    abort(
-      "device",
-      "This process already uses GPU %d (%s). Restart R to use another.",
-      open,
-      gpus[[open]]$name
-    )
-  }
-  .Call(C_open_gpu, chosen, pipeline_cache_folder())
-}
-
-# Returns an index, or why there is none.
-choose_gpu <- function(gpus, index) {
-  wish <- index %||% Sys.getenv("VULKGRAD_GPU")
-  listing <- paste0(seq_along(gpus), " (", vapply(gpus, `[[`, "", "name"), ")", collapse = ", ")
-  candidates <- gpus_matching(gpus, wish)
-  if (length(candidates) == 0L) {
-    if (!is.null(index)) {
-      abort("index", "`index` is %s, but the devices are %s.", describe(index), listing)
-    }
-    if (nzchar(wish)) {
-      return(sprintf("VULKGRAD_GPU is \"%s\", but the devices are %s", wish, listing))
-    }
-    return(paste0(
-      "the only Vulkan devices are software ones: ",
-      listing,
-      ". Install your GPU's Vulkan ",
-      "driver, or choose one of these with `index` or VULKGRAD_GPU"
-    ))
-  }
-  for (i in candidates) {
-    if (is.null(gpus[[i]]$unusable)) return(i)
-  }
-  best <- gpus[[candidates[[1]]]]
-  sprintf("%s is unusable: %s. Update its driver", best$name, best$unusable)
-}
-
-gpus_matching <- function(gpus, wish) {
-  if (is.numeric(wish) || grepl("^[0-9]+$", wish)) {
-    return(which(seq_along(gpus) == as.numeric(wish)))
-  }
-  names <- vapply(gpus, `[[`, "", "name")
-  types <- vapply(gpus, `[[`, "", "type")
-  fits <- if (nzchar(wish)) {
-    grepl(tolower(wish), tolower(names), fixed = TRUE)
-  } else {
-    types != "software"
-  }
-  ranking <- order(
-    match(types, c("discrete", "integrated", "virtual", "other", "software")),
-    -vapply(gpus, `[[`, 0, "memory")
-  )
-  ranking[fits[ranking]]
-}
-
-pipeline_cache_folder <- function() {
-  folder <- tools::R_user_dir("vulkgrad", "cache")
-  dir.create(folder, showWarnings = FALSE, recursive = TRUE)
-  if (file.access(folder, 2L) == 0L) path.expand(folder) else ""
 }

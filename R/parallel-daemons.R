@@ -133,7 +133,7 @@ install_replica <- function(setup) {
   }
   placement <- setup$placement
   if (placement[[1L]] == "gpu") {
-    may_choose <- .Call(C_gpu_index) == 0L && !nzchar(Sys.getenv("VULKGRAD_GPU"))
+    may_choose <- is.null(gpu_in_use()) && !nzchar(Sys.getenv("VULKGRAD_GPU"))
     problem <- open_gpu(
       if (may_choose) gpu_for_process(setup$processes, process_name(), hardware_gpus())
     )

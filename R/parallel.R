@@ -110,8 +110,6 @@ dp_train <- function(
   result
 }
 
-hardware_gpus <- function() which(ag_devices()$type != "software")
-
 # One replica's loss and gradients. They depend only on the model's state and on `turn`.
 take_turn <- function(replica, turn) {
   model <- replica$model

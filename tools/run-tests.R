@@ -1,4 +1,4 @@
-# Tests the installed package on both backends, and fails if there is no Vulkan device.
+# Tests the installed package on both backends, and fails if there is no GPU.
 # usage: Rscript tools/run-tests.R [FILTER]
 Sys.setenv(VULKGRAD_TEST_NEEDS_GPU = "1", NOT_CRAN = "true")
 
@@ -12,7 +12,7 @@ if (!has_hardware) {
   if (!nzchar(Sys.getenv("VULKGRAD_GPU"))) {
     Sys.setenv(VULKGRAD_GPU = "llvmpipe")
   }
-  Sys.setenv(VULKGRAD_VALIDATE = "1")
+  Sys.setenv(VULKGRAD_VALIDATE = "1", VULKGRAD_REVERSE = "1")
 }
 
 # Every process ends with the test that the validation layer was silent.

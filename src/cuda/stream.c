@@ -2,16 +2,9 @@
 
 #include <string.h>
 
-#ifdef _WIN32
-#include <windows.h>
-#else
-#include <time.h>
-#endif
-
+#include "core/poll.h"
 #include "cuda/kernel.h"
 
-#define SPIN_SECONDS 0.002
-#define LONGEST_NAP_SECONDS 0.001
 #define WRITER_BYTES 1024
 
 // Each thread stores one word of the kernel's own parameters. So a write between two kernels is a
@@ -123,42 +116,23 @@ gpu_status cu_submit(int batch, const gpu_command *commands, int count) {
   return cu_leave(result);
 }
 
-static void nap(double seconds) {
-#ifdef _WIN32
-  // Sleep() takes up to 16 ms. Windows 10 has finer timers.
-  const DWORD high_resolution = 2;
-  const LARGE_INTEGER from_now = {.QuadPart = (LONGLONG)(-1e7 * seconds)};
-  HANDLE timer = CreateWaitableTimerExW(NULL, NULL, high_resolution, TIMER_ALL_ACCESS);
-  if (timer && SetWaitableTimer(timer, &from_now, 0, NULL, NULL, FALSE)) {
-    WaitForSingleObject(timer, INFINITE);
-  } else {
-    Sleep(1);
-  }
-  if (timer) CloseHandle(timer);
-#else
-  nanosleep(&(struct timespec){0, (long)(1e9 * seconds)}, NULL);
-#endif
+typedef struct {
+  cu_event event;
+  cu_result result;
+} query;
+
+static bool has_answer(void *data) {
+  query *q = data;
+  q->result = cu.EventQuery(q->event);
+  return q->result != CU_NOT_READY;
 }
 
-// CUDA has no wait with a time limit. Naps are a small part of the time so far, and so is the
-// delay.
-static cu_result poll_event(cu_event event, double seconds) {
-  cu_result result = cu.EventQuery(event);
-  if (result != CU_NOT_READY || seconds <= 0) return result;
-  const double began = vg_seconds();
-  while (result == CU_NOT_READY) {
-    const double waited = vg_seconds() - began;
-    if (waited >= seconds) break;
-    const double pause = waited / 128;
-    if (waited > SPIN_SECONDS) nap(pause < LONGEST_NAP_SECONDS ? pause : LONGEST_NAP_SECONDS);
-    result = cu.EventQuery(event);
-  }
-  return result;
-}
-
+// CUDA has no wait with a time limit.
 gpu_status cu_wait(int batch, double seconds) {
-  const cu_result result = cu_enter();
-  return result ? cu_status(result) : cu_leave(poll_event(ends[batch], seconds));
+  query q = {ends[batch], cu_enter()};
+  if (q.result) return cu_status(q.result);
+  vg_poll(has_answer, &q, seconds);
+  return cu_leave(q.result);
 }
 
 gpu_status cu_read_stamps(int batch, double *seconds, int count) {

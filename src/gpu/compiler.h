@@ -8,8 +8,8 @@
 #include "gpu/device.h"
 
 typedef struct gpu_job {
-  gpu_kernel kernel; // first, so that a command's kernel leads back to its job
-  gpu_source source; // which lasts until the job is done
+  gpu_kernel kernel;   // first, so that a command's kernel leads back to its job
+  gpu_source source;   // which lasts until the job is done
   uint32_t *own_words; // freed then
   gpu_status status;
   char *log; // after a failure

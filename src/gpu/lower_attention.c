@@ -57,7 +57,7 @@ static bool suits_tensor_cores(const vg_attention_operands *a) {
 
 static gpu_variant on_tensor_cores(const vg_attention_operands *a, uint32_t form) {
   gpu_variant variant = gpu_variant_of(a->q->dtype == VG_F16 ? GPU_SHADER_attention_matrix_f16
-                                                           : GPU_SHADER_attention_matrix_bf16);
+                                                             : GPU_SHADER_attention_matrix_bf16);
   variant.full_subgroups = true;
   uint32_t *c = variant.constant;
   c[0] = 4 * gpu.has.subgroup_size;
@@ -70,7 +70,7 @@ static gpu_variant on_tensor_cores(const vg_attention_operands *a, uint32_t form
 }
 
 static gpu_variant attention_variant(const vg_node *node, const vg_attention_operands *a,
-                                    uint32_t form) {
+                                     uint32_t form) {
   gpu_variant variant = suits_tensor_cores(a) ? on_tensor_cores(a, form) : tiled(a);
   uint32_t *c = variant.constant;
   c[FORM] = form;
@@ -122,7 +122,7 @@ static void launch(gpu_work *work, gpu_variant variant, attention_arguments p,
   }
   const double cost = 2.0 * p.queries * p.keys * p.head_count * (c[KEY_WIDTH] + c[VALUE_WIDTH]);
   gpu_add_long_launch(work, &variant, vg_ceil_div(own, c[TILE]) * p.head_count,
-                     cost / (double)rounds, &p, sizeof p);
+                      cost / (double)rounds, &p, sizeof p);
   gpu_repeat_launch(work, rounds);
   for (int i = 0; widens && i <= owns_keys; i++) {
     vg_tensor operand[2] = {flattened(&results[i]), sums[i]};

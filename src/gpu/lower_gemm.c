@@ -25,7 +25,7 @@ static uint32_t stride_of(const vg_tensor *x, int axis) {
 // A line's last run may reach past its end, but not past the aligned bytes that hold that end.
 static uint32_t run_of(const vg_tensor *x, int summed) {
   return gpu_run_length(x,
-                       stride_of(x, 1 - unit_axis(x, summed)) | stride_of(x, 2) | stride_of(x, 3));
+                        stride_of(x, 1 - unit_axis(x, summed)) | stride_of(x, 2) | stride_of(x, 3));
 }
 
 // The tensor cores wait three times as long for halves that come one by one, so it pays to copy
@@ -83,7 +83,8 @@ void gpu_lower_gemm(gpu_work *work, const vg_node *node) {
     p.extra_strides[i][0] = (uint32_t)extra->stride[0];
     p.extra_strides[i][1] = (uint32_t)extra->stride[1];
     c[EXTRAS_ALIGNED] |=
-        (uint32_t)(extra->stride[0] == 1 && gpu_run_length(extra, p.m | extra->stride[1]) >= 4) << i;
+        (uint32_t)(extra->stride[0] == 1 && gpu_run_length(extra, p.m | extra->stride[1]) >= 4)
+        << i;
   }
   p.out = vg_address(&launch.target);
   p.k_part = launch.k_part;

@@ -31,12 +31,12 @@ void gpu_lower_convolution(gpu_work *work, const vg_node *node) {
   const int64_t channels = image->shape.dim[2] / window->groups, pixels = area * grid[3];
   const int64_t taps = channels * window->size[0] * window->size[1];
   gpu_product product = {to_weight ? taps : pixels,
-                        grid[2] / window->groups,
-                        to_weight ? pixels : taps,
-                        window->groups,
-                        image->dtype,
-                        true,
-                        to_weight};
+                         grid[2] / window->groups,
+                         to_weight ? pixels : taps,
+                         window->groups,
+                         image->dtype,
+                         true,
+                         to_weight};
   struct {
     uint64_t out, image, b, bias;
     pair image_size, padding, dilation, grid_width, grid_area;

@@ -25,7 +25,8 @@ static list start_list(uint32_t shader, int rows, int addresses, uint32_t per_th
 
 static void start_row(list *l, int64_t elements) {
   *l->next++ = (uint64_t)elements << 32 | l->arguments.group_count;
-  l->arguments.group_count += gpu_groups_for(vg_ceil_div(elements, l->variant.constant[PER_THREAD]));
+  l->arguments.group_count +=
+      gpu_groups_for(vg_ceil_div(elements, l->variant.constant[PER_THREAD]));
   l->arguments.rows++;
 }
 

@@ -59,5 +59,5 @@ void gpu_lower_random(gpu_work *work, const vg_node *node) {
                  (uint32_t)vg_count(node->operand)};
   gpu_variant variant = gpu_variant_of(GPU_SHADER_random);
   gpu_add_launch(work, &variant, gpu_groups_for(vg_ceil_div(arguments.count, 4)), &arguments,
-                sizeof arguments);
+                 sizeof arguments);
 }

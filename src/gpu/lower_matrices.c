@@ -58,7 +58,8 @@ void gpu_lower_cholesky(gpu_work *work, const vg_node *node) {
   } p = {vg_address(out), (uint32_t)out->shape.dim[0], (uint32_t)threads_for(out)};
   const gpu_variant variant = blocked(GPU_SHADER_cholesky);
   copy(work, out, vg_inputs(node));
-  gpu_add_long_launch(work, &variant, gpu_groups_for(p.count), cost_of_round(out) / 3, &p, sizeof p);
+  gpu_add_long_launch(work, &variant, gpu_groups_for(p.count), cost_of_round(out) / 3, &p,
+                      sizeof p);
   gpu_repeat_launch(work, 3 * blocks_of(out) - 2);
 }
 

@@ -64,7 +64,7 @@ static void add_pass(gpu_work *work, const vg_node *node, const vg_tensor *out, 
   variant.constant[BY_QUADS] =
       node->reduce.kind != VG_ARGMAX && node->split.inner == 1 && split.length % 4 == 0;
   gpu_add_launch(work, &variant, vg_ceil_div(p.output_count, gpu.group_size / p.lanes), &p,
-                sizeof p);
+                 sizeof p);
 }
 
 void gpu_lower_reduce(gpu_work *work, const vg_node *node) {
@@ -81,7 +81,7 @@ void gpu_lower_reduce(gpu_work *work, const vg_node *node) {
     int64_t part_length = vg_round_up(vg_ceil_div(split.length, parts), 4 * lanes);
     parts = vg_ceil_div(split.length, part_length);
     partial = gpu_scratch(work, is_argmax ? VG_I32 : VG_F32,
-                         vg_matrix_shape(vg_count(node->operand), parts));
+                          vg_matrix_shape(vg_count(node->operand), parts));
     add_pass(work, node, &partial, x, split, part_length, 1);
     x = &partial;
     split.length = parts;
@@ -133,7 +133,8 @@ void gpu_lower_softmax(gpu_work *work, const vg_node *node) {
   variant.constant[TYPE] = in->dtype;
   variant.constant[HELD] = lanes_for(extent, 4L * p.lanes, 8);
   variant.constant[ONE_ROUND] = 4L * variant.constant[HELD] * p.lanes >= extent;
-  variant.constant[ALIGNED] = gpu_run_length(in - 1, extent) >= 4 && gpu_run_length(in, extent) >= 4;
+  variant.constant[ALIGNED] =
+      gpu_run_length(in - 1, extent) >= 4 && gpu_run_length(in, extent) >= 4;
   if (node->primitive == VG_SOFTMAX) {
     variant.constant[KIND] = node->take_log ? LOG_SOFTMAX : SOFTMAX;
   } else {

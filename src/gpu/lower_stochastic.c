@@ -25,8 +25,8 @@ void gpu_lower_draw_streams(gpu_work *work, const vg_node *node) {
          node->streams.for_weights};
   GPU_LEAVES_ROOM_FOR_FIRST_GROUP(sizeof p);
   gpu_variant variant = gpu_variant_of(GPU_SHADER_stream_draw);
-  gpu_add_long_launch(work, &variant, gpu_groups_for(p.count), COST_PER_DRAWN_WORD * (double)p.count,
-                     &p, sizeof p);
+  gpu_add_long_launch(work, &variant, gpu_groups_for(p.count),
+                      COST_PER_DRAWN_WORD * (double)p.count, &p, sizeof p);
 }
 
 static void finish_counts(gpu_work *work, const vg_node *node, uint64_t counts, uint32_t parts) {

@@ -59,7 +59,8 @@ static bool create_buffer(gpu_buffer *buffer, size_t bytes) {
   return status.kind == GPU_OK;
 }
 
-// Some drivers grant more than they have and then crawl. Only an integrated GPU loses nothing by it.
+// Some drivers grant more than they have and then crawl. Only an integrated GPU loses nothing by
+// it.
 static bool add_block(size_t bytes, int64_t reserved) {
   if (gpu.listing->type == GPU_INTEGRATED) reserved = 0;
   if ((double)reserved + (double)bytes > gpu.listing->memory) return false;

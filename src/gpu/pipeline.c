@@ -70,8 +70,9 @@ static pipeline *new_pipeline(const gpu_variant *variant) {
   p->variant = *variant;
   p->job.own_words = words;
   p->job.kernel = (gpu_kernel){.group_size = {variant->constant[0], 1, 1}};
-  p->job.source = (gpu_source){words, p->variant.constant, count, GPU_CONSTANT_COUNT, "main",
-                               .needs_full_subgroups = variant->full_subgroups};
+  p->job.source = (gpu_source){words,  p->variant.constant,
+                               count,  GPU_CONSTANT_COUNT,
+                               "main", .needs_full_subgroups = variant->full_subgroups};
   return p;
 }
 

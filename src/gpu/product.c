@@ -34,7 +34,8 @@ static bool fills(const gpu_product *p, int64_t tile_m, int64_t tile_n, kernel_k
          4 * tiles * part_count(p, tiles, kind) >= 3 * groups;
 }
 
-static gpu_variant tiled(const gpu_product *p, uint32_t side, uint32_t blocks_m, uint32_t blocks_n) {
+static gpu_variant tiled(const gpu_product *p, uint32_t side, uint32_t blocks_m,
+                         uint32_t blocks_n) {
   gpu_variant variant =
       gpu_variant_of(p->is_convolution ? GPU_SHADER_convolution_tiled : GPU_SHADER_gemm_tiled);
   uint32_t *c = variant.constant;
@@ -75,8 +76,8 @@ static bool keeps_busy(const gpu_product *p, int64_t tile_m, int64_t tile_n, int
 // A tile of twice the rows moves a quarter less through shared memory. But its group has a
 // multiprocessor to itself, which idles at the sum's start and end, and in a ragged last round.
 static bool suits_tall_tiles(const gpu_product *p, int64_t tile_m, int64_t tile_n) {
-  const bool fits = 8 * gpu.has.subgroup_size <= gpu.group_size &&
-                    (tile_m + 4) * tile_n <= gpu.has.shared_bytes;
+  const bool fits =
+      8 * gpu.has.subgroup_size <= gpu.group_size && (tile_m + 4) * tile_n <= gpu.has.shared_bytes;
   return fits && keeps_busy(p, tile_m, tile_n, GROUPS_TO_FILL);
 }
 
@@ -140,13 +141,11 @@ static int64_t longest_part(const gpu_variant *variant) {
 }
 
 gpu_product_launch gpu_prepare_product(gpu_work *work, const vg_node *node, const gpu_product *p,
-                                     float *constants) {
+                                       float *constants) {
   gpu_product_launch l = {choose_kernel(p), .target = node->operand[0],
-                         .cost = (double)vg_count(node->operand) * (double)p->k};
+                          .cost = (double)vg_count(node->operand) * (double)p->k};
   uint32_t *c = l.variant.constant;
-  if (l.variant.full_subgroups &&
-      gpu.listing->type == GPU_DISCRETE)
-    l.cost /= TENSOR_CORES_SPEEDUP;
+  if (l.variant.full_subgroups && gpu.listing->type == GPU_DISCRETE) l.cost /= TENSOR_CORES_SPEEDUP;
   int64_t tiles = tile_count(p, c[TILE_M], c[TILE_N]);
   l.parts = vg_max(part_count(p, tiles, kind_of(&l.variant)),
                    vg_ceil_div(p->k, longest_part(&l.variant)));
@@ -170,19 +169,20 @@ static void join_parts(gpu_work *work, const vg_node *node, const vg_tensor *par
   bool plain = vg_program_copies(&node->program);
   vg_tensor total = plain ? node->operand[0] : gpu_scratch(work, VG_F32, node->operand->shape);
   vg_tensor operand[2 + VG_MAX_GEMM_EXTRAS] = {total, *parts};
-  gpu_lower_reduce(work, &(vg_node){VG_REDUCE, 1, 2, operand, .split = vg_split_at(&parts->shape, 1),
-                                   .reduce = {VG_SUM, 1, 0}});
+  gpu_lower_reduce(work,
+                   &(vg_node){VG_REDUCE, 1, 2, operand, .split = vg_split_at(&parts->shape, 1),
+                              .reduce = {VG_SUM, 1, 0}});
   if (plain) return;
   operand[0] = node->operand[0];
   operand[1] = total;
   for (int i = 3; i < node->operand_count; i++)
     operand[i - 1] = vg_expanded(&node->operand[i], &total.shape);
   gpu_lower_map(work,
-               &(vg_node){VG_MAP, 1, node->operand_count - 1, operand, .program = node->program});
+                &(vg_node){VG_MAP, 1, node->operand_count - 1, operand, .program = node->program});
 }
 
 void gpu_launch_product(gpu_work *work, const vg_node *node, const gpu_product_launch *launch,
-                       const void *arguments, size_t bytes) {
+                        const void *arguments, size_t bytes) {
   gpu_add_long_launch(work, &launch->variant, launch->group_count, launch->cost, arguments, bytes);
   if (launch->parts > 1) join_parts(work, node, &launch->target);
 }

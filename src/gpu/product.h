@@ -40,10 +40,10 @@ typedef struct {
 } gpu_product_launch;
 
 // The node's operands are the output, two factors and the extras. Fills in `constants`.
-gpu_product_launch gpu_prepare_product(gpu_work *work, const vg_node *node, const gpu_product *product,
-                                     float *constants);
+gpu_product_launch gpu_prepare_product(gpu_work *work, const vg_node *node,
+                                       const gpu_product *product, float *constants);
 // Adds the launch, and what joins the parts of a cut sum.
 void gpu_launch_product(gpu_work *work, const vg_node *node, const gpu_product_launch *launch,
-                       const void *arguments, size_t bytes);
+                        const void *arguments, size_t bytes);
 
 #endif

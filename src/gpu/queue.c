@@ -122,7 +122,8 @@ gpu_command *gpu_add_command(gpu_command_kind kind, bool waits) {
 }
 
 char *gpu_take_staging(size_t bytes) {
-  const size_t place = (size_t)(gathering - batches) * GPU_STAGING_PER_BATCH + gathering->used.staged;
+  const size_t place =
+      (size_t)(gathering - batches) * GPU_STAGING_PER_BATCH + gathering->used.staged;
   gathering->used.staged += vg_round_up((int64_t)bytes, 256);
   return gpu.has.staging + place;
 }

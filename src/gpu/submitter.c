@@ -1,12 +1,11 @@
 #include "gpu/submitter.h"
 
-#include <time.h>
-
+#include "core/poll.h"
 #include "core/thread.h"
 #include "gpu/compiler.h"
 
 #define STACK_BYTES ((size_t)16 << 20)
-#define NAP_NANOSECONDS 200000
+#define NAP_SECONDS 2e-4
 #define LOST ((gpu_status){GPU_LOST, 0, "device lost"})
 
 static struct {
@@ -115,7 +114,7 @@ bool gpu_has_ended(int64_t batch, double patience) {
   if (sent_count <= batch && patience >= 0) set_going(true);
   check_sending();
   if (sent_count <= batch) {
-    if (patience > 0) nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+    if (patience > 0) vg_nap(NAP_SECONDS);
     return false;
   }
   gpu_status status = gpu.driver->wait((int)(batch % GPU_BATCHES), patience > 0 ? patience : 0);

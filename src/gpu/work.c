@@ -48,7 +48,9 @@ void gpu_write_piece(gpu_command *command, const gpu_launch *launch, uint32_t pi
   groups[1] = 1;
 }
 
-gpu_variant gpu_variant_of(uint32_t shader) { return (gpu_variant){shader, {gpu.group_size}, false}; }
+gpu_variant gpu_variant_of(uint32_t shader) {
+  return (gpu_variant){shader, {gpu.group_size}, false};
+}
 
 void gpu_set_program(gpu_variant *variant, const vg_program *program) {
   uint32_t *constant = variant->constant + GPU_FIRST_PROGRAM_CONSTANT;
@@ -65,7 +67,7 @@ void gpu_set_program(gpu_variant *variant, const vg_program *program) {
 static int64_t least_groups_per_piece(void) { return (int64_t)gpu_by_type(2048, 256, 2); }
 
 void gpu_add_long_launch(gpu_work *work, const gpu_variant *variant, int64_t groups, double cost,
-                        const void *arguments, size_t bytes) {
+                         const void *arguments, size_t bytes) {
   groups = vg_max(groups, 1);
   const int64_t wished = 1 + (int64_t)(cost / (BATCHES_PER_PIECE * gpu_cost_per_batch()));
   const int64_t pieces =
@@ -74,14 +76,14 @@ void gpu_add_long_launch(gpu_work *work, const gpu_variant *variant, int64_t gro
   const uint32_t rows = (uint32_t)vg_ceil_div(groups, columns);
   gpu_launch *launch = &work->launch[work->launch_count++];
   *launch = (gpu_launch){gpu_kernel_for(variant), .groups = {(uint32_t)columns, rows, 1},
-                        .pieces = pieces > 1 ? rows : 1};
+                         .pieces = pieces > 1 ? rows : 1};
   launch->piece_cost = cost / launch->pieces;
   if (launch > work->launch) launch->turn = launch[-1].turn + 1;
   memcpy(launch->words, arguments, bytes);
 }
 
-void gpu_add_launch(gpu_work *work, const gpu_variant *variant, int64_t groups, const void *arguments,
-                   size_t bytes) {
+void gpu_add_launch(gpu_work *work, const gpu_variant *variant, int64_t groups,
+                    const void *arguments, size_t bytes) {
   gpu_add_long_launch(work, variant, groups, 0, arguments, bytes);
 }
 

@@ -11,7 +11,7 @@
 #define GPU_MAX_ITERATIONS 32768L
 #define GPU_ROUND_OFFSET 120       // of common.glsl's ROUND
 #define GPU_FIRST_GROUP_OFFSET 124 // of common.glsl's FIRST_GROUP
-#define GPU_LEAVES_ROOM_FOR_FIRST_GROUP(bytes)                                                      \
+#define GPU_LEAVES_ROOM_FOR_FIRST_GROUP(bytes)                                                     \
   _Static_assert((bytes) <= GPU_FIRST_GROUP_OFFSET, "too many arguments")
 
 typedef struct {
@@ -48,11 +48,11 @@ void gpu_write_piece(gpu_command *command, const gpu_launch *launch, uint32_t pi
 gpu_variant gpu_variant_of(uint32_t shader);
 void gpu_set_program(gpu_variant *variant, const vg_program *program);
 // Copies `bytes` of arguments, which must match the shader's push constants.
-void gpu_add_launch(gpu_work *work, const gpu_variant *variant, int64_t groups, const void *arguments,
-                   size_t bytes);
+void gpu_add_launch(gpu_work *work, const gpu_variant *variant, int64_t groups,
+                    const void *arguments, size_t bytes);
 // For one that does more than pass over its operands. Its shader's arguments end with FIRST_GROUP.
 void gpu_add_long_launch(gpu_work *work, const gpu_variant *variant, int64_t groups, double cost,
-                        const void *arguments, size_t bytes);
+                         const void *arguments, size_t bytes);
 // Runs the last launch this many times, one after another. Its shader's arguments have ROUND.
 void gpu_repeat_launch(gpu_work *work, int64_t rounds);
 // The longest run that starts aligned at every multiple of `steps` elements from the first of `x`.
@@ -61,7 +61,8 @@ vg_tensor gpu_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape);
 // The address of a device copy of these words.
 uint64_t gpu_table(gpu_work *work, const void *words, int64_t count);
 
-#define PRIMITIVE(NAME, name, op, cpu, gpu) void gpu_lower_##gpu(gpu_work *work, const vg_node *node);
+#define PRIMITIVE(NAME, name, op, cpu, gpu)                                                        \
+  void gpu_lower_##gpu(gpu_work *work, const vg_node *node);
 #include "core/primitives.def"
 #undef PRIMITIVE
 

@@ -1,10 +1,12 @@
 // Entry points for devices, their memory and their counters.
 #include <math.h>
 
+#include "core/thread.h"
 #include "cpu/cpu.h"
-#include "r/entry_points.h"
-#include "r/operand.h"
 #include "gpu/gpu.h"
+#include "r/entry_points.h"
+#include "r/host.h"
+#include "r/operand.h"
 
 SEXP call_set_defaults(SEXP device, SEXP dtype, SEXP reference_mode) {
   r_defaults = (r_placement){r_device(device), r_dtype(dtype)};
@@ -14,18 +16,27 @@ SEXP call_set_defaults(SEXP device, SEXP dtype, SEXP reference_mode) {
 
 static SEXP text_or_null(const char *text) { return text ? Rf_mkString(text) : R_NilValue; }
 
+static const char *const driver_names[VG_DRIVER_COUNT] = {"vulkan", "cuda", "opencl"};
+
+static vg_driver r_driver(SEXP name) {
+  return r_position_of(name, driver_names, VG_DRIVER_COUNT, "backend");
+}
+
+SEXP call_gpu_obstacle(void) { return text_or_null(vg_gpu_obstacle()); }
+
 // Why there is no list, or a list with a list for each device.
-SEXP call_list_gpus(SEXP validate) {
-  const vg_gpu_listing *listings;
+SEXP call_list_gpus(SEXP driver) {
+  static const char *const types[] = {"other", "integrated", "discrete", "virtual", "software"};
+  const gpu_listing *listings;
   int count;
-  const char *problem = vg_gpu_list(Rf_asLogical(validate) == TRUE, &listings, &count);
+  const char *problem = vg_gpu_list(r_driver(driver), &listings, &count);
   if (problem) return Rf_mkString(problem);
   SEXP all = PROTECT(Rf_allocVector(VECSXP, count));
   const char *fields[] = {"name", "type", "memory", "api_version", "driver", "unusable", ""};
   for (int i = 0; i < count; i++) {
     SEXP one = SET_VECTOR_ELT(all, i, Rf_mkNamed(VECSXP, fields));
     SET_VECTOR_ELT(one, 0, Rf_mkString(listings[i].name));
-    SET_VECTOR_ELT(one, 1, Rf_mkString(listings[i].type));
+    SET_VECTOR_ELT(one, 1, Rf_mkString(types[listings[i].type]));
     SET_VECTOR_ELT(one, 2, Rf_ScalarReal(listings[i].memory));
     SET_VECTOR_ELT(one, 3, Rf_mkString(listings[i].api_version));
     SET_VECTOR_ELT(one, 4, Rf_mkString(listings[i].driver));
@@ -45,15 +56,25 @@ static void close_gpu(SEXP unused) {
 }
 
 // The global environment is never collected, so the GPU stays open until an exit or an unload.
-SEXP call_open_gpu(SEXP index, SEXP cache_folder) {
-  const char *problem =
-      vg_gpu_open(Rf_asInteger(index) - 1, Rf_translateChar(Rf_asChar(cache_folder)));
+SEXP call_open_gpu(SEXP driver, SEXP place, SEXP cache_folder) {
+  const char *problem = vg_gpu_open(r_driver(driver), Rf_asInteger(place) - 1,
+                                    Rf_translateChar(Rf_asChar(cache_folder)));
   if (!problem && !closing.reference)
     r_add_last_finalizer(&closing, R_MakeWeakRefC(R_GlobalEnv, R_NilValue, close_gpu, TRUE));
   return text_or_null(problem);
 }
 
-SEXP call_gpu_index(void) { return Rf_ScalarInteger(vg_gpu_index() + 1); }
+// NULL, or the open device's driver and its place in that driver's list.
+SEXP call_gpu_in_use(void) {
+  vg_driver driver;
+  const int place = vg_gpu_index(&driver);
+  if (place < 0) return R_NilValue;
+  SEXP result = PROTECT(Rf_mkNamed(VECSXP, (const char *[]){"backend", "place", ""}));
+  SET_VECTOR_ELT(result, 0, Rf_mkString(driver_names[driver]));
+  SET_VECTOR_ELT(result, 1, Rf_ScalarInteger(place + 1));
+  UNPROTECT(1);
+  return result;
+}
 
 // Three pairlists under construction: texts, limits, and for each fast path why it is off, or NA.
 static SEXP report;
@@ -87,7 +108,8 @@ SEXP call_describe_device(SEXP device) {
 }
 
 static bool gpu_in_reach(void) {
-  return vg_gpu_index() >= 0 && !vg_in_forked_child() && !vg_gpu_is_lost();
+  vg_driver driver;
+  return vg_gpu_index(&driver) >= 0 && !vg_gpu_obstacle();
 }
 
 SEXP call_synchronize(void) {

@@ -1,8 +1,12 @@
 // Entry points that only the tests use.
+#include <stdlib.h>
+
 #include "core/faults.h"
+#include "gpu/cache_file.h"
+#include "gpu/gpu.h"
+#include "gpu/hazards.h"
 #include "r/entry_points.h"
 #include "r/host.h"
-#include "gpu/gpu.h"
 
 // Sets the countdown of a kind of event, and returns what was left of the earlier one.
 SEXP call_inject_fault(SEXP site, SEXP countdown) {
@@ -14,10 +18,26 @@ SEXP call_inject_fault(SEXP site, SEXP countdown) {
 }
 
 SEXP call_validation_messages(void) {
-  const char *text;
-  return vg_gpu_validation_messages(&text) > 0 ? Rf_mkString(text) : Rf_allocVector(STRSXP, 0);
+  const char *text = vg_gpu_validation_messages();
+  return *text ? Rf_mkString(text) : Rf_allocVector(STRSXP, 0);
 }
 
 SEXP call_cached_pipeline_bytes(SEXP path) {
-  return Rf_ScalarReal((double)vg_gpu_cached_bytes(Rf_translateChar(Rf_asChar(path))));
+  size_t bytes = 0;
+  free(gpu_cache_file_read(Rf_translateChar(Rf_asChar(path)), &bytes));
+  return Rf_ScalarReal((double)bytes);
+}
+
+// Whether each of a row of commands must wait, if each touches one range of bytes.
+SEXP call_waits_for(SEXP begins, SEXP ends, SEXP writes) {
+  SEXP waits = Rf_allocVector(LGLSXP, LENGTH(writes));
+  gpu_hazards hazards = {0};
+  for (int i = 0; i < LENGTH(writes); i++) {
+    const gpu_access next = {(uint64_t)REAL(begins)[i], (uint64_t)REAL(ends)[i],
+                             LOGICAL(writes)[i]};
+    LOGICAL(waits)[i] = gpu_conflicts(&hazards, next);
+    if (LOGICAL(waits)[i]) gpu_forget_accesses(&hazards);
+    gpu_note_access(&hazards, next);
+  }
+  return waits;
 }

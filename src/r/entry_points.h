@@ -9,7 +9,7 @@
   /* host.c */ \
   X(set_namespace, 1) \
   /* call_device.c */ \
-  X(set_defaults, 3) X(list_gpus, 1) X(open_gpu, 2) X(gpu_index, 0) \
+  X(set_defaults, 3) X(gpu_obstacle, 0) X(list_gpus, 1) X(open_gpu, 3) X(gpu_in_use, 0) \
   X(describe_device, 1) X(synchronize, 0) X(memory_stats, 1) \
   X(perf_stats, 2) X(empty_cache, 0) X(threads, 1) X(available_cores, 0) X(choose_kernels, 1) \
   X(seconds, 0) \
@@ -21,7 +21,7 @@
   /* call_shuffle.c */ \
   X(shuffle, 1) \
   /* call_testing.c */ \
-  X(inject_fault, 2) X(validation_messages, 0) X(cached_pipeline_bytes, 1) \
+  X(inject_fault, 2) X(validation_messages, 0) X(cached_pipeline_bytes, 1) X(waits_for, 3) \
   /* call_tensor.c */ \
   X(convert, 4) X(read, 1) X(dim, 2) X(placement, 1) X(id_of, 1) X(requires_grad, 1) \
   X(set_requires_grad, 2) X(is_empty, 1) X(assign, 2) X(empty, 0) X(fill, 4) X(uniform, 4) \

@@ -9,9 +9,13 @@ static const char *const loader_names[] = {
 #if defined(_WIN32)
     "vulkan-1.dll",
 #elif defined(__APPLE__)
-    "libvulkan.dylib", "libvulkan.1.dylib", "/usr/local/lib/libvulkan.dylib",
-    "/opt/homebrew/lib/libvulkan.dylib", "libMoltenVK.dylib",
-    "/opt/homebrew/lib/libMoltenVK.dylib", "/usr/local/lib/libMoltenVK.dylib",
+    "libvulkan.dylib",
+    "libvulkan.1.dylib",
+    "/usr/local/lib/libvulkan.dylib",
+    "/opt/homebrew/lib/libvulkan.dylib",
+    "libMoltenVK.dylib",
+    "/opt/homebrew/lib/libMoltenVK.dylib",
+    "/usr/local/lib/libMoltenVK.dylib",
 #else
     "libvulkan.so.1", "libvulkan.so",
 #endif

@@ -32,10 +32,9 @@ static VkResult write_bindings(const vk_commands *to, const gpu_command *command
   VkDescriptorBufferInfo places[VG_MAX_BINDINGS];
   for (uint32_t i = 0; i < count; i++) places[i] = place_of(&command->launch.bindings[i]);
   // A write goes on into the bindings that follow its first.
-  VkWriteDescriptorSet write = {VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, .dstSet = set,
-                                .descriptorCount = count,
-                                .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-                                .pBufferInfo = places};
+  VkWriteDescriptorSet write = {
+      VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, .dstSet = set, .descriptorCount = count,
+      .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, .pBufferInfo = places};
   vk.UpdateDescriptorSets(vk_device.handle, 1, &write, 0, NULL);
   vk.CmdBindDescriptorSets(to->buffer, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->layout, 0, 1, &set,
                            0, NULL);

@@ -20,7 +20,8 @@ VkResult vk_device_open(const vk_adapter *adapter) {
   if (vk_adapter_has_extension(adapter, "VK_KHR_portability_subset")) {
     extensions[info.enabledExtensionCount++] = "VK_KHR_portability_subset";
   }
-  vk_device.has_memory_budget = vk_adapter_has_extension(adapter, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+  vk_device.has_memory_budget =
+      vk_adapter_has_extension(adapter, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   if (vk_device.has_memory_budget)
     extensions[info.enabledExtensionCount++] = VK_EXT_MEMORY_BUDGET_EXTENSION_NAME;
   vk_request_kernel_features(adapter, &info, &features);

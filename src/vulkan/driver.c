@@ -13,10 +13,10 @@ static vk_commands batches[GPU_BATCHES];
 static VkFence fences[GPU_BATCHES];
 
 static VkResult create_buffer(vk_commands *commands) {
-  VkCommandBufferAllocateInfo info = {
-      VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, pool,
-      commands->is_recording ? VK_COMMAND_BUFFER_LEVEL_SECONDARY : VK_COMMAND_BUFFER_LEVEL_PRIMARY,
-      1};
+  VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, pool,
+                                      commands->is_recording ? VK_COMMAND_BUFFER_LEVEL_SECONDARY
+                                                             : VK_COMMAND_BUFFER_LEVEL_PRIMARY,
+                                      1};
   return VK_CREATING(vk.AllocateCommandBuffers(vk_device.handle, &info, &commands->buffer));
 }
 
@@ -27,7 +27,8 @@ static VkResult open_batches(void) {
   VkResult result = VK_CREATING(vk.CreateCommandPool(vk_device.handle, &info, NULL, &pool));
   VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
   VkQueryPoolCreateInfo timer = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
-                                 .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = GPU_MAX_STAMPS};
+                                 .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                 .queryCount = GPU_MAX_STAMPS};
   for (int i = 0; i < GPU_BATCHES && result == VK_SUCCESS; i++) {
     result = create_buffer(&batches[i]);
     if (result == VK_SUCCESS)

@@ -132,7 +132,8 @@ static void heed_buffer_limit(vk_adapter *adapter) {
 static const char *inspect(vk_adapter *adapter) {
   vk.GetPhysicalDeviceProperties(adapter->handle, &adapter->core);
   find_heap(adapter);
-  if (adapter->core.apiVersion < VK_API_VERSION_1_2) return "its driver is older than Vulkan 1.2. Update it";
+  if (adapter->core.apiVersion < VK_API_VERSION_1_2)
+    return "its driver is older than Vulkan 1.2. Update it";
   adapter->v12.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES;
   adapter->v11.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES;
   adapter->v11.pNext = &adapter->v12;

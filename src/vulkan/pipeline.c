@@ -23,8 +23,13 @@ static VkResult create_layout(vk_pipeline *p, int binding_count) {
   if (result != VK_SUCCESS) return result;
   VkPushConstantRange arguments = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
                                    VG_ARGUMENT_WORDS * sizeof(uint32_t)};
-  VkPipelineLayoutCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, NULL, 0,
-                                     binding_count > 0, &p->set_layout, 1, &arguments};
+  VkPipelineLayoutCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                     NULL,
+                                     0,
+                                     binding_count > 0,
+                                     &p->set_layout,
+                                     1,
+                                     &arguments};
   return vk.CreatePipelineLayout(vk_device.handle, &info, NULL, &p->layout);
 }
 

@@ -3,13 +3,13 @@ Sys.setenv(R_USER_CACHE_DIR = file.path(tempdir(), "cache"))
 
 has_gpu <- ag_gpu_available()
 if (!has_gpu && nzchar(Sys.getenv("VULKGRAD_TEST_NEEDS_GPU"))) {
-  stop("The tests need a Vulkan device. ", tryCatch(ag_device("gpu"), warning = conditionMessage))
+  stop("The tests need a GPU. ", tryCatch(ag_device("gpu"), warning = conditionMessage))
 }
 
-skip_without_gpu <- function() testthat::skip_if_not(has_gpu, "no Vulkan device")
+skip_without_gpu <- function() testthat::skip_if_not(has_gpu, "no GPU")
 
 # Software devices are too slow for the largest cases.
-has_real_gpu <- has_gpu && ag_devices()$type[[.Call(vulkgrad:::C_gpu_index)]] != "software"
+has_real_gpu <- has_gpu && vulkgrad:::gpu_in_use()$type != "software"
 
 local_defaults <- function(device = "cpu", dtype = "f32", envir = parent.frame()) {
   previous <- list(device = ag_device(device), dtype = ag_dtype(dtype))
@@ -68,7 +68,16 @@ in_new_process <- function(code, env = character()) {
   readRDS(result)
 }
 
-no_driver <- c(VK_ICD_FILENAMES = "none", VK_DRIVER_FILES = "none", VULKGRAD_VALIDATE = "")
+no_driver <- c(
+  VK_ICD_FILENAMES = "none",
+  VK_DRIVER_FILES = "none",
+  VULKGRAD_VALIDATE = "",
+  VULKGRAD_BACKEND = "",
+  CUDA_VISIBLE_DEVICES = "-1",
+  MOCK_CUDA_GPUS = "none",
+  OCL_ICD_FILENAMES = "none",
+  OCL_ICD_VENDORS = "none"
+)
 
 # CRAN allows two.
 several_threads <- if (nzchar(Sys.getenv("NOT_CRAN"))) 3 else 2

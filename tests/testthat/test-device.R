@@ -10,7 +10,7 @@ test_that("defaults are set and returned", {
 
 test_devices("a device describes itself", {
   info <- ag_device_info()
-  expect_identical(info$backend, c(cpu = "cpu", gpu = "vulkan")[[device]])
+  expect_identical(info$backend, if (device == "cpu") "cpu" else gpu_in_use()$backend)
   expect_identical(info$fast_paths$on, is.na(info$fast_paths$reason))
   expect_identical(info$limits$max_rank, 6)
   before <- ag_memory_stats()
@@ -18,29 +18,6 @@ test_devices("a device describes itself", {
   expect_named(before, c("total", "free", "used", "cached", "peak", "allocations"))
   expect_identical(ag_memory_stats()$allocations, before$allocations + 1)
   expect_gte(ag_memory_stats()$used, 4 * length(x))
-})
-
-test_that("the best device is chosen, and a software one only when named", {
-  withr::local_envvar(VULKGRAD_GPU = "")
-  gpu <- function(name, type, unusable = NULL) {
-    list(name = name, type = type, memory = 1, unusable = unusable)
-  }
-  gpus <- list(
-    gpu("llvmpipe", "software"),
-    gpu("Iris", "integrated"),
-    gpu("Old", "discrete", "too old"),
-    gpu("Big (X)", "discrete")
-  )
-  expect_identical(choose_gpu(gpus, NULL), 4L)
-  expect_identical(choose_gpu(gpus[1:3], NULL), 2L)
-  expect_match(choose_gpu(gpus[1], NULL), "software")
-  expect_match(choose_gpu(gpus, 3), "too old")
-  expect_identical(choose_gpu(gpus, "big (x"), 4L)
-  expect_refusal(choose_gpu(gpus, 5), "index", "2 \\(Iris\\)")
-  withr::local_envvar(VULKGRAD_GPU = "1")
-  expect_identical(choose_gpu(gpus, NULL), 1L)
-  withr::local_envvar(VULKGRAD_GPU = "absent")
-  expect_match(choose_gpu(gpus, NULL), "VULKGRAD_GPU")
 })
 
 test_that("a container's quota limits the threads", {
@@ -61,7 +38,7 @@ test_that("without a driver the package works, and says why there is no GPU", {
       list(warning, ag_gpu_available(), nrow(ag_devices()), x$device, c((x * x)$data))
     })
   )
-  expect_match(found[[1]], "Using the CPU, because.*Vulkan.*Install")
+  expect_match(found[[1]], "Using the CPU, because.*Vulkan: .*Install.*CUDA: .*OpenCL: ")
   expect_identical(found[-1], list(FALSE, 0L, "cpu", 4))
 })
 
@@ -75,7 +52,7 @@ test_that("f64 and oversized tensors are refused on the GPU", {
 })
 
 test_that("a tensor past 2 GiB is right", {
-  skip_if_not(has_real_gpu && ag_devices()$memory[[.Call(C_gpu_index)]] > 2^34, "no large GPU")
+  skip_if_not(has_real_gpu && gpu_in_use()$memory > 2^34, "no large GPU")
   local_defaults("gpu")
   x <- rbind(ag_zeros(2^29), ag_tensor(7))
   expect_close(sum(x), 7)

@@ -140,7 +140,7 @@ test_that("a GPU that is really full says so, after dead tensors have made room"
   local_defaults("gpu")
   total <- ag_memory_stats()$total
   skip_if(
-    ag_devices()$type[[.Call(C_gpu_index)]] != "discrete" && total > 2^32,
+    gpu_in_use()$type != "discrete" && total > 2^32,
     "it shares the host's memory"
   )
   skip_if(

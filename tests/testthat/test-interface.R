@@ -88,7 +88,8 @@ test_that("arguments keep their names, order and defaults", {
 })
 
 test_that("results keep their fields", {
-  expect_named(ag_devices(), c("index", "name", "type", "memory", "api_version", "driver"))
+  columns <- c("index", "name", "type", "memory", "api_version", "driver", "backend")
+  expect_named(ag_devices(), columns)
   expect_named(ag_memory_stats(), c("total", "free", "used", "cached", "peak", "allocations"))
   expect_named(ag_perf_stats(), c(
     "kernel_launches", "submissions", "bytes_to_device", "bytes_from_device", "kernel_seconds",
