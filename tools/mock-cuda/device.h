@@ -27,12 +27,14 @@ struct alignas(16) float4 {
   float x, y, z, w;
 };
 
-inline uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
-inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
-inline void *__cvta_global_to_generic(unsigned long address) { return (void *)address; }
+// Macros, since a kernel has thousands of these and is built with little inlining.
+#define make_uint2(...) (uint2{__VA_ARGS__})
+#define make_uint4(...) (uint4{__VA_ARGS__})
+#define __cvta_global_to_generic(address) ((void *)(address))
+#define __uint_as_float(x) __builtin_bit_cast(float, (unsigned)(x))
+#define __float_as_uint(x) __builtin_bit_cast(unsigned, (float)(x))
+#define min(a, b) ((a) < (b) ? (a) : (b))
 
-inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
-inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
