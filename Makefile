@@ -9,8 +9,8 @@ CURRENT := tools/with-current env R_LIBS="$(CURDIR)/out/check/vulkgrad.Rcheck"
 
 MINIMAL_TESTS := ^(half|ops|ops-f16|ops-bf16|op-(attention|image|index|product|reduce)|optim|layer-stochastic)$$
 
-.PHONY: library demo test test-minimal test-current test-installs test-ports sanitize fuzz bench lint dist \
-  check check-all docs clean
+.PHONY: library demo test test-minimal test-opencl test-current test-installs test-ports sanitize \
+  fuzz bench lint dist check check-code check-all docs clean
 
 demo: $(INSTALLED)
 	tools/install-missing demo
@@ -26,11 +26,18 @@ test-minimal: $(INSTALLED)
 	VULKGRAD_MINIMAL_DEVICE=1 VULKGRAD_GUARD=1 LP_NATIVE_VECTOR_WIDTH=128 \
 	  $(RSCRIPT) tools/run-tests.R '$(or $(value FILTER),$(MINIMAL_TESTS))'
 
-# The check installs the release tarball, and these tests use that copy.
-test-current: check
+# The op, compile and kernel tests on PoCL.
+test-opencl: $(INSTALLED)
+	tools/install-missing test opencl
+	VULKGRAD_GPU=pocl VULKGRAD_TEST_PLACEMENTS='gpu f32' \
+	  $(RSCRIPT) tools/run-tests.R '$(or $(value FILTER),^(ops|compile|kernel)$$)'
+
+# The check installs a tarball, and these tests use that copy.
+test-current: check-code
 	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 VULKGRAD_TEST_PLACEMENTS='gpu f16' \
 	  Rscript tools/run-tests.R '$(or $(value FILTER),^(half|op-(attention|image))$$)'
-	$(CURRENT) VULKGRAD_TEST_PLACEMENTS= Rscript tools/run-tests.R '^(parallel|tidymodels)$$'
+	$(CURRENT) VULKGRAD_TEST_PLACEMENTS= Rscript tools/run-tests.R '^(parallel|tidymodels|lift|compile-state|saved-objects)$$'
+	$(CURRENT) Rscript tools/run-vignettes.R
 
 test-installs: $(TARBALL)
 	tools/install-missing build installs
@@ -53,6 +60,7 @@ fuzz: $(INSTALLED)
 bench: $(INSTALLED)
 	tools/install-missing demo test
 	for script in run fit memory start stochastic scaling sizes sweep; do $(RSCRIPT) bench/$$script.R $(DEVICE) || exit; done
+	[ "$(DEVICE)" = cpu ] || $(RSCRIPT) bench/drivers.R
 	$(RSCRIPT) bench/likelihoods.R
 	$(RSCRIPT) bench/tables.R
 
@@ -66,6 +74,13 @@ dist: $(TARBALL)
 
 check: $(TARBALL)
 	tools/with-current tools/check
+
+# The check without its tests and vignettes. That tarball is no release, so it is not kept.
+check-code:
+	tools/install-missing check
+	tools/with-current tools/dist --no-build-vignettes
+	CHECK_OPTIONS='--no-tests --ignore-vignettes' tools/with-current tools/check; \
+	  status=$$?; rm -r out/dist; exit $$status
 
 # Each R keeps the gcc that built it: the headers of a new R are C23, which Debian 12's gcc refuses.
 check-all: $(TARBALL)

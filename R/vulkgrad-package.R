@@ -1,6 +1,6 @@
 #' vulkgrad: tensors, gradients and small neural nets on any GPU
 #'
-#' Tensors, automatic differentiation and neural nets, on Vulkan GPUs and on the CPU. The manual
+#' Tensors, automatic differentiation and neural nets, on GPUs and on the CPU. The manual
 #' starts at `vignette("vulkgrad")`.
 #'
 #' @eval source("man/roxygen/topics.R", local = TRUE)$value
@@ -54,10 +54,13 @@
 #'
 #' @section Environment variables:
 #' * `VULKGRAD_GPU`: the GPU to open, by index or by part of its name.
+#' * `VULKGRAD_BACKEND`: the one driver to try: `vulkan`, `cuda` or `opencl`.
+#' * `VULKGRAD_NVRTC`: the file or folder of NVRTC, which CUDA needs; see [ag_device()].
+#' * `VULKGRAD_TENSOR_CORES`: if `0`, tensor cores are neither used nor asked after.
 #' * `VULKGRAD_THREADS`: the initial number of CPU threads.
 #' * `VULKGRAD_CPU_ISA`: the widest instruction set to use: `portable`, `avx2` or `avx512`.
-#' * `VULKGRAD_VALIDATE`: if set, runs under the Khronos validation layer.
-#' * `R_USER_CACHE_DIR`: where compiled GPU pipelines are kept, at most 32 MB for each device; see
+#' * `VULKGRAD_VALIDATE`: if set, Vulkan runs under the Khronos validation layer.
+#' * `R_USER_CACHE_DIR`: where compiled GPU kernels are kept, at most 32 MB for each device; see
 #'   [tools::R_user_dir()].
 #'
 #' @importFrom stats predict

@@ -1,6 +1,6 @@
 # Times new R processes from library() to the end of a first training step, with every cache of
 # compiled shaders empty, and then with the package's own cache filled.
-# usage: Rscript bench/start.R [cpu|gpu]
+# usage: Rscript bench/start.R [cpu|gpu]   VULKGRAD_BACKEND chooses the driver.
 library(vulkgrad)
 source("bench/workloads.R")
 device <- choose_device(commandArgs(trailingOnly = TRUE))
@@ -17,7 +17,7 @@ first_step <- '
 '
 script <- tempfile(fileext = ".R")
 writeLines(first_step, script)
-Sys.setenv("__GL_SHADER_DISK_CACHE" = 0, MESA_SHADER_CACHE_DISABLE = "true")
+Sys.setenv("__GL_SHADER_DISK_CACHE" = 0, MESA_SHADER_CACHE_DISABLE = "true", CUDA_CACHE_DISABLE = 1)
 
 seconds <- sapply(names(nets), function(workload) {
   Sys.setenv(R_USER_CACHE_DIR = tempfile())
@@ -26,5 +26,5 @@ seconds <- sapply(names(nets), function(workload) {
     as.numeric(printed[[length(printed)]])
   })
 })
-cat(ag_device_info()$name, "\n")
+cat(ag_device_info()$name, ag_device_info()$backend, "\n")
 print(round(seconds, 2))

@@ -16,6 +16,7 @@ static const char *why_none(void) {
 // Asking has crashed some drivers, so programs that use no halves never ask.
 static void find(void) {
   gpu_traits *has = &gpu.has;
+  if (has->f16.why_not && has->bf16.why_not && !gpu.driver->find_tensor_cores) return;
   if (why_none()) {
     has->f16.why_not = has->bf16.why_not = why_none();
     return;
