@@ -7,6 +7,7 @@
 #include "gpu/hazards.h"
 #include "r/entry_points.h"
 #include "r/host.h"
+#include "spirv/print.h"
 
 // Sets the countdown of a kind of event, and returns what was left of the earlier one.
 SEXP call_inject_fault(SEXP site, SEXP countdown) {
@@ -40,4 +41,23 @@ SEXP call_waits_for(SEXP begins, SEXP ends, SEXP writes) {
     gpu_note_access(&hazards, next);
   }
   return waits;
+}
+
+// The text that NVRTC or OpenCL would get, or NULL in a build that has no shaders and so no
+// printer.
+SEXP call_print_spirv(SEXP code, SEXP language, SEXP binding_count) {
+#if __has_include("gpu/generated/names.h")
+  static const char *const languages[] = {[SPV_CUDA] = "cuda", [SPV_OPENCL] = "opencl"};
+  const spv_request request = {(const uint32_t *)RAW(code), XLENGTH(code) / sizeof(uint32_t),
+                               "main", .binding_count = Rf_asInteger(binding_count),
+                               .language = r_position_of(language, languages, 2, "language")};
+  char problem[256], *text = spv_print(&request, problem, sizeof problem);
+  if (!text) vg_fail(VG_VALUE_ERROR, "The kernel cannot be printed: %s.", problem);
+  SEXP result = Rf_mkString(text);
+  free(text);
+  return result;
+#else
+  (void)code, (void)language, (void)binding_count;
+  return R_NilValue;
+#endif
 }

@@ -22,6 +22,7 @@
   X(shuffle, 1) \
   /* call_testing.c */ \
   X(inject_fault, 2) X(validation_messages, 0) X(cached_pipeline_bytes, 1) X(waits_for, 3) \
+  X(print_spirv, 3) \
   /* call_tensor.c */ \
   X(convert, 4) X(read, 1) X(dim, 2) X(placement, 1) X(id_of, 1) X(requires_grad, 1) \
   X(set_requires_grad, 2) X(is_empty, 1) X(assign, 2) X(empty, 0) X(fill, 4) X(uniform, 4) \
