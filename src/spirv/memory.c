@@ -18,13 +18,15 @@ static void move_cells(spv_printer *p, spv_place place, spv_value value, bool is
     spv_spend(p, scalars / 4);
     for (uint32_t i = 0; i < scalars; i++) {
       spv_ref *x = &value.scalars[i];
+      // Two indices into structures may seem to reach another member.
+      if (at > place.fixed && spv_kind_of(p, *x) != spv_kind_of(p, cells[i])) continue;
       if (is_store) {
         cells[i] = spv_select(p, is_it, *x, cells[i]);
       } else {
         *x = at == place.fixed ? cells[i] : spv_select(p, is_it, cells[i], *x);
       }
     }
-    if (!place.step) break;
+    if (!place.step || spv_id_of(p, place.variable)->needs_memory) break;
   }
 }
 

@@ -40,7 +40,7 @@ static spv_ref find(spv_printer *p, spv_table *table, const spv_node *node,
                     const spv_ref *operands) {
   for (spv_ref ref = *bucket_of(table, node, operands); ref; ref = p->nodes.at[ref].next) {
     const spv_node *other = &p->nodes.at[ref];
-    spv_spend(p, ref % 8 == 0);
+    spv_spend(p, 1);
     if (other->action != node->action || other->kind != node->kind || other->form != node->form ||
         other->count != node->count)
       continue;

@@ -180,7 +180,7 @@ typedef struct {
 typedef SPV_LIST(spv_ref) spv_refs;
 typedef SPV_LIST(char) spv_text;
 
-#define SPV_BUCKETS 4096
+#define SPV_BUCKETS 16384
 
 typedef struct {
   spv_refs members;

@@ -152,7 +152,7 @@ test_kernels("subgroups vote, exchange and scan, also when some threads stay out
   for (threads in c(64, 40)) {
     i <- seq_len(threads) - 1
     ids <- case_results(cases_source("gl_SubgroupID", used, threads), 1, i)[, 1]
-    within <- function(f, x = i, among = TRUE) ave(x, ids, rep_len(among, threads), FUN = f) * among
+    within <- function(f, x = i, among = TRUE) ave(x, paste(ids, among), FUN = f) * among
     some <- i %% 3 != 0
     cases <- list(
       "subgroupAdd(x)" = within(sum),
