@@ -41,8 +41,7 @@ const char *spv_name(uint32_t op) {
   return NULL;
 }
 
-void spv_require(spv_printer *p, bool is_valid) {
-  if (is_valid) return;
+void spv_fail_as_invalid(spv_printer *p) {
   const char *name = p->running_op ? spv_name(p->running_op) : NULL;
   spv_fail(p, "its SPIR-V is invalid%s%s", name ? " at an " : "", name ? name : "");
 }

@@ -177,10 +177,11 @@ static uint32_t run_block(spv_printer *p, uint32_t label) {
 
 uint32_t spv_walk(spv_printer *p, uint32_t label, spv_entry entry) {
   if (++p->depth > SPV_MOST_DEPTH) spv_fail(p, "its calls and branches are nested too deeply");
-  for (; label; entry = BY_BRANCH) {
+  for (uint32_t passed = 0; label; entry = BY_BRANCH) {
     const spv_id *block = spv_id_of(p, label);
     if (entry == BY_BRANCH && block->target) break;
     spv_require(p, block->code && block->owner == p->function);
+    spv_require(p, ++passed < p->id_count); // a circle that is not declared as a loop
     label = block->loop_merge && entry != AS_TURN ? spv_loop(p, label) : run_block(p, label);
   }
   p->depth--;

@@ -62,6 +62,7 @@ void spv_transpose(spv_printer *p, const spv_instruction *in) {
 static spv_ref determinant(spv_printer *p, matrix x);
 
 static spv_ref cofactor(spv_printer *p, matrix x, uint32_t row, uint32_t column) {
+  spv_require(p, x.rows > 1);
   matrix minor = {x.rows - 1, x.rows - 1, {0}};
   for (uint32_t i = 0, kept = 0; i < x.rows * x.rows; i++) {
     if (i % x.rows != row && i / x.rows != column) minor.at[kept++] = x.at[i];

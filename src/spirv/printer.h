@@ -221,7 +221,8 @@ typedef struct {
 
 // base.c. All memory is freed with the printer.
 _Noreturn void spv_fail(spv_printer *p, const char *format, ...);
-void spv_require(spv_printer *p, bool is_valid);
+_Noreturn void spv_fail_as_invalid(spv_printer *p);
+#define spv_require(p, is_valid) ((is_valid) ? (void)0 : spv_fail_as_invalid(p))
 void spv_spend(spv_printer *p, uint32_t steps);
 void *spv_resize(spv_printer *p, void *memory, size_t bytes);
 void spv_free(spv_printer *p, void *memory);

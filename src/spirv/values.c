@@ -152,7 +152,7 @@ void spv_reinterpret(spv_printer *p, const spv_instruction *in) {
   spv_value a = spv_operand(p, in, 0), result = spv_result(p, in);
   uint32_t from = a.type->width, to = result.type->width;
   if (a.type->rows || result.type->rows) spv_refuse(p, in);
-  spv_require(p, from && to && from * a.type->scalars == to * result.type->scalars);
+  spv_require(p, from && to && to <= 64 && from * a.type->scalars == to * result.type->scalars);
   for (uint32_t i = 0; i < result.type->scalars; i++) {
     spv_ref words[2] = {spv_u32(p, 0), spv_u32(p, 0)};
     uint32_t piece = from < to ? from : to;

@@ -81,6 +81,11 @@ static void put_bytes(writer *w, const char *bytes, size_t count) {
 
 static void put(writer *w, const char *text) { put_bytes(w, text, strlen(text)); }
 
+static void put_type(writer *w, spv_kind kind) {
+  spv_require(w->p, kind >= BOOL && kind <= FLOAT_QUAD);
+  put(w, type_names[kind]);
+}
+
 static void put_number(writer *w, const char *before, uint64_t number, const char *after) {
   char digits[20], *first = digits + sizeof digits;
   do *--first = (char)('0' + number % 10);
@@ -117,8 +122,7 @@ static void put_form(writer *w, spv_ref ref) {
     put_bytes(w, form, mark - form);
     spv_kind first = spv_kind_of(p, spv_input(p, ref, 0));
     if (mark[1] == 't') {
-      spv_require(p, has_name(&w->nodes[ref]));
-      put(w, type_names[w->nodes[ref].kind]);
+      put_type(w, w->nodes[ref].kind);
     } else if (mark[1] == 's') {
       put(w, first == U64 ? "i64" : "i32");
     } else if (mark[1] == 'f') {
@@ -147,7 +151,7 @@ static void put_phis(writer *w, spv_ref label, uint32_t way) {
       spv_spend(w->p, 1);
       bool waits = is_back && reads_phi_of(w, value, label);
       if (!w->facts[phi].is_live || value == phi || (round == SET_ASIDE && !waits)) continue;
-      if (round == SET_ASIDE) put(w, type_names[w->nodes[phi].kind]);
+      if (round == SET_ASIDE) put_type(w, w->nodes[phi].kind);
       put_number(w, round == SET_ASIDE ? " t" : "v", phi, " = ");
       if (round == ASSIGN && waits) {
         put_number(w, "t", phi, "");
@@ -208,7 +212,7 @@ static void put_declarations(writer *w) {
     for (spv_ref ref = 1; ref < p->nodes.count; ref++) {
       if (w->nodes[ref].kind != kind || !w->facts[ref].is_live || !has_name(&w->nodes[ref]))
         continue;
-      if (!count) put(w, type_names[kind]);
+      if (!count) put_type(w, kind);
       put_number(w, !count ? " v" : count % 16 ? ", v" : ",\nv", ref, "");
       count++;
     }
