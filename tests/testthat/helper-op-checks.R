@@ -28,13 +28,21 @@ check_op_case <- function(case, label) {
     directions <- replicate(4, normal(dim(case$inputs[[i]])), simplify = FALSE)
     gradient <- tensors[[i]]$grad
     testthat::expect_identical(dim(gradient), dim(case$inputs[[i]]))
-    slopes <- vapply(directions, function(d) directional_slope(weighted, case$inputs[[i]], d), 0)
+    slope_along <- function(d) directional_slope(weighted, case$inputs[[i]], d)
+    slopes <- vapply(directions, slope_along, 0)
+    found <- vapply(directions, function(d) sum(d * gradient), 0)
+    tolerance <- c(f64 = 1e-6, f32 = 3e-5, f16 = 4e-3, bf16 = 3e-2)[[dtype]]
+    # About the norm of the true gradient, known without the gradient under test. Four slopes may
+    # all be small by chance, so a failure is judged by more.
+    norm <- sqrt(mean(slopes^2))
+    if (!isTRUE(all(abs(found - slopes) <= tolerance * norm))) {
+      norm <- sqrt(mean(replicate(30, slope_along(normal(dim(gradient))))^2))
+    }
     expect_close(
-      vapply(directions, function(d) sum(d * gradient), 0),
+      found,
       slopes,
-      c(f64 = 1e-6, f32 = 3e-5, f16 = 4e-3, bf16 = 3e-2)[[dtype]],
-      # About the norm of the true gradient, known without the gradient under test.
-      floor = sqrt(mean(slopes^2)),
+      tolerance,
+      floor = norm,
       label = paste(label, "gradient", i)
     )
   }
