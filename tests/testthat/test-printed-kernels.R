@@ -199,7 +199,7 @@ test_kernels("a buffer's structures and matrices lie as its layout says", {
       "layout(binding = 0) buffer A { vec2 head; layout(row_major) mat2x3 r; S items[]; };",
       buffers("x", "y")[[2]]
     ),
-    "S s = items[i]; y[i] = s.v.z + s.f + s.m[i][1] + r[i].z + items.length(); items[1 - i].f += 0;",
+    "S s = items[i]; y[i] = s.v.z + s.f + s.m[i][1] + r[i].z + items.length();",
     "local_size_x = 2"
   ))
   y <- ag_zeros(2)
