@@ -69,4 +69,9 @@ void vg_describe_kernels(const vg_reporter *report) {
                                                     : "the processor lacks it";
     report->fast_path(sets[i].name, i == chosen, why_not);
   }
+#ifdef VG_NO_WIDE_VECTORS
+  const char *unsafe = "this build could not work round GCC bug 54412. Install it without -flto";
+  report->fast_path("avx2", false, unsafe);
+  report->fast_path("avx512", false, unsafe);
+#endif
 }

@@ -110,8 +110,8 @@ typedef struct {
                    int64_t depth);
 } vg_kernels;
 
-#if defined(__x86_64__) && !defined(_WIN32)
-// MinGW's GCC spills wide registers to a stack that it has not aligned.
+// configure defines VG_NO_WIDE_VECTORS where kernels/unaligned_moves.h would not work.
+#if defined(__x86_64__) && !defined(VG_NO_WIDE_VECTORS)
 #define VG_HAS_X86_KERNELS
 extern const vg_kernels vg_avx2_f32, vg_avx2_f64, vg_avx512_f32, vg_avx512_f64;
 #endif

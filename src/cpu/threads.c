@@ -2,6 +2,8 @@
 
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 
 #ifdef _WIN32
 #include <windows.h>
@@ -82,7 +84,7 @@ static void start_workers(int count) {
   }
 }
 
-int vg_available_cores(void) {
+static int allowed_cores(void) {
 #if defined(_WIN32)
   SYSTEM_INFO system;
   GetSystemInfo(&system);
@@ -94,6 +96,17 @@ int vg_available_cores(void) {
 #endif
   return (int)vg_max(1, sysconf(_SC_NPROCESSORS_ONLN));
 #endif
+}
+
+// OpenMP's list has a number for each level of nesting. Like OpenMP, this ignores a malformed one.
+int vg_available_cores(void) {
+  const char *list = getenv("OMP_NUM_THREADS");
+  if (!list) return allowed_cores();
+  char *rest;
+  const long first = strtol(list, &rest, 10);
+  rest += strspn(rest, " \t");
+  const bool is_valid = first > 0 && (*rest == '\0' || *rest == ',');
+  return is_valid ? (int)vg_min(first, allowed_cores()) : allowed_cores();
 }
 
 int vg_parts_for(double work, double least) {

@@ -7,6 +7,7 @@
 // Runs on any thread, so it must not fail or touch the host.
 typedef void (*vg_task)(const void *job, int part, int parts);
 
+// The cores that this process may run on, and no more than OMP_NUM_THREADS.
 int vg_available_cores(void);
 
 // How many parts are worth making of `work`, if one needs `least` to pay for its thread. Long work

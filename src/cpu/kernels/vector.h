@@ -7,6 +7,9 @@
 #include <string.h>
 
 #include "cpu/kernels.h"
+#if VECTOR_BITS > 128
+#include "cpu/kernels/unaligned_moves.h"
+#endif
 
 #if REAL_BITS == 32
 typedef float real;
