@@ -11,7 +11,7 @@ on_mock <- function(code, ...) {
       library(vulkgrad)
       problem <- tryCatch(ag_device("gpu"), warning = identity)
       value <- if (inherits(problem, "warning")) conditionMessage(problem) else .(substitute(code))
-      stopifnot(identical(.Call(vulkgrad:::C_validation_messages), ""))
+      stopifnot(identical(.Call(vulkgrad:::C_validation_messages), character()))
       value
     }),
     c(
