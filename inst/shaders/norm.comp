@@ -3,6 +3,10 @@
 // leaves its share in the third; the last to finish adds those up, always in the same order.
 #include "tensor_list.glsl"
 
+// A device without fences takes two launches: one for the shares, and one group for their total.
+const uint WHOLE = 0, SHARES = 1, TOTAL = 2;
+layout(constant_id = 3) const uint PART = WHOLE;
+
 layout(buffer_reference, std430, buffer_reference_align = 4) coherent buffer Exchanged {
   uint at[];
 };
@@ -21,8 +25,7 @@ float group_total(float sum) {
   return sums[0];
 }
 
-void main() {
-  if (!locate_share()) return;
+float own_share() {
   uvec2 x = listed(0);
   precise float sum = 0.0;
   [[unroll]] for (uint i = 0; i < PER_THREAD; i += 4) {
@@ -31,27 +34,45 @@ void main() {
     value *= value;
     sum += (value.x + value.y) + (value.z + value.w);
   }
-  float share = group_total(sum);
+  return group_total(sum);
+}
 
-  Exchanged shares = Exchanged(p.extra[2]);
+// Returns whether this group is the last to do so.
+bool hand_over(float share) {
   Exchanged finished = Exchanged(advanced_by(uvec2(p.table), I32, 2 * p.rows * ROW_PAIRS));
   if (gl_LocalInvocationID.x == 0) {
-    atomicExchange(shares.at[group_index()], floatBitsToUint(share));
+    atomicExchange(Exchanged(p.extra[2]).at[group_index()], floatBitsToUint(share));
     memoryBarrierBuffer();
     is_last = atomicAdd(finished.at[0], 1) == p.group_count - 1;
     memoryBarrierBuffer();
+    // A plan runs this again with the same table.
+    if (is_last) atomicExchange(finished.at[0], 0);
   }
   barrier();
-  if (!is_last) return;
+  return is_last;
+}
 
-  sum = 0.0;
+void add_shares() {
+  precise float sum = 0.0;
   for (uint i = gl_LocalInvocationID.x; i < p.group_count; i += GROUP_SIZE) {
-    sum += uintBitsToFloat(atomicOr(shares.at[i], 0));
+    if (PART == TOTAL) sum += Floats(p.extra[2]).at[i];
+    else sum += uintBitsToFloat(atomicOr(Exchanged(p.extra[2]).at[i], 0));
   }
   float total = group_total(sum), norm = total < INFINITY ? sqrt(total) : total;
   if (gl_LocalInvocationID.x != 0) return;
   Floats(p.extra[0]).at[0] = norm;
   Floats(p.extra[1]).at[0] = norm <= p.limit ? 1.0 : quotient(p.limit, norm);
-  // A plan runs this again with the same table.
-  atomicExchange(finished.at[0], 0);
+}
+
+void main() {
+  if (PART != TOTAL) {
+    if (!locate_share()) return;
+    float share = own_share();
+    if (PART == SHARES) {
+      if (gl_LocalInvocationID.x == 0) Floats(p.extra[2]).at[group_index()] = share;
+      return;
+    }
+    if (!hand_over(share)) return;
+  }
+  add_shares();
 }

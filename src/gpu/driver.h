@@ -41,6 +41,7 @@ typedef struct {
   uint32_t subgroup_size, least_subgroup_size; // the second is 0 if the driver does not say
   uint64_t largest_buffer, largest_binding;
   bool has_timer, keeps_nan, checks_bounds, is_validating;
+  bool lacks_fences; // so one group cannot hand its results to another of the same launch
   gpu_tensor_cores f16, bf16;
   char compiler[128]; // with the listing, all that a compiled kernel's bytes depend on
   char *staging;      // GPU_STAGING_BYTES of host memory that the device can copy to and from

@@ -2,6 +2,8 @@
 #include "gpu/work.h"
 
 enum { ROW_PAIRS = 1, PER_THREAD, MOMENTS, SCALED, GUARDED, COPY_TYPE };
+enum { NORM_PART = 3 };
+enum { WHOLE, SHARES, TOTAL };
 
 typedef struct {
   uint64_t table, extra[3];
@@ -72,5 +74,9 @@ void gpu_lower_norm(gpu_work *work, const vg_node *node) {
   for (int i = 0; i < 2; i++) l.arguments.extra[i] = vg_address(&node->operand[i]);
   l.arguments.extra[2] = vg_address(&shares);
   l.arguments.limit = (float)node->max_norm;
+  l.variant.constant[NORM_PART] = gpu.has.lacks_fences ? SHARES : WHOLE;
   launch_list(work, &l);
+  if (!gpu.has.lacks_fences) return;
+  l.variant.constant[NORM_PART] = TOTAL;
+  gpu_add_launch(work, &l.variant, 1, &l.arguments, sizeof l.arguments);
 }

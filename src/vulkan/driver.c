@@ -6,6 +6,7 @@
 #include "vulkan/commands.h"
 #include "vulkan/memory.h"
 #include "vulkan/pipeline.h"
+#include "vulkan/quirks.h"
 #include "vulkan/tensor_cores.h"
 
 static VkCommandPool pool;
@@ -52,6 +53,7 @@ static void describe(const vk_adapter *adapter, gpu_traits *has) {
                       .keeps_nan = adapter->v12.shaderSignedZeroInfNanPreserveFloat32,
                       .checks_bounds = vk_checks_bounds(),
                       .is_validating = vk_is_validating(),
+                      .lacks_fences = vk_is_over_metal(adapter) || adapter->is_minimal,
                       .staging = vk_staging.mapped};
   for (int axis = 0; axis < 3; axis++) {
     has->largest_group[axis] = limits->maxComputeWorkGroupSize[axis];

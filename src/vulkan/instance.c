@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "vulkan/quirks.h"
+
 static VkInstance instance;
 static VkDebugUtilsMessengerEXT messenger;
 static vk_adapter adapters[GPU_MAX_DEVICES];
@@ -82,15 +84,25 @@ static VkResult create_instance(bool validate) {
   return vk.CreateDebugUtilsMessengerEXT(instance, &listener, NULL, &messenger);
 }
 
-static void find_heap(vk_adapter *adapter) {
-  vk.GetPhysicalDeviceMemoryProperties(adapter->handle, &adapter->memory);
+static void add_largest_heap(vk_adapter *adapter, bool is_local) {
   VkDeviceSize largest = 0;
   for (uint32_t i = 0; i < adapter->memory.memoryHeapCount; i++) {
-    VkMemoryHeap heap = adapter->memory.memoryHeaps[i];
-    if (!(heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) || heap.size <= largest) continue;
+    const VkMemoryHeap heap = adapter->memory.memoryHeaps[i];
+    const bool has_flag = heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT;
+    if (has_flag != is_local || heap.size <= largest) continue;
     largest = heap.size;
-    adapter->heap = i;
+    adapter->heaps[adapter->heap_count] = i;
   }
+  adapter->heap_count += largest > 0;
+  adapter->heap_bytes += largest;
+}
+
+// An integrated GPU may call as little as 256 MiB its own, and reaches the host's about as fast.
+static void find_heaps(vk_adapter *adapter) {
+  vk.GetPhysicalDeviceMemoryProperties(adapter->handle, &adapter->memory);
+  add_largest_heap(adapter, true);
+  if (adapter->core.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU)
+    add_largest_heap(adapter, false);
 }
 
 static bool find_queue(vk_adapter *adapter) {
@@ -131,7 +143,7 @@ static void heed_buffer_limit(vk_adapter *adapter) {
 // Returns why the device is unusable, or NULL.
 static const char *inspect(vk_adapter *adapter) {
   vk.GetPhysicalDeviceProperties(adapter->handle, &adapter->core);
-  find_heap(adapter);
+  find_heaps(adapter);
   if (adapter->core.apiVersion < VK_API_VERSION_1_2)
     return "its driver is older than Vulkan 1.2. Update it";
   adapter->v12.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES;
@@ -147,6 +159,8 @@ static const char *inspect(vk_adapter *adapter) {
   adapter->v12.pNext = NULL;
   adapter->least_subgroup_size = sizes.minSubgroupSize;
   adapter->most_subgroup_size = sizes.maxSubgroupSize;
+  const char *unfit = vk_why_driver_is_unfit(adapter);
+  if (unfit) return unfit;
   heed_buffer_limit(adapter);
   VkPhysicalDeviceVulkan12Features v12 = {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
@@ -164,13 +178,13 @@ static int list_adapters(gpu_listing *listings) {
   for (uint32_t i = 0; i < count; i++) {
     vk_adapter *adapter = &adapters[i];
     gpu_listing *listing = &listings[i];
-    adapter->handle = handles[i];
+    *adapter = (vk_adapter){.handle = handles[i]};
     listing->unusable = inspect(adapter);
     if (vg_is_switched_on("VULKGRAD_MINIMAL_DEVICE")) drop_options(adapter);
     uint32_t type = adapter->core.deviceType, version = adapter->core.apiVersion;
     // The types are numbered alike.
     listing->type = type <= VK_PHYSICAL_DEVICE_TYPE_CPU ? (gpu_type)type : GPU_OTHER;
-    listing->memory = (double)adapter->memory.memoryHeaps[adapter->heap].size;
+    listing->memory = (double)adapter->heap_bytes;
     snprintf(listing->name, sizeof listing->name, "%.255s", adapter->core.deviceName);
     snprintf(listing->driver, sizeof listing->driver, "%.255s %.255s", adapter->v12.driverName,
              adapter->v12.driverInfo);

@@ -12,8 +12,9 @@ typedef struct {
   VkPhysicalDeviceMemoryProperties memory;
   uint32_t queue_family, timestamp_bits;
   uint32_t least_subgroup_size, most_subgroup_size; // 0 if the driver does not say
-  bool is_minimal; // treated as having no more than Vulkan 1.2 guarantees
-  uint32_t heap;   // the largest that is local to the device
+  bool is_minimal;               // treated as having no more than Vulkan 1.2 guarantees
+  uint32_t heaps[2], heap_count; // those that hold tensors, the better first
+  VkDeviceSize heap_bytes;
 } vk_adapter;
 
 const char *vk_list(gpu_listing *listings, int *count);

@@ -16,24 +16,42 @@ static int find_memory_type(uint32_t allowed, VkMemoryPropertyFlags wanted, int 
 }
 
 // Vulkan guarantees that the second choice exists. Coherent memory needs no flushes.
-static uint32_t choose_memory_type(uint32_t allowed, bool staging) {
-  VkMemoryPropertyFlags needed =
-      staging ? VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
-              : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-  int best = staging ? find_memory_type(allowed, needed | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, -1)
-                     : find_memory_type(allowed, needed, (int)vk_device.adapter->heap);
-  return (uint32_t)(best >= 0 ? best : find_memory_type(allowed, needed, -1));
+static VkResult allocate_staging(const VkMemoryRequirements *needs, VkDeviceMemory *memory) {
+  const VkMemoryPropertyFlags needed =
+      VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+  int type =
+      find_memory_type(needs->memoryTypeBits, needed | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, -1);
+  if (type < 0) type = find_memory_type(needs->memoryTypeBits, needed, -1);
+  VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, NULL, needs->size,
+                               (uint32_t)type};
+  return vk.AllocateMemory(vk_device.handle, &info, NULL, memory);
+}
+
+// From the first heap that has room.
+static VkResult allocate_for_tensors(const VkMemoryRequirements *needs, VkDeviceMemory *memory) {
+  const vk_adapter *adapter = vk_device.adapter;
+  VkMemoryAllocateFlagsInfo flags = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                     .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+  VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
+  for (uint32_t i = 0; i < adapter->heap_count && vk_status(result).kind == GPU_NO_MEMORY; i++) {
+    const VkMemoryPropertyFlags wanted = i == 0 ? VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT : 0;
+    int type = find_memory_type(needs->memoryTypeBits, wanted, (int)adapter->heaps[i]);
+    if (type < 0) type = find_memory_type(needs->memoryTypeBits, wanted, -1);
+    const uint32_t heap = adapter->memory.memoryTypes[type].heapIndex;
+    if (needs->size > adapter->memory.memoryHeaps[heap].size) continue;
+    VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs->size,
+                                 (uint32_t)type};
+    result = vk.AllocateMemory(vk_device.handle, &info, NULL, memory);
+  }
+  return result;
 }
 
 static VkResult back_buffer(vk_buffer *buffer, bool staging) {
   VkMemoryRequirements needs;
   vk.GetBufferMemoryRequirements(vk_device.handle, buffer->handle, &needs);
-  VkMemoryAllocateFlagsInfo flags = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                     .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-  VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, staging ? NULL : &flags,
-                               needs.size, choose_memory_type(needs.memoryTypeBits, staging)};
-  VkDeviceMemory memory;
-  VkResult result = VK_CREATING(vk.AllocateMemory(vk_device.handle, &info, NULL, &memory));
+  VkDeviceMemory memory = VK_NULL_HANDLE;
+  VkResult result = VK_CREATING(staging ? allocate_staging(&needs, &memory)
+                                        : allocate_for_tensors(&needs, &memory));
   if (result != VK_SUCCESS) return result;
   buffer->memory = memory;
   result = vk.BindBufferMemory(vk_device.handle, buffer->handle, memory, 0);
@@ -93,6 +111,10 @@ double vk_free_memory(void) {
   VkPhysicalDeviceMemoryProperties2 properties = {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &budget};
   vk.GetPhysicalDeviceMemoryProperties2(vk_device.adapter->handle, &properties);
-  const uint32_t heap = vk_device.adapter->heap;
-  return fmax(0, (double)budget.heapBudget[heap] - (double)budget.heapUsage[heap]);
+  double bytes = 0;
+  for (uint32_t i = 0; i < vk_device.adapter->heap_count; i++) {
+    const uint32_t heap = vk_device.adapter->heaps[i];
+    bytes += fmax(0, (double)budget.heapBudget[heap] - (double)budget.heapUsage[heap]);
+  }
+  return bytes;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "vulkan/quirks.h"
 #include "vulkan/spirv.h"
 
 #define MAX_CONSTANTS 64
@@ -38,8 +39,7 @@ static VkResult create_module(const gpu_source *source, VkShaderModule *module) 
   uint32_t *words = malloc(count * sizeof *words);
   if (!words) return VK_ERROR_OUT_OF_HOST_MEMORY;
   memcpy(words, source->words, count * sizeof *words);
-  if (!source->is_users && !vk_device.adapter->v12.shaderSignedZeroInfNanPreserveFloat32)
-    count = vk_strip_nan_preservation(words, count);
+  if (!source->is_users) count = vk_adapt_shader(vk_device.adapter, words, count);
   VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                    .codeSize = count * sizeof *words, .pCode = words};
   const VkResult result = vk.CreateShaderModule(vk_device.handle, &info, NULL, module);
@@ -80,6 +80,8 @@ static gpu_bytes contents_of(VkPipelineCache cache) {
 
 // Each pipeline has a cache of its own, whose contents are its binary.
 static VkResult create_cached(vk_pipeline *p, const gpu_source *source, gpu_compilation *c) {
+  // MoltenVK compiles a cache's contents all over again, and Metal has a cache of its own.
+  if (vk_is_over_metal(vk_device.adapter)) return create_pipeline(p, source, VK_NULL_HANDLE);
   VkPipelineCacheCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
                                     .initialDataSize = c->cached.size,
                                     .pInitialData = c->cached.data};

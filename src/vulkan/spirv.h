@@ -2,9 +2,9 @@
 #ifndef VG_VULKAN_SPIRV_H
 #define VG_VULKAN_SPIRV_H
 
-#include "core/base.h"
+#include "vulkan/instance.h"
 
-// Drops the request to preserve NaN and Inf, and returns the number of words left.
-size_t vk_strip_nan_preservation(uint32_t *words, size_t count);
+// Drops the requests that the device cannot meet, and returns the number of words left.
+size_t vk_adapt_shader(const vk_adapter *adapter, uint32_t *words, size_t count);
 
 #endif

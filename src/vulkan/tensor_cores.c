@@ -1,15 +1,14 @@
 #include "vulkan/tensor_cores.h"
 
+#include "vulkan/device.h"
+#include "vulkan/quirks.h"
+
 #define OLD_SDK "vulkgrad was built with a Vulkan SDK that is too old for them"
 
-static gpu_tensor_cores f16_cores = {.why_not = OLD_SDK}, bf16_cores = {.why_not = OLD_SDK};
-
-void vk_find_tensor_cores(gpu_traits *traits) {
-  traits->f16 = f16_cores;
-  traits->bf16 = bf16_cores;
-}
-
 #ifdef VK_KHR_cooperative_matrix
+
+// NULL for each that the open device has enabled.
+static const char *why_no_f16, *why_no_bf16, *why_no_attention;
 
 #define MAX_FRAGMENT_KINDS 256
 
@@ -45,7 +44,7 @@ static gpu_tensor_cores largest_fragment(const vk_adapter *adapter, VkComponentT
                 f->scope == VK_SCOPE_SUBGROUP_KHR && is_usable_extent(f->MSize) &&
                 is_usable_extent(f->NSize) && is_usable_extent(f->KSize);
     if (fits && f->MSize * f->NSize * f->KSize > best.m * best.n * best.k) {
-      best = (gpu_tensor_cores){NULL, f->MSize, f->NSize, f->KSize, OLD_SDK};
+      best = (gpu_tensor_cores){NULL, f->MSize, f->NSize, f->KSize, why_no_attention};
     }
   }
   return best;
@@ -57,6 +56,8 @@ static const char *obstacle(const vk_adapter *adapter,
   if (!vk_adapter_has_extension(adapter, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) {
     return "the driver lacks VK_KHR_cooperative_matrix";
   }
+  const char *unsound = vk_why_tensor_cores_are_unsound(adapter);
+  if (unsound) return unsound;
   VkPhysicalDeviceSubgroupSizeControlFeaturesEXT control = {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT};
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices = {
@@ -84,9 +85,9 @@ static void request_bf16(const vk_adapter *adapter, VkDeviceCreateInfo *info,
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
   if (vk_adapter_has_extension(adapter, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME))
     query(adapter, &bf16);
-  bf16_cores.why_not = "the driver has no bf16 matrices (VK_KHR_shader_bfloat16)";
+  why_no_bf16 = "the driver has no bf16 matrices (VK_KHR_shader_bfloat16)";
   if (!bf16.shaderBFloat16CooperativeMatrix) return;
-  bf16_cores = largest_fragment(adapter, VK_COMPONENT_TYPE_BFLOAT16_KHR);
+  why_no_bf16 = NULL;
   request(info, extensions, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, &bf16);
 #else
   (void)adapter, (void)info, (void)extensions;
@@ -141,14 +142,8 @@ static void request_for_attention(const vk_adapter *adapter, VkDeviceCreateInfo 
   // Vulkan 1.3 promises this. SPIR-V 1.6 needs it for a group size that is a constant.
   static VkPhysicalDeviceMaintenance4Features group_sizes = {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_FEATURES, .maintenance4 = VK_TRUE};
-  f16_cores.why_no_attention = bf16_cores.why_no_attention = attention_obstacle(adapter);
-  if (f16_cores.why_no_attention) return;
-  f16_cores.why_no_attention =
-      why_not_flexible(adapter, VK_COMPONENT_TYPE_FLOAT16_KHR, f16_cores.m);
-#ifdef VK_KHR_shader_bfloat16
-  bf16_cores.why_no_attention =
-      why_not_flexible(adapter, VK_COMPONENT_TYPE_BFLOAT16_KHR, bf16_cores.m);
-#endif
+  why_no_attention = attention_obstacle(adapter);
+  if (why_no_attention) return;
   request(info, extensions, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, &matrices);
   group_sizes.pNext = (void *)info->pNext;
   info->pNext = &group_sizes;
@@ -166,19 +161,34 @@ void vk_request_tensor_cores(const vk_adapter *adapter, VkDeviceCreateInfo *info
       .computeFullSubgroups = VK_TRUE};
   VkPhysicalDeviceVulkan12Features v12 = {.sType = features->sType};
   query(adapter, &v12);
-  const char *problem = obstacle(adapter, &v12);
-  if (problem) {
-    f16_cores.why_not = bf16_cores.why_not = problem;
-    return;
-  }
+  why_no_f16 = why_no_bf16 = obstacle(adapter, &v12);
+  if (why_no_f16) return;
+  why_no_bf16 = why_no_attention = OLD_SDK;
   features->vulkanMemoryModel = features->vulkanMemoryModelDeviceScope = features->shaderFloat16 =
       VK_TRUE;
   request(info, extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &matrices);
   request(info, extensions, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, &control);
-  f16_cores = largest_fragment(adapter, VK_COMPONENT_TYPE_FLOAT16_KHR);
   request_bf16(adapter, info, extensions);
 #ifdef VK_NV_cooperative_matrix2
   request_for_attention(adapter, info, extensions);
+#endif
+}
+
+static gpu_tensor_cores cores_for(VkComponentTypeKHR type) {
+  gpu_tensor_cores cores = largest_fragment(vk_device.adapter, type);
+#ifdef VK_NV_cooperative_matrix2
+  if (!cores.why_not && !cores.why_no_attention)
+    cores.why_no_attention = why_not_flexible(vk_device.adapter, type, cores.m);
+#endif
+  return cores;
+}
+
+void vk_find_tensor_cores(gpu_traits *traits) {
+  traits->f16.why_not = why_no_f16;
+  traits->bf16.why_not = why_no_bf16;
+  if (!why_no_f16) traits->f16 = cores_for(VK_COMPONENT_TYPE_FLOAT16_KHR);
+#ifdef VK_KHR_shader_bfloat16
+  if (!why_no_bf16) traits->bf16 = cores_for(VK_COMPONENT_TYPE_BFLOAT16_KHR);
 #endif
 }
 
@@ -187,6 +197,10 @@ void vk_request_tensor_cores(const vk_adapter *adapter, VkDeviceCreateInfo *info
 void vk_request_tensor_cores(const vk_adapter *adapter, VkDeviceCreateInfo *info,
                              VkPhysicalDeviceVulkan12Features *features, const char **extensions) {
   (void)adapter, (void)info, (void)features, (void)extensions;
+}
+
+void vk_find_tensor_cores(gpu_traits *traits) {
+  traits->f16.why_not = traits->bf16.why_not = OLD_SDK;
 }
 
 #endif

@@ -4,10 +4,11 @@
 
 #include "vulkan/instance.h"
 
-// Finds what the device has for each half dtype, and adds what that needs to the device's request.
+// Adds the features that they need to the device's request, if it has them.
 // `extensions` has room for four more.
 void vk_request_tensor_cores(const vk_adapter *adapter, VkDeviceCreateInfo *info,
                              VkPhysicalDeviceVulkan12Features *features, const char **extensions);
+// Asks the open device for the sizes of its matrices.
 void vk_find_tensor_cores(gpu_traits *traits);
 
 #endif
