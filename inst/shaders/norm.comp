@@ -39,9 +39,10 @@ float own_share() {
 
 // Returns whether this group is the last to do so.
 bool hand_over(float share) {
+  Exchanged shares = Exchanged(p.extra[2]);
   Exchanged finished = Exchanged(advanced_by(uvec2(p.table), I32, 2 * p.rows * ROW_PAIRS));
   if (gl_LocalInvocationID.x == 0) {
-    atomicExchange(Exchanged(p.extra[2]).at[group_index()], floatBitsToUint(share));
+    atomicExchange(shares.at[group_index()], floatBitsToUint(share));
     memoryBarrierBuffer();
     is_last = atomicAdd(finished.at[0], 1) == p.group_count - 1;
     memoryBarrierBuffer();
@@ -53,10 +54,12 @@ bool hand_over(float share) {
 }
 
 void add_shares() {
+  // SPIRV-Cross needs a variable behind each atomic operation.
+  Exchanged shares = Exchanged(p.extra[2]);
   precise float sum = 0.0;
   for (uint i = gl_LocalInvocationID.x; i < p.group_count; i += GROUP_SIZE) {
     if (PART == TOTAL) sum += Floats(p.extra[2]).at[i];
-    else sum += uintBitsToFloat(atomicOr(Exchanged(p.extra[2]).at[i], 0));
+    else sum += uintBitsToFloat(atomicOr(shares.at[i], 0));
   }
   float total = group_total(sum), norm = total < INFINITY ? sqrt(total) : total;
   if (gl_LocalInvocationID.x != 0) return;

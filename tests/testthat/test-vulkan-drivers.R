@@ -31,7 +31,7 @@ on_mock <- function(code, ...) {
 moltenvk <- function(version) c(MOCK_DRIVER = 14, MOCK_VERSION = version)
 
 clip_on_mock <- function(...) {
-  on_mock(..., {
+  on_mock(..., code = {
     weights <- list(ag_param(numeric(20000)), ag_param(numeric(3)))
     norm_at <- function(x) {
       with_grad_tape(loss <- ag_sum(weights[[1]] * x) + ag_sum(weights[[2]]))
@@ -43,8 +43,7 @@ clip_on_mock <- function(...) {
     launches <- ag_perf_stats()$kernel_launches
     compiled <- ag_compile(norm_at)
     replayed <- vapply(1:5, function(i) c(as.array(compiled(x))), 0)
-    paths <- ag_device_info()$fast_paths
-    list(norms = c(norm, replayed), launches = launches, has_cache = paths$on[paths$name == "pipeline_cache"])
+    list(norms = c(norm, replayed), launches = launches)
   })
 }
 
@@ -71,15 +70,15 @@ test_that("an integrated GPU goes on into the host's memory, and a discrete one 
       last <- function(x) c(as.array(x[length(x)]))
       make <- function(mebibytes) ag_ones(mebibytes * 2^18)
       tryCatch(
-        list(vapply(lapply(c(140, 140, 260), make), last, 0), ag_memory_stats()$total / 2^20),
+        list(vapply(lapply(c(40, 40, 70), make), last, 0), ag_memory_stats()$total / 2^20),
         vulkgrad_memory_error = function(error) "refused"
       )
     })
   }
   integrated <- fill(1)
-  expect_identical(integrated$value, list(c(1, 1, 1), 256 + 2048))
+  expect_identical(integrated$value, list(c(1, 1, 1), 64 + 512))
   # Vulkan forbids asking a heap for more than its size.
-  expect_true(max(integrated$log$local_mebibytes_asked) %in% 140:256)
+  expect_true(max(integrated$log$local_mebibytes_asked) %in% 40:64)
   expect_identical(fill(2)$value, "refused")
 })
 
@@ -96,7 +95,7 @@ test_that("no more kernels compile at once than there are threads", {
 
 # Why there are no tensor cores for f16, or NA; and whether the driver was asked for their sizes.
 tensor_cores_on <- function(...) {
-  outcome <- on_mock(..., with(ag_device_info()$fast_paths, reason[name == "tensor_cores_f16"]))
+  outcome <- on_mock(with(ag_device_info()$fast_paths, reason[name == "tensor_cores_f16"]), ...)
   list(reason = outcome$value, was_asked = !is.null(outcome$log$matrix_queries))
 }
 
@@ -107,7 +106,9 @@ test_that("tensor cores are looked for only when wanted, and only where they are
     skip_if_not(is.na(usual$reason), usual$reason)
   }
   expect_identical(usual, allowed)
-  expect_null(on_mock(as.array(ag_matmul(ag_ones(c(64, 64)), ag_ones(c(64, 64)))))$log$matrix_queries)
+  in_f32 <- on_mock(c(as.array(ag_matmul(ag_tensor(2), ag_tensor(3)))))
+  expect_identical(in_f32$value, 6)
+  expect_null(in_f32$log$matrix_queries)
 
   expect_denied <- function(reason, ...) {
     outcome <- tensor_cores_on(...)

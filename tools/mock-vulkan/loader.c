@@ -1,7 +1,7 @@
 // Stands in for the Vulkan loader, REAL_LOADER, and makes its devices pass for others.
 //   MOCK_VENDOR, MOCK_DRIVER, MOCK_VERSION   vendorID, driverID and driverVersion
 //   MOCK_LEAST_SUBGROUP, MOCK_MIXED_DOT      what tells one generation of GPUs from another
-//   MOCK_SMALL_HEAP   the VkPhysicalDeviceType of a device with 256 MiB, beside 2 GiB of the host's
+//   MOCK_SMALL_HEAP   the VkPhysicalDeviceType of a device with 64 MiB, beside 512 MiB of the host's
 //   MOCK_LOG          a file that gets a line, a name and a number, for each call of interest
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -13,7 +13,7 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-#define SMALL_HEAP_BYTES ((VkDeviceSize)256 << 20)
+#define SMALL_HEAP_BYTES ((VkDeviceSize)64 << 20)
 
 #ifdef VK_KHR_cooperative_matrix
 #define MATRIX_FUNCTIONS(X) X(GetPhysicalDeviceCooperativeMatrixPropertiesKHR)
