@@ -95,8 +95,11 @@ test_that("no more kernels compile at once than there are threads", {
 
 # Why there are no tensor cores for f16, or NA; and whether the driver was asked for their sizes.
 tensor_cores_on <- function(...) {
-  outcome <- on_mock(with(ag_device_info()$fast_paths, reason[name == "tensor_cores_f16"]), ...)
-  list(reason = outcome$value, was_asked = !is.null(outcome$log$matrix_queries))
+  outcome <- on_mock(ag_device_info()$fast_paths, ...)
+  list(
+    reason = outcome$value$reason[outcome$value$name == "tensor_cores_f16"],
+    was_asked = !is.null(outcome$log$matrix_queries)
+  )
 }
 
 test_that("tensor cores are looked for only when wanted, and only where they are sound", {
