@@ -100,3 +100,6 @@ softmax_rule <- log_softmax_rule <- NULL
 weighted_entropy_rule <- function(g, saved, needs) {
   ops$entropy_of_ids$fused(g, c(saved, is_weighted = TRUE), needs)
 }
+
+# For a saved copy of ag_devices().
+list_gpus <- function() ask_driver("vulkan")

@@ -60,8 +60,10 @@ print.ag_device_info <- function(x, ...) {
 #' memory, so vulkgrad starts a collection itself when much has piled up: no script needs `gc()`.
 #'
 #' @param reset Whether to set the counters to zero after reading them.
-#' @param n The number of CPU threads, up to 256. Initially it is the number of cores that the
-#'   process may use. A forked process has one. Results do not depend on it.
+#' @param n The number of CPU threads, up to 256. Initially it is `VULKGRAD_THREADS`, or else the
+#'   least of the cores that the process may use, a container's quota and `OMP_NUM_THREADS`;
+#'   `OMP_THREAD_LIMIT` caps either. It also limits the compiling of GPU kernels. A forked process
+#'   has one. Results do not depend on it.
 #' @return
 #' `ag_memory_stats()`: for the default device, the bytes that it has (`total`) and has `free`,
 #' that tensors have `used`, that are `cached`, the `peak` of `used` since the cache was last

@@ -146,7 +146,7 @@ static gpu_status allocate(size_t bytes, gpu_buffer *buffer) {
   cu_address address = 0;
   const cu_result result = cu_enter();
   const gpu_status status = result ? cu_status(result) : cu_leave(cu.MemAlloc(&address, bytes));
-  if (status.kind == GPU_OK) *buffer = (gpu_buffer){NULL, address};
+  if (status.kind == GPU_OK) *buffer = (gpu_buffer){.address = address};
   return status;
 }
 

@@ -5,21 +5,20 @@
 #include "cuda/kernel.h"
 
 // A stage is a run of launches that do not wait for each other.
-static int stage_length(const gpu_command *launches, int count, bool is_chain) {
+static int stage_length(const gpu_command *launches, int count) {
   int length = 1;
-  while (!is_chain && length < count && !launches[length].waits) length++;
+  while (length < count && !launches[length].waits) length++;
   return length;
 }
 
 // `nodes` has room for a node for each launch.
 static cu_result add_stages(cu_graph graph, const gpu_command *launches, int count,
                             cu_node *nodes) {
-  const bool is_chain = vg_is_switched_on("VULKGRAD_CUDA_CHAIN");
   cu_node *before = nodes;
   size_t before_count = 0;
   cu_result result = 0;
   for (int first = 0; first < count && !result;) {
-    const size_t length = stage_length(launches + first, count - first, is_chain);
+    const size_t length = stage_length(launches + first, count - first);
     // Wide stages meet at one empty node, so that edges grow no faster than nodes.
     if (before_count * length > 2 * (before_count + length)) {
       cu_node meeting = NULL;

@@ -59,7 +59,7 @@ static void queue_launch(const vg_node *node, const gpu_work *work, const gpu_la
     if (begins_timing) gpu_time_into(seconds);
     gpu_command *command =
         gpu_add_command(GPU_LAUNCH, piece == 0 && (begins_timing || must_wait(node, work, launch)));
-    gpu_write_piece(command, launch, piece);
+    gpu_write_piece(command, work, launch, piece);
     if (binding_bytes > 0) command->launch.bindings = gpu_keep(work->bindings, binding_bytes);
     for (int i = 0; piece == 0 && i < node->operand_count + work->scratch_count; i++)
       gpu_note_access(&gpu_pending, access_at(node, work, i));
@@ -110,7 +110,8 @@ static void describe(const vg_reporter *report) {
   report->fast_path("tensor_core_attention_f16", !no_f16, no_f16);
   report->fast_path("tensor_core_attention_bf16", !no_bf16, no_bf16);
   report->fast_path("pipeline_cache", gpu_kernel_cache_is_saved(),
-                    "the cache folder is not writable");
+                    has->why_no_binaries ? has->why_no_binaries
+                                         : "the cache folder is not writable");
   report->fast_path("strict_nan", has->keeps_nan,
                     "the driver does not promise to keep NaN and Inf");
   report->fast_path("kernel_bounds_checks", has->checks_bounds,

@@ -43,13 +43,15 @@ typedef struct {
   bool has_timer, keeps_nan, checks_bounds, is_validating;
   bool lacks_fences; // so one group cannot hand its results to another of the same launch
   gpu_tensor_cores f16, bf16;
-  char compiler[128]; // with the listing, all that a compiled kernel's bytes depend on
-  char *staging;      // GPU_STAGING_BYTES of host memory that the device can copy to and from
+  const char *why_no_binaries; // to cache; or NULL
+  char compiler[128];          // with the listing, all that a compiled kernel's bytes depend on
+  char *staging; // GPU_STAGING_BYTES of host memory that the device can copy to and from
 } gpu_traits;
 
 typedef struct {
   void *handle;
   uint64_t address; // a multiple of 256
+  uint64_t mark;    // for a driver that must know which buffers a launch reaches
 } gpu_buffer;
 
 typedef struct {
@@ -104,6 +106,7 @@ typedef struct {
       const gpu_kernel *kernel;
       uint32_t groups[3], words[VG_ARGUMENT_WORDS];
       const gpu_range *bindings;
+      uint64_t marks; // those of its buffers, joined by OR
     } launch;
     struct {
       gpu_range device;

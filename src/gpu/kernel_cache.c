@@ -50,7 +50,8 @@ static uint64_t with_text(uint64_t sum, const char *text) {
 void gpu_kernel_cache_open(const char *folder) {
   const int length = snprintf(path, sizeof path, "%s/pipelines-%s-%08x.bin", folder,
                               gpu.driver->name, (unsigned)with_text(0, gpu.listing->name));
-  if (folder[0] == '\0' || length < 0 || (size_t)length >= sizeof path) path[0] = '\0';
+  if (folder[0] == '\0' || gpu.has.why_no_binaries || length < 0 || (size_t)length >= sizeof path)
+    path[0] = '\0';
   loaded.data = gpu_cache_file_read(path, &loaded.size);
 }
 

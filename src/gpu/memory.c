@@ -24,6 +24,14 @@ gpu_range gpu_range_of(const vg_tensor *x, size_t offset, size_t bytes) {
   return (gpu_range){&((block *)x->storage->block)->buffer, vg_address(x) + offset, bytes};
 }
 
+uint64_t gpu_marks_of(const vg_tensor *tensors, int count) {
+  uint64_t marks = 0;
+  for (const vg_tensor *x = tensors; x < tensors + count; x++) {
+    if (x->storage && x->storage->block) marks |= ((block *)x->storage->block)->buffer.mark;
+  }
+  return marks;
+}
+
 // A size class may end past the limit, but no request in it does.
 static size_t footprint(const vg_storage *storage) {
   return (storage->bytes < gpu.buffer_limit ? storage->bytes : gpu.buffer_limit) +

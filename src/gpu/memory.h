@@ -14,5 +14,6 @@ bool gpu_has_empty_blocks(void);
 void gpu_free_empty_blocks(void);
 void gpu_capacity(double *total, double *available);
 void gpu_memory_close(void);
+uint64_t gpu_marks_of(const vg_tensor *tensors, int count);
 
 #endif

@@ -55,7 +55,7 @@ static void add_pieces(recording *r, const gpu_work *work, const gpu_launch *lau
         vg_grow(r->commands, &r->command_capacity, r->command_count + 1, sizeof(gpu_command));
     gpu_command *command = &r->commands[r->command_count];
     *command = (gpu_command){GPU_LAUNCH, .waits = waits && piece == 0};
-    gpu_write_piece(command, launch, piece);
+    gpu_write_piece(command, work, launch, piece);
     if (binding_bytes > 0)
       command->launch.bindings = memcpy(vg_calloc(1, binding_bytes), work->bindings, binding_bytes);
     r->command_count++;

@@ -74,8 +74,7 @@ static void *work(void *unused) {
 
 // The host does not wait for compilers here, where the user could not interrupt.
 static void set_going(bool host_will_wait) {
-  const bool wants_thread = gpu_is_compiling() || (!host_will_wait && vg_thread_count() > 1 &&
-                                                   !vg_is_switched_on("VULKGRAD_INLINE"));
+  const bool wants_thread = gpu_is_compiling() || (!host_will_wait && vg_thread_count() > 1);
   if (wants_thread && !has_thread) has_thread = vg_start_thread(&thread, STACK_BYTES, work, NULL);
   if (wants_thread && has_thread) {
     pthread_cond_signal(&more_to_send);

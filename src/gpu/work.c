@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "gpu/memory.h"
 #include "gpu/queue.h"
 #include "gpu/transfer.h"
 
@@ -25,13 +26,17 @@ void gpu_lower(gpu_work *work, const vg_node *node, gpu_spares *spares) {
   };
   work->launch_count = work->scratch_count = 0;
   work->spares = spares;
+  work->marks = gpu_marks_of(node->operand, node->operand_count);
   lowerings[node->primitive](work, node);
+  work->marks |= gpu_marks_of(work->scratch, work->scratch_count);
   for (int i = 0; i < node->operand_count && work->launch_count > 0; i++)
     work->launch->piece_cost +=
         COST_PER_ELEMENT * (double)vg_count(&node->operand[i]) / work->launch->pieces;
 }
 
-void gpu_write_piece(gpu_command *command, const gpu_launch *launch, uint32_t piece) {
+void gpu_write_piece(gpu_command *command, const gpu_work *work, const gpu_launch *launch,
+                     uint32_t piece) {
+  command->launch.marks = work->marks;
   command->launch.kernel = launch->kernel;
   command->launch.bindings = NULL;
   uint32_t *groups = memcpy(command->launch.groups, launch->groups, sizeof launch->groups);
@@ -118,7 +123,9 @@ static vg_tensor own_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
 vg_tensor gpu_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
   if (!work->spares) return own_scratch(work, dtype, shape);
   const size_t bytes = vg_shape_count(&shape) * vg_dtype_size(dtype);
-  return vg_tensor_over(take_spare(work->spares, bytes), dtype, &shape);
+  const vg_tensor spare = vg_tensor_over(take_spare(work->spares, bytes), dtype, &shape);
+  work->marks |= gpu_marks_of(&spare, 1);
+  return spare;
 }
 
 // It is filled only once, so a plan cannot share it.

@@ -36,13 +36,15 @@ typedef struct {
   gpu_launch launch[GPU_MAX_LAUNCHES];
   vg_tensor scratch[GPU_MAX_SCRATCH]; // the current scope owns them
   gpu_spares *spares;
+  uint64_t marks;
   gpu_range bindings[VG_MAX_BINDINGS]; // of a user's kernel
 } gpu_work;
 
 // `spares` may be null.
 void gpu_lower(gpu_work *work, const vg_node *node, gpu_spares *spares);
 // Fills in a command, but for its bindings. A piece that begins a later round is made to wait.
-void gpu_write_piece(gpu_command *command, const gpu_launch *launch, uint32_t piece);
+void gpu_write_piece(gpu_command *command, const gpu_work *work, const gpu_launch *launch,
+                     uint32_t piece);
 
 // For the lowering of each primitive.
 gpu_variant gpu_variant_of(uint32_t shader);

@@ -101,9 +101,11 @@ static gpu_traits traits_of(const device *d) {
                        .largest_binding = UINT32_MAX,
                        .has_timer = true,
                        .keeps_nan = true,
+                       .lacks_fences = true,
                        .checks_bounds = true,
                        .f16 = none,
                        .bf16 = none};
+  if (!d->compiler.gives_binaries) traits.why_no_binaries = "PoCL has a cache of its own";
   size_t sides[16] = {0};
   cl.GetDeviceInfo(d->handle, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof sides, sides, NULL);
   for (int axis = 0; axis < 3; axis++) {

@@ -8,7 +8,7 @@
 
 typedef struct {
   cl_object kernel;
-  uint64_t edition; // of the buffers that it knows
+  cl_declaration buffers;
 } loaded_kernel;
 
 static cl_result build(cl_object program, const char *options, cl_object *kernel) {
@@ -97,7 +97,7 @@ cl_result cl_launch(cl_object queue, const gpu_command *command) {
       cl.SetKernelArg(loaded->kernel, 0, sizeof command->launch.words, command->launch.words);
   if (!result && kernel->binding_count > 0)
     result = cl.SetKernelArg(loaded->kernel, 1, kernel->binding_count * sizeof *bindings, bindings);
-  if (!result) result = cl_declare_buffers(loaded->kernel, &loaded->edition);
+  if (!result) result = cl_declare_buffers(loaded->kernel, command->launch.marks, &loaded->buffers);
   if (result) return result;
   return cl.EnqueueNDRangeKernel(queue, loaded->kernel, 3, NULL, threads, group, 0, NULL, NULL);
 }

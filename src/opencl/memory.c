@@ -4,7 +4,8 @@
 
 // A queue of its own, so that allocating does not wait for kernels.
 static cl_object queue, staging_buffer;
-static void *staging_memory, **buffers;
+static void *staging_memory, **declared;
+static gpu_buffer *buffers;
 static size_t buffer_count;
 static uint64_t current_edition = 1;
 
@@ -28,14 +29,22 @@ void cl_close_memory(void) {
   if (staging_buffer) cl.ReleaseMemObject(staging_buffer);
   if (queue) cl.ReleaseCommandQueue(queue);
   free(buffers);
-  queue = staging_buffer = staging_memory = buffers = NULL;
+  free(declared);
+  queue = staging_buffer = staging_memory = declared = NULL;
+  buffers = NULL;
   buffer_count = 0;
 }
 
+static bool make_room(void) {
+  gpu_buffer *more_buffers = realloc(buffers, (buffer_count + 1) * sizeof *buffers);
+  if (more_buffers) buffers = more_buffers;
+  void **more_declared = realloc(declared, (buffer_count + 1) * sizeof *declared);
+  if (more_declared) declared = more_declared;
+  return more_buffers && more_declared;
+}
+
 gpu_status cl_allocate(size_t bytes, gpu_buffer *buffer) {
-  void **grown = realloc(buffers, (buffer_count + 1) * sizeof *grown);
-  if (!grown) return cl_status(CL_OUT_OF_HOST_MEMORY);
-  buffers = grown;
+  if (!make_room()) return cl_status(CL_OUT_OF_HOST_MEMORY);
   void *memory = cl.SVMAlloc(cl.context, CL_MEM_READ_WRITE, bytes + CL_BUFFER_ALIGNMENT, 0);
   if (!memory) return cl_status(CL_MEM_OBJECT_ALLOCATION_FAILURE);
   // A driver may find the memory only at its first use, when a failure would lose the device.
@@ -46,24 +55,29 @@ gpu_status cl_allocate(size_t bytes, gpu_buffer *buffer) {
     cl.SVMFree(cl.context, memory);
     return cl_status(result);
   }
-  buffers[buffer_count++] = memory;
-  current_edition++;
   const uint64_t address = (uintptr_t)memory;
-  *buffer = (gpu_buffer){memory, address + -address % CL_BUFFER_ALIGNMENT};
+  *buffer = buffers[buffer_count++] = (gpu_buffer){memory, address + -address % CL_BUFFER_ALIGNMENT,
+                                                   (uint64_t)1 << current_edition++ % 64};
   return GPU_SUCCESS;
 }
 
 void cl_release(gpu_buffer *buffer) {
   for (size_t i = 0; i < buffer_count; i++) {
-    if (buffers[i] == buffer->handle) buffers[i] = buffers[--buffer_count];
+    if (buffers[i].handle == buffer->handle) buffers[i] = buffers[--buffer_count];
   }
   current_edition++;
   cl.SVMFree(cl.context, buffer->handle);
 }
 
-cl_result cl_declare_buffers(cl_object kernel, uint64_t *edition) {
-  if (*edition == current_edition || buffer_count == 0) return 0;
-  *edition = current_edition;
-  return cl.SetKernelExecInfo(kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS, buffer_count * sizeof *buffers,
-                              buffers);
+// On NVIDIA's driver, each buffer that is declared adds microseconds to a launch.
+cl_result cl_declare_buffers(cl_object kernel, uint64_t marks, cl_declaration *last) {
+  if (last->marks == marks && last->edition == current_edition) return 0;
+  *last = (cl_declaration){marks, current_edition};
+  size_t count = 0;
+  for (size_t i = 0; i < buffer_count; i++) {
+    if (buffers[i].mark & marks) declared[count++] = buffers[i].handle;
+  }
+  if (count == 0 || getenv("VULKGRAD_UNDECLARED")) return 0;
+  return cl.SetKernelExecInfo(kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS, count * sizeof *declared,
+                              declared);
 }

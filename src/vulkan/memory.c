@@ -92,7 +92,7 @@ gpu_status vk_allocate(size_t bytes, gpu_buffer *buffer) {
   vk_buffer *created = malloc(sizeof *created);
   const VkResult result = created ? create(created, bytes, false) : VK_ERROR_OUT_OF_HOST_MEMORY;
   if (result == VK_SUCCESS) {
-    *buffer = (gpu_buffer){created, created->address};
+    *buffer = (gpu_buffer){created, .address = created->address};
   } else {
     free(created);
   }

@@ -77,6 +77,7 @@ test_that("the largest tensor can be made, though its size class ends past the l
 
 test_that("a process that quits with queued work exits cleanly and keeps its pipelines", {
   skip_without_gpu()
+  skip_if(grepl("PoCL", gpu_in_use()$name), "PoCL has a cache of its own")
   cache <- withr::local_tempdir()
   run <- function() {
     in_new_process(

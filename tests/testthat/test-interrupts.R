@@ -70,7 +70,8 @@ test_devices("a long plan, and a profile, can be interrupted", {
       ag_matmul(x, x)
     }
   ))
-  expect_identical(ag_profile(expect_identical(sum(chain(x)$data), 0))$calls[[1]], 3)
+  profile <- ag_profile(expect_identical(sum(chain(x)$data), 0))
+  expect_identical(profile$calls[profile$kernel == "matmul"], 3)
 })
 
 test_that("queued products go in many short submissions, and a long one in several", {
