@@ -9,8 +9,8 @@ CURRENT := tools/with-current env R_LIBS="$(CURDIR)/out/check/vulkgrad.Rcheck"
 
 MINIMAL_TESTS := ^(half|ops|ops-f16|ops-bf16|op-(attention|image|index|product|reduce)|optim|layer-stochastic)$$
 
-.PHONY: library demo test test-minimal test-opencl test-current test-installs test-ports sanitize \
-  fuzz bench lint dist check check-code check-all docs clean
+.PHONY: library demo test test-minimal test-opencl test-cuda test-current test-installs test-ports \
+  sanitize fuzz bench lint dist check check-code check-all docs clean
 
 demo: $(INSTALLED)
 	tools/install-missing demo
@@ -26,17 +26,24 @@ test-minimal: $(INSTALLED)
 	VULKGRAD_MINIMAL_DEVICE=1 VULKGRAD_GUARD=1 LP_NATIVE_VECTOR_WIDTH=128 \
 	  $(RSCRIPT) tools/run-tests.R '$(or $(value FILTER),$(MINIMAL_TESTS))'
 
-# The op, compile and kernel tests on PoCL.
+# Optimizing would take half of the time.
 test-opencl: $(INSTALLED)
 	tools/install-missing test opencl
-	VULKGRAD_GPU=pocl VULKGRAD_TEST_PLACEMENTS='gpu f32' \
-	  $(RSCRIPT) tools/run-tests.R '$(or $(value FILTER),^(ops|compile|kernel)$$)'
+	POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable tools/with-pocl env \
+	  $(RSCRIPT) tools/run-tests.R '$(or $(value FILTER),^(op-|ops$$|compile|kernel|printed-kernels))'
+
+# Printed kernels, built by the host's compiler, under a mock of CUDA's driver.
+test-cuda: $(INSTALLED)
+	tools/install-missing test
+	tools/with-mock-cuda env $(RSCRIPT) tools/run-tests.R '$(or $(value FILTER),^cuda$$)'
 
 # The check installs a tarball, and these tests use that copy.
 test-current: check-code
 	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 VULKGRAD_TEST_PLACEMENTS='gpu f16' \
 	  Rscript tools/run-tests.R '$(or $(value FILTER),^(half|op-(attention|image))$$)'
-	$(CURRENT) VULKGRAD_TEST_PLACEMENTS= Rscript tools/run-tests.R '^(parallel|tidymodels|lift|compile-state|saved-objects)$$'
+	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 tools/mock-vulkan/run \
+	  Rscript tools/run-tests.R '^vulkan-drivers$$'
+	$(CURRENT) Rscript tools/run-tests.R '^(parallel|tidymodels|lift|compile-state)$$'
 	$(CURRENT) Rscript tools/run-vignettes.R
 
 test-installs: $(TARBALL)
@@ -79,7 +86,7 @@ check: $(TARBALL)
 check-code:
 	tools/install-missing check
 	tools/with-current tools/dist --no-build-vignettes
-	CHECK_OPTIONS='--no-tests --ignore-vignettes' tools/with-current tools/check; \
+	CHECK_OPTIONS='--no-tests --ignore-vignettes --install-args=--no-byte-compile' tools/with-current tools/check; \
 	  status=$$?; rm -r out/dist; exit $$status
 
 # Each R keeps the gcc that built it: the headers of a new R are C23, which Debian 12's gcc refuses.

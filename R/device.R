@@ -16,7 +16,7 @@
 #'   Besides the driver it needs NVRTC, which is looked for where the CUDA toolkit, conda and pip
 #'   put it; PyTorch and JAX bring one. `VULKGRAD_NVRTC` may name its file or folder.
 #' * OpenCL needs shared virtual memory, from version 2.0. It has no tensor cores, and each launch
-#'   costs more.
+#'   costs more. NVIDIA's also takes as much of the host's memory as of the GPU's.
 #'
 #' @section Half precision:
 #' `"f16"` and `"bf16"` take two bytes an element, on every device. Arithmetic and sums are done in

@@ -4,11 +4,17 @@ library(vulkgrad)
 source("bench/workloads.R")
 arguments <- commandArgs(trailingOnly = TRUE)
 
+# The pool of memory grows during an eager loop's first steps.
+time_step <- function(step) {
+  for (i in 1:50) step()
+  round(time_job(step), 1)
+}
+
 time_steps <- function(workload, dtype) {
   ag_dtype(dtype)
   steps <- lapply(list(eager = identity, compiled = ag_compile), training_step, workload = workload)
   loss <- first_losses(steps$compiled)[[3]]
-  data.frame(workload, dtype, loss, lapply(steps, function(step) round(time_job(step), 1)))
+  data.frame(workload, dtype, loss, lapply(steps, time_step))
 }
 
 if (identical(arguments[1], "--into")) {

@@ -1,5 +1,5 @@
 # Times new R processes from library() to the end of a first training step, with every cache of
-# compiled shaders empty, and then with the package's own cache filled.
+# compiled shaders empty, and then with what that process has cached.
 # usage: Rscript bench/start.R [cpu|gpu]   VULKGRAD_BACKEND chooses the driver.
 library(vulkgrad)
 source("bench/workloads.R")
@@ -17,10 +17,11 @@ first_step <- '
 '
 script <- tempfile(fileext = ".R")
 writeLines(first_step, script)
-Sys.setenv("__GL_SHADER_DISK_CACHE" = 0, MESA_SHADER_CACHE_DISABLE = "true", CUDA_CACHE_DISABLE = 1)
+Sys.setenv("__GL_SHADER_DISK_CACHE" = 0, MESA_SHADER_CACHE_DISABLE = "true")
 
 seconds <- sapply(names(nets), function(workload) {
-  Sys.setenv(R_USER_CACHE_DIR = tempfile())
+  # NVIDIA's OpenCL gives the package only PTX, and keeps the machine code in CUDA's cache.
+  Sys.setenv(R_USER_CACHE_DIR = tempfile(), CUDA_CACHE_PATH = tempfile())
   vapply(c(cold = 1, warm = 2), FUN.VALUE = 0, function(turn) {
     printed <- system2(file.path(R.home("bin"), "Rscript"), c(script, device, workload), TRUE)
     as.numeric(printed[[length(printed)]])

@@ -59,6 +59,7 @@ static void describe(const vk_adapter *adapter, gpu_traits *has) {
     has->largest_group[axis] = limits->maxComputeWorkGroupSize[axis];
     has->most_groups[axis] = limits->maxComputeWorkGroupCount[axis];
   }
+  if (vk_is_over_metal(adapter)) has->why_no_binaries = "Metal has a cache of its own";
   for (size_t i = 0; i < VK_UUID_SIZE; i++)
     snprintf(has->compiler + 2 * i, 3, "%02x", adapter->core.pipelineCacheUUID[i]);
 }

@@ -26,13 +26,35 @@ local_instruction_set <- function(name, envir = parent.frame()) {
   .Call(vulkgrad:::C_choose_kernels, name)
 }
 
-# Runs a test once for each device, where it is the default and is named by `device`.
-test_devices <- function(description, code, placements = c(cpu = "f32", gpu = "f32")) {
+# With VULKGRAD_TEST_SHARE=2/4, the second of every four GPU tests or cases is run.
+in_gpu_share <- function(number) {
+  share <- as.integer(strsplit(Sys.getenv("VULKGRAD_TEST_SHARE", "1/1"), "/")[[1]])
+  (number - 1) %% share[[2]] == share[[1]] - 1
+}
+
+# The cases of a table that the default device takes.
+share_of <- function(cases) {
+  if (ag_default_device() == "gpu") cases[in_gpu_share(seq_along(cases))] else cases
+}
+
+gpu_tests <- list2env(list(count = 0))
+
+# Runs a test once for each device, where it is the default and is named by `device`. A test of a
+# table takes its own share of the cases.
+test_devices <- function(
+  description,
+  code,
+  placements = c(cpu = "f32", gpu = "f32"),
+  is_table = FALSE
+) {
   code <- substitute(code)
   wanted <- Sys.getenv("VULKGRAD_TEST_PLACEMENTS")
   for (i in grep(wanted, paste(names(placements), placements))) {
     device <- names(placements)[[i]]
     dtype <- placements[[i]]
+    if (device == "gpu" && !is_table && !in_gpu_share(gpu_tests$count <- gpu_tests$count + 1)) {
+      next
+    }
     test <- bquote(testthat::test_that(.(sprintf("%s (%s, %s)", description, device, dtype)), {
       if (device == "gpu") {
         skip_without_gpu()

@@ -82,6 +82,7 @@ test_op_table <- function(placements) {
     test_devices(
       sprintf("%s ops match base R in value and gradient", family),
       placements = placements,
+      is_table = TRUE,
       {
         numbers <- seq_along(cases[[family]])
         # A software device is slow to compile, so there the two halves take the cases in turn.
@@ -89,6 +90,8 @@ test_op_table <- function(placements) {
         if (ag_default_device() == "gpu" && !has_real_gpu && dtype %in% half_dtypes) {
           numbers <- numbers[numbers %% 2 == (dtype == "f16")]
         }
+        numbers <- share_of(numbers)
+        testthat::skip_if(length(numbers) == 0, "no case is in this share")
         for (i in numbers) {
           check_op_case(cases[[family]][[i]], paste(family, i))
         }

@@ -1,7 +1,7 @@
-test_devices("every op's case replays as it ran", {
+test_devices("every op's case replays as it ran", is_table = TRUE, {
   cases <- do.call(c, op_cases())
   # A software device is slow to compile, so it takes every other case.
-  for (case in cases[c(TRUE, device == "cpu" || has_real_gpu)]) {
+  for (case in share_of(cases[c(TRUE, device == "cpu" || has_real_gpu)])) {
     if ("with_seed" %in% all.names(body(case$op))) {
       next
     }
