@@ -11,7 +11,8 @@
 #' @section Drivers:
 #' All three run the same kernels, and what is saved under one opens under another.
 #'
-#' * Vulkan needs version 1.2, from the GPU's driver or from MoltenVK.
+#' * Vulkan needs version 1.2, from the GPU's driver or from MoltenVK 1.3.0 or later. Tensor cores
+#'   stay off before RDNA 3 under AMD's own driver, and before Intel's Xe2.
 #' * CUDA serves NVIDIA's GPUs where Vulkan is missing, as in Docker, WSL2, Colab and most clusters.
 #'   Besides the driver it needs NVRTC, which is looked for where the CUDA toolkit, conda and pip
 #'   put it; PyTorch and JAX bring one. `VULKGRAD_NVRTC` may name its file or folder.

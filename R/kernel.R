@@ -13,6 +13,9 @@
 #' * Shared memory, subgroup operations, and 8-, 16- and 64-bit numbers, as far as the device has
 #'   them. [ag_device_info()] has its limits. Specialization constants keep their defaults.
 #'
+#' Under CUDA and OpenCL the SPIR-V is printed as C, and an instruction that cannot be printed is an
+#' error that names it. A subgroup is a warp under CUDA, and one thread under OpenCL.
+#'
 #' Uniform blocks, images, buffer addresses and extensions beyond Vulkan 1.2 are refused. The driver
 #' makes an index past a buffer's end harmless, if `kernel_bounds_checks` is on in
 #' [ag_device_info()]. Beyond that a kernel is native code: an endless loop can cost the process its
