@@ -65,6 +65,7 @@ static void describe(device *d, gpu_listing *listing) {
   snprintf(listing->api_version, sizeof listing->api_version, "%.3s", digits);
   // Fences that reach beyond a group need a later language, except from NVIDIA.
   d->compiler.options = strstr(platform.at, "NVIDIA") ? "-w"
+                        : is_pocl                     ? "-w -cl-std=CL3.0 -DVG_POCL"
                         : digits[0] == '2'            ? "-w -cl-std=CL2.0"
                                                       : "-w -cl-std=CL3.0";
   // PoCL has a cache of its own, and would compile each kernel again to give a binary.

@@ -22,7 +22,7 @@ void spv_barrier(spv_printer *p, const spv_instruction *in) {
   }
   if (reaches_device(p, in, 1)) fence(p, in, 1);
   if (spv_constant_operand(p, in, 0) == WORKGROUP_SCOPE) {
-    spv_statement(p, EFFECT, "vg_barrier()");
+    spv_statement(p, EFFECT, SPV_BARRIER);
   } else if (p->request->language == SPV_CUDA) {
     SPV_NODE(p, EFFECT, VOID, "vg_meet($0)", spv_active_lanes(p));
   }

@@ -16,6 +16,7 @@
 #define SPV_MOST_OBJECT_BYTES (1u << 30)
 #define SPV_MOST_BINDINGS 32
 #define SPV_ARGUMENT_BYTES 128
+#define SPV_BARRIER "vg_barrier()"
 
 enum {
   GLSL_FIRST = 0x10000,

@@ -14,8 +14,9 @@ static const char *const type_names[] = {
     [F64] = "double", [PAIR] = "uint2", [QUAD] = "uint4", [FLOAT_QUAD] = "float4"};
 
 typedef struct {
-  spv_ref branch; // the innermost IF around it
-  bool is_live, is_jumped_to;
+  spv_ref branch;  // the innermost IF around it
+  spv_ref barrier; // the last one before it, in OpenCL
+  bool is_live, is_jumped_to, is_skipped_to;
 } fact;
 
 typedef struct {
@@ -54,10 +55,22 @@ static void keep(writer *w, spv_ref ref) {
   SPV_PUSH(w->p, w->waiting, ref);
 }
 
+static bool is_barrier(const spv_node *node) {
+  return node->action == EFFECT && strcmp(node->form, SPV_BARRIER) == 0;
+}
+
+// PoCL gives wrong results if threads that part after a barrier first meet again where a path
+// without that barrier joins them. So they meet just before, at a statement that does nothing.
+static bool spans_barrier(const writer *w, spv_ref from, spv_ref to) {
+  return w->facts[to].barrier > from;
+}
+
 static void find_live(writer *w) {
-  for (spv_ref ref = 1, branch = 0; ref < w->p->nodes.count; ref++) {
+  for (spv_ref ref = 1, branch = 0, barrier = 0; ref < w->p->nodes.count; ref++) {
     const spv_node *node = &w->nodes[ref];
     w->facts[ref].branch = branch;
+    w->facts[ref].barrier = barrier;
+    if (w->p->request->language == SPV_OPENCL && is_barrier(node)) barrier = ref;
     if (node->action == IF) branch = ref;
     if (node->action == END_IF) branch = w->facts[branch].branch;
     bool is_goto = node->action == JUMP && !falls_through(w, ref);
@@ -163,33 +176,49 @@ static void put_phis(writer *w, spv_ref label, uint32_t way) {
   }
 }
 
+static void put_rejoin(writer *w, spv_ref from, spv_ref to) {
+  if (spans_barrier(w, from, to)) put(w, "vg_rejoin();\n");
+}
+
+static void put_jump(writer *w, spv_ref jump) {
+  const spv_ref label = w->nodes[jump].bits;
+  put_phis(w, label, w->nodes[jump].next);
+  if (falls_through(w, jump)) return;
+  const bool skips = spans_barrier(w, jump, label);
+  w->facts[label].is_skipped_to |= skips;
+  put_number(w, skips ? "goto s" : "goto l", label, ";\n");
+}
+
 static void put_statement(writer *w, spv_ref ref) {
   const spv_node *node = &w->nodes[ref];
   const fact *facts = &w->facts[ref];
   size_t length = strlen(ELSE_LINE);
   switch (node->action) {
   case ELSE:
+    put_rejoin(w, facts->branch, ref);
     if (w->facts[facts->branch].is_live) put(w, ELSE_LINE);
     return;
   case END_IF:
     if (!w->facts[facts->branch].is_live) return;
     if (!strcmp(w->text.at + w->text.count - length, ELSE_LINE)) w->text.count -= length;
+    put_rejoin(w, facts->branch, ref);
     put(w, "}\n");
     return;
   case END_LOOP:
+    put_rejoin(w, node->bits, ref);
     put(w, "{\n");
     put_phis(w, node->bits, 1);
     put(w, "}}\n");
     return;
   case LABEL:
     if (facts->is_jumped_to) put_number(w, "l", ref, ":;\n");
+    if (facts->is_skipped_to) put_number(w, "vg_rejoin();\ns", ref, ":;\n");
     return;
   default: break;
   }
   if (!facts->is_live || is_inline(node) || node->action == PHI || node->action == NOTHING) return;
   if (node->action == JUMP) {
-    put_phis(w, node->bits, node->next);
-    if (!falls_through(w, ref)) put_number(w, "goto l", node->bits, ";\n");
+    put_jump(w, ref);
     return;
   }
   if (node->action == LOOP) put_phis(w, ref, 0);
