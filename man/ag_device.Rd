@@ -8,7 +8,7 @@
 \alias{ag_gpu_available}
 \title{Choose the device and the precision}
 \usage{
-ag_device(device, index = NULL)
+ag_device(device, index = NULL, backend = NULL)
 
 ag_dtype(dtype)
 
@@ -23,6 +23,9 @@ ag_gpu_available()
 
 \item{index}{Which GPU: its \code{index} in \code{\link[=ag_devices]{ag_devices()}}, or a part of its name.}
 
+\item{backend}{\code{"vulkan"}, \code{"cuda"} or \code{"opencl"}, to try that driver alone. The environment
+variable \code{VULKGRAD_BACKEND} does the same, unless \code{index} is a number.}
+
 \item{dtype}{\code{"f32"} (initially), \code{"f16"}, \code{"bf16"} or \code{"f64"}. The GPU has no \code{"f64"}.}
 }
 \value{
@@ -33,11 +36,26 @@ ag_gpu_available()
 New tensors go to the default device and have the default dtype.
 }
 \details{
-\code{ag_device("gpu")} opens the best Vulkan device, discrete before integrated, once for the
-process. A software device such as llvmpipe is used only when \code{index} or the environment
-variable \code{VULKGRAD_GPU} chooses it. With no usable device there is a warning that says why, and
-the device stays \code{"cpu"}; \code{device = "gpu"} in any other function does the same.
+\code{ag_device("gpu")} opens the best GPU, discrete before integrated, once for the process. It tries
+Vulkan, then CUDA, then OpenCL, and takes the first of them that has a real GPU. A software
+device such as llvmpipe or PoCL is used only when \code{index} or the environment variable
+\code{VULKGRAD_GPU} chooses it. With no usable device there is a warning that says why for each
+driver, and the device stays \code{"cpu"}; \code{device = "gpu"} in any other function does the same.
 }
+\section{Drivers}{
+
+All three run the same kernels, and what is saved under one opens under another.
+\itemize{
+\item Vulkan needs version 1.2, from the GPU's driver or from MoltenVK 1.3.0 or later. Tensor cores
+stay off before RDNA 3 under AMD's own driver, and before Intel's Xe2.
+\item CUDA serves NVIDIA's GPUs where Vulkan is missing, as in Docker, WSL2, Colab and most clusters.
+Besides the driver it needs NVRTC, which is looked for where the CUDA toolkit, conda and pip
+put it; PyTorch and JAX bring one. \code{VULKGRAD_NVRTC} may name its file or folder.
+\item OpenCL needs shared virtual memory, from version 2.0. It has no tensor cores, and each launch
+costs more. NVIDIA's also takes as much of the host's memory as of the GPU's.
+}
+}
+
 \section{Half precision}{
 
 \code{"f16"} and \code{"bf16"} take two bytes an element, on every device. Arithmetic and sums are done in

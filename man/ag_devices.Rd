@@ -10,12 +10,13 @@ ag_devices()
 ag_device_info()
 }
 \value{
-\code{ag_devices()}: a data frame of the Vulkan devices, with \code{index}, \code{name}, \code{type},
-\code{memory} (bytes), \code{api_version} and \code{driver}. It has no rows where there are none.
+\code{ag_devices()}: a data frame with \code{index}, \code{name}, \code{type}, \code{memory} (bytes),
+\code{api_version}, \code{driver} and \code{backend}. Vulkan's devices come first, then CUDA's, then OpenCL's;
+a GPU has a row for each driver that sees it. There are no rows where there are no devices.
 
-\code{ag_device_info()}: a list for the default device, with its \code{name}, its \code{backend} (\code{"cpu"} or
-\code{"vulkan"}), a list of \code{limits}, and \code{fast_paths}, a data frame with each one's \code{name},
-whether it is \code{on} and, if not, the \code{reason}.
+\code{ag_device_info()}: a list for the default device, with its \code{name}, its \code{backend} (\code{"cpu"},
+\code{"vulkan"}, \code{"cuda"} or \code{"opencl"}), a list of \code{limits}, and \code{fast_paths}, a data frame with
+each one's \code{name}, whether it is \code{on} and, if not, the \code{reason}.
 }
 \description{
 List and describe devices

@@ -43,6 +43,9 @@ tensor; one of \code{uint}, or of several types, takes any.
 them. \code{\link[=ag_device_info]{ag_device_info()}} has its limits. Specialization constants keep their defaults.
 }
 
+Under CUDA and OpenCL the SPIR-V is printed as C, and an instruction that cannot be printed is an
+error that names it. A subgroup is a warp under CUDA, and one thread under OpenCL.
+
 Uniform blocks, images, buffer addresses and extensions beyond Vulkan 1.2 are refused. The driver
 makes an index past a buffer's end harmless, if \code{kernel_bounds_checks} is on in
 \code{\link[=ag_device_info]{ag_device_info()}}. Beyond that a kernel is native code: an endless loop can cost the process its

@@ -6,7 +6,7 @@
 \alias{vulkgrad-package}
 \title{vulkgrad: tensors, gradients and small neural nets on any GPU}
 \description{
-Tensors, automatic differentiation and neural nets, on Vulkan GPUs and on the CPU. The manual
+Tensors, automatic differentiation and neural nets, on GPUs and on the CPU. The manual
 starts at \code{vignette("vulkgrad")}.
 }
 \section{Topics}{
@@ -90,10 +90,13 @@ the class \code{vulkgrad_message}.
 
 \itemize{
 \item \code{VULKGRAD_GPU}: the GPU to open, by index or by part of its name.
+\item \code{VULKGRAD_BACKEND}: the one driver to try: \code{vulkan}, \code{cuda} or \code{opencl}.
+\item \code{VULKGRAD_NVRTC}: the file or folder of NVRTC, which CUDA needs; see \code{\link[=ag_device]{ag_device()}}.
+\item \code{VULKGRAD_TENSOR_CORES}: if \code{0}, tensor cores are neither used nor asked after.
 \item \code{VULKGRAD_THREADS}: the initial number of CPU threads.
 \item \code{VULKGRAD_CPU_ISA}: the widest instruction set to use: \code{portable}, \code{avx2} or \code{avx512}.
-\item \code{VULKGRAD_VALIDATE}: if set, runs under the Khronos validation layer.
-\item \code{R_USER_CACHE_DIR}: where compiled GPU pipelines are kept, at most 32 MB for each device; see
+\item \code{VULKGRAD_VALIDATE}: if set, Vulkan runs under the Khronos validation layer.
+\item \code{R_USER_CACHE_DIR}: where compiled GPU kernels are kept, at most 32 MB for each device; see
 \code{\link[tools:userdir]{tools::R_user_dir()}}.
 }
 }
