@@ -40,6 +40,9 @@ open_gpu <- function(index = NULL, backend = NULL) {
   if (!is.null(obstacle) || is_satisfied(index, backend)) {
     return(obstacle)
   }
+  if (!is.null(backend) && !is_satisfied(NULL, backend)) {
+    refuse_second_gpu()
+  }
   backends <- backend %||% if (is_number_of_gpu(index)) names(gpu_backends) else allowed_backends()
   if (length(backends) == 0L) {
     setting <- Sys.getenv("VULKGRAD_BACKEND")
@@ -53,10 +56,12 @@ open_gpu <- function(index = NULL, backend = NULL) {
       if (is.null(failure)) {
         return(NULL)
       }
-      failures <- c(failures, stats::setNames(sprintf("%s is unusable: %s", gpu$name, failure), name))
+      failure <- sprintf("%s is unusable: %s", gpu$name, failure)
+      failures <- c(failures, stats::setNames(failure, name))
     }
   }
-  why_no_gpu(backends, failures, index)
+  limit <- if (is.null(backend) && length(backends) == 1L) " that VULKGRAD_BACKEND allows"
+  paste0("there is no usable GPU", limit, ".\n", why_no_gpu(backends, failures, index))
 }
 
 is_satisfied <- function(index, backend) {
@@ -90,13 +95,17 @@ gpus_matching <- function(gpus, wish) {
   gpus[ranking[fits[ranking]]]
 }
 
-# Returns NULL, or what went wrong.
-start_gpu <- function(gpu) {
+refuse_second_gpu <- function() {
   open <- gpu_in_use()
   if (!is.null(open)) {
     name <- name_gpus(list(open))
     abort("device", "This process already uses GPU %s. Restart R to use another.", name)
   }
+}
+
+# Returns NULL, or what went wrong.
+start_gpu <- function(gpu) {
+  refuse_second_gpu()
   .Call(C_open_gpu, gpu$backend, gpu$place, pipeline_cache_folder())
 }
 
@@ -126,8 +135,7 @@ why_no_gpu <- function(backends, failures, index) {
       gpu_backends[[backend]], " driver, or choose one of these with `index` or VULKGRAD_GPU"
     )
   }
-  reasons <- sprintf("* %s: %s", gpu_backends[backends], vapply(backends, reason_of, ""))
-  paste0("there is no usable GPU.\n", paste(reasons, collapse = ".\n"))
+  paste0("* ", gpu_backends[backends], ": ", vapply(backends, reason_of, ""), collapse = ".\n")
 }
 
 # The indices of the real GPUs of one driver, so that none is counted twice.

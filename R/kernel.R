@@ -13,6 +13,9 @@
 #' * Shared memory, subgroup operations, and 8-, 16- and 64-bit numbers, as far as the device has
 #'   them. [ag_device_info()] has its limits. Specialization constants keep their defaults.
 #'
+#' Every thread of a group must reach each `barrier()`. So guard the loads and stores with `if`, and
+#' do not `return` before one: the result would be undefined, and differs between drivers.
+#'
 #' Under CUDA and OpenCL the SPIR-V is printed as C, and an instruction that cannot be printed is an
 #' error that names it. A subgroup is a warp under CUDA, and one thread under OpenCL.
 #'

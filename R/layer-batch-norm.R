@@ -7,6 +7,9 @@
 #' The features of a table or a sequence are its dimension 1. Those of images,
 #' `[width, height, channels, batch]`, are the channels.
 #'
+#' A bias just before it has no gradient but rounding errors, which Adam turns into steps. Such a
+#' bias wanders, differently on each device, and the running mean follows it.
+#'
 #' @param num_features The number of features.
 #' @param eps Added to the variance.
 #' @param momentum The weight of each new batch in the running statistics.

@@ -60,6 +60,7 @@
 #' * `VULKGRAD_THREADS`: the initial number of CPU threads.
 #' * `VULKGRAD_CPU_ISA`: the widest instruction set to use: `portable`, `avx2` or `avx512`.
 #' * `VULKGRAD_VALIDATE`: if set, Vulkan runs under the Khronos validation layer.
+#' * `VULKGRAD_GUARD`: if set, checks that each GPU kernel leaves the bytes round its result alone.
 #' * `R_USER_CACHE_DIR`: where compiled GPU kernels are kept, at most 32 MB for each device; see
 #'   [tools::R_user_dir()].
 #'

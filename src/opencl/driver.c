@@ -15,6 +15,7 @@ typedef struct {
   const cl_api *api;
   cl_object handle;
   cl_compiler compiler;
+  long pocl_version; // or 0
 } device;
 
 static cl_api platforms[CL_MAX_PLATFORMS];
@@ -52,6 +53,7 @@ static void describe(device *d, gpu_listing *listing) {
              driver = text_of(api->GetDeviceInfo, d->handle, CL_DRIVER_VERSION),
              version = text_of(api->GetDeviceInfo, d->handle, CL_DEVICE_VERSION);
   const bool is_pocl = strcmp(platform.at, "Portable Computing Language") == 0;
+  d->pocl_version = is_pocl ? strtol(driver.at, NULL, 10) : 0;
   *listing = (gpu_listing){.unusable = why_unusable(d),
                            .memory = (double)number(d, CL_DEVICE_GLOBAL_MEM_SIZE)};
   listing->type = !(number(d, CL_DEVICE_TYPE) & CL_DEVICE_IS_GPU) ? GPU_SOFTWARE
@@ -120,6 +122,10 @@ static gpu_traits traits_of(const device *d) {
 
 static gpu_status open_device(int index, gpu_traits *traits) {
   opened = &devices[index];
+  // PoCL 7's usual method gives wrong results for loops that hold a barrier. Version 3 has no
+  // other.
+  static char method[] = "POCL_WORK_GROUP_METHOD=cbs";
+  if (opened->pocl_version >= 4) putenv(method);
   cl = *opened->api;
   cl.device = opened->handle;
   *traits = traits_of(opened);

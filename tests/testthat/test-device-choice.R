@@ -8,7 +8,7 @@ on_machine <- function(vulkan = "no Vulkan", cuda = "no CUDA", opencl = "no Open
   machine <- new.env(parent = asNamespace("vulkgrad"))
   for (name in c(
     "ask_driver", "gpus_of", "gpus_under", "index_of_gpu", "gpu_in_use", "name_gpus", "open_gpu",
-    "is_satisfied", "gpus_matching", "start_gpu", "why_no_gpu", "hardware_gpus"
+    "is_satisfied", "gpus_matching", "refuse_second_gpu", "start_gpu", "why_no_gpu", "hardware_gpus"
   )) {
     machine[[name]] <- `environment<-`(get(name), machine)
   }
@@ -79,6 +79,7 @@ test_that("arguments and variables choose a device, and arguments come first", {
   expect_identical(chosen_on(workstation()), 8L)
   expect_identical(chosen_on(workstation(), backend = "cuda"), 6L)
   expect_identical(chosen_on(workstation(), 2), 2L)
+  expect_match(chosen_on(on_machine(list(card))), "that VULKGRAD_BACKEND allows")
   withr::local_envvar(VULKGRAD_BACKEND = "metal")
   expect_match(chosen_on(workstation()), 'VULKGRAD_BACKEND is "metal"')
   withr::local_envvar(VULKGRAD_BACKEND = "", VULKGRAD_GPU = "pocl")
@@ -88,6 +89,7 @@ test_that("arguments and variables choose a device, and arguments come first", {
   withr::local_envvar(VULKGRAD_GPU = "absent")
   expect_match(chosen_on(workstation()), 'VULKGRAD_GPU is "absent"')
   expect_refusal(ag_device("gpu", backend = "metal"), "value", '"vulkan", "cuda", "opencl"')
+  expect_refusal(ag_device("cuda"), "value", 'backend = "cuda"')
 })
 
 test_that("a process keeps the GPU that it opened", {
@@ -98,6 +100,9 @@ test_that("a process keeps the GPU that it opened", {
   expect_identical(chosen_on(machine, backend = "cuda"), 5L)
   expect_refusal(chosen_on(machine, backend = "vulkan"), "device", "already uses GPU 5 ")
   expect_refusal(chosen_on(machine, 6), "device", "Restart R")
+  machine <- on_machine(list(card))
+  expect_identical(chosen_on(machine), 1L)
+  expect_refusal(chosen_on(machine, backend = "cuda"), "device", "Restart R")
 })
 
 test_that("a GPU that several drivers see counts once", {
