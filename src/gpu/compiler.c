@@ -29,7 +29,8 @@ static char *printed(const gpu_job *job, gpu_compilation *compilation) {
                                s->constants,
                                s->constant_count,
                                job->kernel.binding_count,
-                               gpu.driver->language == GPU_CUDA_C ? SPV_CUDA : SPV_OPENCL};
+                               gpu.driver->language == GPU_CUDA_C ? SPV_CUDA : SPV_OPENCL,
+                               gpu.has.takes_turns};
   return spv_print(&request, compilation->log, sizeof compilation->log);
 }
 

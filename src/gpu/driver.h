@@ -41,6 +41,7 @@ typedef struct {
   uint32_t subgroup_size, least_subgroup_size; // the second is 0 if the driver does not say
   uint64_t largest_buffer, largest_binding;
   bool has_timer, keeps_nan, checks_bounds, is_validating;
+  bool takes_turns;  // its kernels are printed for groups of one thread; see spirv/print.h
   bool lacks_fences; // so one group cannot hand its results to another of the same launch
   gpu_tensor_cores f16, bf16;
   const char *why_no_binaries; // to cache; or NULL

@@ -15,7 +15,6 @@ typedef struct {
   const cl_api *api;
   cl_object handle;
   cl_compiler compiler;
-  long pocl_version; // or 0
 } device;
 
 static cl_api platforms[CL_MAX_PLATFORMS];
@@ -53,7 +52,6 @@ static void describe(device *d, gpu_listing *listing) {
              driver = text_of(api->GetDeviceInfo, d->handle, CL_DRIVER_VERSION),
              version = text_of(api->GetDeviceInfo, d->handle, CL_DEVICE_VERSION);
   const bool is_pocl = strcmp(platform.at, "Portable Computing Language") == 0;
-  d->pocl_version = is_pocl ? strtol(driver.at, NULL, 10) : 0;
   *listing = (gpu_listing){.unusable = why_unusable(d),
                            .memory = (double)number(d, CL_DEVICE_GLOBAL_MEM_SIZE)};
   listing->type = !(number(d, CL_DEVICE_TYPE) & CL_DEVICE_IS_GPU) ? GPU_SOFTWARE
@@ -67,11 +65,12 @@ static void describe(device *d, gpu_listing *listing) {
   snprintf(listing->api_version, sizeof listing->api_version, "%.3s", digits);
   // Fences that reach beyond a group need a later language, except from NVIDIA.
   d->compiler.options = strstr(platform.at, "NVIDIA") ? "-w"
-                        : is_pocl                     ? "-w -cl-std=CL3.0 -DVG_POCL"
                         : digits[0] == '2'            ? "-w -cl-std=CL2.0"
                                                       : "-w -cl-std=CL3.0";
   // PoCL has a cache of its own, and would compile each kernel again to give a binary.
   d->compiler.gives_binaries = !is_pocl;
+  // Each of PoCL's own ways to run barriers on a CPU gets some of our kernels wrong.
+  d->compiler.takes_turns = listing->type == GPU_SOFTWARE;
 }
 
 static const char *list(gpu_listing *listings, int *count) {
@@ -105,6 +104,7 @@ static gpu_traits traits_of(const device *d) {
                        .has_timer = true,
                        .keeps_nan = true,
                        .lacks_fences = true,
+                       .takes_turns = d->compiler.takes_turns,
                        .checks_bounds = true,
                        .f16 = none,
                        .bf16 = none};
@@ -122,10 +122,6 @@ static gpu_traits traits_of(const device *d) {
 
 static gpu_status open_device(int index, gpu_traits *traits) {
   opened = &devices[index];
-  // PoCL 7's usual method gives wrong results for loops that hold a barrier. Version 3 has no
-  // other.
-  static char method[] = "POCL_WORK_GROUP_METHOD=cbs";
-  if (opened->pocl_version >= 4) putenv(method);
   cl = *opened->api;
   cl.device = opened->handle;
   *traits = traits_of(opened);

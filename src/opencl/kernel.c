@@ -9,6 +9,7 @@
 typedef struct {
   cl_object kernel;
   cl_declaration buffers;
+  bool takes_turns;
 } loaded_kernel;
 
 static cl_result build(cl_object program, const char *options, cl_object *kernel) {
@@ -63,6 +64,7 @@ gpu_status cl_compile(cl_compiler compiler, const char *text, gpu_compilation *c
                       gpu_kernel *kernel) {
   loaded_kernel *loaded = calloc(1, sizeof *loaded);
   if (!loaded) return cl_status(CL_OUT_OF_HOST_MEMORY);
+  loaded->takes_turns = compiler.takes_turns;
   const bool is_cached = compilation->cached.data &&
                          load_binary(compilation->cached, compiler.options, &loaded->kernel);
   const cl_result result =
@@ -85,7 +87,7 @@ cl_result cl_launch(cl_object queue, const gpu_command *command) {
   loaded_kernel *loaded = kernel->handle;
   size_t group[3], threads[3];
   for (int axis = 0; axis < 3; axis++) {
-    group[axis] = kernel->group_size[axis];
+    group[axis] = loaded->takes_turns ? 1 : kernel->group_size[axis];
     threads[axis] = group[axis] * command->launch.groups[axis];
     if (threads[axis] == 0) return 0;
   }

@@ -6,7 +6,7 @@
 
 typedef struct {
   const char *options;
-  bool gives_binaries;
+  bool gives_binaries, takes_turns;
 } cl_compiler;
 
 gpu_status cl_compile(cl_compiler compiler, const char *text, gpu_compilation *compilation,

@@ -47,10 +47,14 @@ SEXP call_waits_for(SEXP begins, SEXP ends, SEXP writes) {
 // printer.
 SEXP call_print_spirv(SEXP code, SEXP language, SEXP binding_count) {
 #if __has_include("gpu/generated/names.h")
-  static const char *const languages[] = {[SPV_CUDA] = "cuda", [SPV_OPENCL] = "opencl"};
-  const spv_request request = {(const uint32_t *)RAW(code), XLENGTH(code) / sizeof(uint32_t),
-                               "main", .binding_count = Rf_asInteger(binding_count),
-                               .language = r_position_of(language, languages, 2, "language")};
+  static const char *const languages[] = {"cuda", "opencl", "opencl in turns"};
+  const int chosen = r_position_of(language, languages, 3, "language");
+  const spv_request request = {(const uint32_t *)RAW(code),
+                               XLENGTH(code) / sizeof(uint32_t),
+                               "main",
+                               .binding_count = Rf_asInteger(binding_count),
+                               .language = chosen == 0 ? SPV_CUDA : SPV_OPENCL,
+                               .takes_turns = chosen == 2};
   char problem[256], *text = spv_print(&request, problem, sizeof problem);
   if (!text) vg_fail(VG_VALUE_ERROR, "The kernel cannot be printed: %s.", problem);
   SEXP result = Rf_mkString(text);

@@ -26,11 +26,6 @@ const spv_definition spv_opencl_prelude[] = {
     MACRO("vg_quad", " (uint4)"),
 
     MACRO("vg_barrier", "() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"),
-    {"vg_rejoin", "#ifdef VG_POCL\n"
-                  "#define vg_rejoin() __asm__ volatile(\"\")\n"
-                  "#else\n"
-                  "#define vg_rejoin()\n"
-                  "#endif\n"},
     MACRO("vg_fence_group", "() mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"),
     // mem_fence() need not reach beyond the group.
     {"vg_fence_device",

@@ -26,6 +26,9 @@ typedef struct {
   const uint32_t *constants;
   int constant_count, binding_count;
   spv_language language;
+  // For OpenCL: a group is launched as one thread, which runs all its threads from barrier to
+  // barrier.
+  bool takes_turns;
 } spv_request;
 
 // Returns text for the caller to free, or NULL with the cause in `problem`. The module may be

@@ -14,6 +14,7 @@
 #define SPV_MOST_DEPTH 200                 // of calls and constructs together, and of types
 #define SPV_MOST_SCALARS 16384u            // in one value
 #define SPV_MOST_OBJECT_BYTES (1u << 30)
+#define SPV_MOST_TURN_BYTES (4u << 20) // that a group keeps on the stack, if its threads take turns
 #define SPV_MOST_BINDINGS 32
 #define SPV_ARGUMENT_BYTES 128
 #define SPV_BARRIER "vg_barrier()"
@@ -363,7 +364,14 @@ void spv_call(spv_printer *p, uint32_t function, spv_value result);
 enum { SPV_USE_A, SPV_USE_B, SPV_USE_SUMS };
 void spv_convert_fragment(spv_printer *p, const spv_instruction *in);
 
+// lifetimes.c. For each node, the last one that may need its value.
+spv_ref *spv_last_uses(spv_printer *p);
+
 // write.c
+static inline bool spv_is_inline(const spv_node *node) {
+  return node->action == LITERAL || node->action == BITCAST || node->action == PHRASE;
+}
+
 char *spv_write(spv_printer *p);
 
 #endif

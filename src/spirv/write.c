@@ -14,9 +14,8 @@ static const char *const type_names[] = {
     [F64] = "double", [PAIR] = "uint2", [QUAD] = "uint4", [FLOAT_QUAD] = "float4"};
 
 typedef struct {
-  spv_ref branch;  // the innermost IF around it
-  spv_ref barrier; // the last one before it, in OpenCL
-  bool is_live, is_jumped_to, is_skipped_to;
+  spv_ref branch; // the innermost IF around it
+  bool is_live, is_jumped_to;
 } fact;
 
 typedef struct {
@@ -25,14 +24,11 @@ typedef struct {
   fact *facts;
   spv_refs waiting;
   spv_text text;
+  const spv_ref *last_uses; // if threads take turns
 } writer;
 
-static bool is_inline(const spv_node *node) {
-  return node->action == LITERAL || node->action == BITCAST || node->action == PHRASE;
-}
-
 static bool has_name(const spv_node *node) {
-  return !is_inline(node) && node->kind != VOID && node->kind != WORDS;
+  return !spv_is_inline(node) && node->kind != VOID && node->kind != WORDS;
 }
 
 // Whether control would get to the jump's label without it.
@@ -42,7 +38,7 @@ static bool falls_through(const writer *w, spv_ref jump) {
     spv_spend(w->p, 1);
     if (node->action == ELSE) {
       ref = node->bits;
-    } else if (node->action != END_IF && !is_inline(node)) {
+    } else if (node->action != END_IF && !spv_is_inline(node)) {
       return false;
     }
   }
@@ -55,22 +51,10 @@ static void keep(writer *w, spv_ref ref) {
   SPV_PUSH(w->p, w->waiting, ref);
 }
 
-static bool is_barrier(const spv_node *node) {
-  return node->action == EFFECT && strcmp(node->form, SPV_BARRIER) == 0;
-}
-
-// PoCL gives wrong results if threads that part after a barrier first meet again where a path
-// without that barrier joins them. So they meet just before, at a statement that does nothing.
-static bool spans_barrier(const writer *w, spv_ref from, spv_ref to) {
-  return w->facts[to].barrier > from;
-}
-
 static void find_live(writer *w) {
-  for (spv_ref ref = 1, branch = 0, barrier = 0; ref < w->p->nodes.count; ref++) {
+  for (spv_ref ref = 1, branch = 0; ref < w->p->nodes.count; ref++) {
     const spv_node *node = &w->nodes[ref];
     w->facts[ref].branch = branch;
-    w->facts[ref].barrier = barrier;
-    if (w->p->request->language == SPV_OPENCL && is_barrier(node)) barrier = ref;
     if (node->action == IF) branch = ref;
     if (node->action == END_IF) branch = w->facts[branch].branch;
     bool is_goto = node->action == JUMP && !falls_through(w, ref);
@@ -79,7 +63,7 @@ static void find_live(writer *w) {
   }
   while (w->waiting.count) {
     spv_ref ref = w->waiting.at[--w->waiting.count];
-    if (!is_inline(&w->nodes[ref])) keep(w, w->facts[ref].branch);
+    if (!spv_is_inline(&w->nodes[ref])) keep(w, w->facts[ref].branch);
     for (uint32_t i = 0; i < w->nodes[ref].count; i++) keep(w, spv_input(w->p, ref, i));
   }
 }
@@ -119,7 +103,7 @@ static void put_operand(writer *w, spv_ref ref) {
   const spv_node *node = &w->nodes[ref];
   if (node->action == LITERAL) {
     put_number(w, around[node->kind][0], node->bits, around[node->kind][1]);
-  } else if (is_inline(node)) {
+  } else if (spv_is_inline(node)) {
     put_form(w, ref);
   } else {
     put_number(w, "v", ref, "");
@@ -151,7 +135,7 @@ static void put_form(writer *w, spv_ref ref) {
 static bool reads_phi_of(const writer *w, spv_ref ref, spv_ref label) {
   const spv_node *node = &w->nodes[ref];
   if (node->action == PHI) return spv_input(w->p, ref, node->count - 1) == label;
-  return is_inline(node) && node->count;
+  return spv_is_inline(node) && node->count;
 }
 
 // At the end of a loop, a value that reads another of its phis is set aside first.
@@ -176,17 +160,29 @@ static void put_phis(writer *w, spv_ref label, uint32_t way) {
   }
 }
 
-static void put_rejoin(writer *w, spv_ref from, spv_ref to) {
-  if (spans_barrier(w, from, to)) put(w, "vg_rejoin();\n");
+static bool is_barrier(const spv_node *node) {
+  return node->action == EFFECT && strcmp(node->form, SPV_BARRIER) == 0;
 }
 
-static void put_jump(writer *w, spv_ref jump) {
-  const spv_ref label = w->nodes[jump].bits;
-  put_phis(w, label, w->nodes[jump].next);
-  if (falls_through(w, jump)) return;
-  const bool skips = spans_barrier(w, jump, label);
-  w->facts[label].is_skipped_to |= skips;
-  put_number(w, skips ? "goto s" : "goto l", label, ";\n");
+static bool outlasts(const writer *w, spv_ref value, spv_ref barrier) {
+  spv_spend(w->p, 1);
+  return w->facts[value].is_live && has_name(&w->nodes[value]) && w->last_uses[value] > barrier;
+}
+
+// The thread puts its values aside, and takes them up in its next turn.
+static void put_end_of_turn(writer *w, spv_ref barrier) {
+  for (spv_ref value = 1; value < barrier; value++) {
+    if (!outlasts(w, value, barrier)) continue;
+    put_number(w, "own->v", value, " = ");
+    put_number(w, "v", value, ";\n");
+  }
+  put_number(w, "own->resume = ", barrier, "; is_waiting = true; goto next;\n");
+  put_number(w, "b", barrier, ": own->resume = ~0u;\n");
+  for (spv_ref value = 1; value < barrier; value++) {
+    if (!outlasts(w, value, barrier)) continue;
+    put_number(w, "v", value, " = ");
+    put_number(w, "own->v", value, ";\n");
+  }
 }
 
 static void put_statement(writer *w, spv_ref ref) {
@@ -195,30 +191,32 @@ static void put_statement(writer *w, spv_ref ref) {
   size_t length = strlen(ELSE_LINE);
   switch (node->action) {
   case ELSE:
-    put_rejoin(w, facts->branch, ref);
     if (w->facts[facts->branch].is_live) put(w, ELSE_LINE);
     return;
   case END_IF:
     if (!w->facts[facts->branch].is_live) return;
     if (!strcmp(w->text.at + w->text.count - length, ELSE_LINE)) w->text.count -= length;
-    put_rejoin(w, facts->branch, ref);
     put(w, "}\n");
     return;
   case END_LOOP:
-    put_rejoin(w, node->bits, ref);
     put(w, "{\n");
     put_phis(w, node->bits, 1);
     put(w, "}}\n");
     return;
   case LABEL:
     if (facts->is_jumped_to) put_number(w, "l", ref, ":;\n");
-    if (facts->is_skipped_to) put_number(w, "vg_rejoin();\ns", ref, ":;\n");
     return;
   default: break;
   }
-  if (!facts->is_live || is_inline(node) || node->action == PHI || node->action == NOTHING) return;
+  if (!facts->is_live || spv_is_inline(node) || node->action == PHI || node->action == NOTHING)
+    return;
   if (node->action == JUMP) {
-    put_jump(w, ref);
+    put_phis(w, node->bits, node->next);
+    if (!falls_through(w, ref)) put_number(w, "goto l", node->bits, ";\n");
+    return;
+  }
+  if (w->last_uses && is_barrier(node)) {
+    put_end_of_turn(w, ref);
     return;
   }
   if (node->action == LOOP) put_phis(w, ref, 0);
@@ -227,15 +225,18 @@ static void put_statement(writer *w, spv_ref ref) {
   put(w, node->action == IF || node->action == LOOP ? "\n" : ";\n");
 }
 
-static void put_declarations(writer *w) {
-  const spv_printer *p = w->p;
-  for (const spv_array *array = p->arrays.at; array && array < p->arrays.at + p->arrays.count;
-       array++) {
-    put_number(w, array->is_shared ? "VG_SHARED uint4 m" : "uint4 m", array->variable, "u[");
-    // To a compiler, a read of what was never written could make an index pass its check.
-    put_number(w, "", (array->bytes + 15) / 16,
-               p->is_users && !array->is_shared ? "] = {0};\n" : "];\n");
+// `end` follows each one's size.
+static void put_arrays(writer *w, bool is_shared, const char *end) {
+  for (uint32_t i = 0; i < w->p->arrays.count; i++) {
+    const spv_array *array = &w->p->arrays.at[i];
+    if (array->is_shared != is_shared) continue;
+    put_number(w, is_shared ? "VG_SHARED uint4 m" : "uint4 m", array->variable, "u[");
+    put_number(w, "", (array->bytes + 15) / 16, end);
   }
+}
+
+static void put_variables(writer *w) {
+  const spv_printer *p = w->p;
   for (int kind = BOOL; kind <= FLOAT_QUAD; kind++) {
     uint32_t count = 0;
     for (spv_ref ref = 1; ref < p->nodes.count; ref++) {
@@ -249,6 +250,53 @@ static void put_declarations(writer *w) {
   }
 }
 
+// Returns a bound on its size.
+static uint64_t put_state_of_thread(writer *w) {
+  uint64_t bytes = 16;
+  put(w, "struct vg_state {\nu32 resume;\n");
+  put_arrays(w, false, "];\n");
+  for (uint32_t i = 0; i < w->p->arrays.count; i++)
+    bytes += w->p->arrays.at[i].is_shared ? 0 : w->p->arrays.at[i].bytes + 16;
+  for (spv_ref ref = w->p->nodes.count - 1, barrier = ref; ref > 0; ref--) {
+    const spv_kind kind = w->nodes[ref].kind;
+    if (is_barrier(&w->nodes[ref])) barrier = ref;
+    if (!outlasts(w, ref, barrier)) continue;
+    put_type(w, kind);
+    put_number(w, " v", ref, ";\n");
+    bytes += kind <= U32 || kind == F32 ? 4 : 32;
+  }
+  return bytes;
+}
+
+// A thread that has ended waits for nothing, as on a GPU.
+static void put_start_of_turn(writer *w) {
+  const spv_printer *p = w->p;
+  const uint64_t threads = (uint64_t)p->group_size[0] * p->group_size[1] * p->group_size[2];
+  if ((double)put_state_of_thread(w) * (double)threads > SPV_MOST_TURN_BYTES)
+    spv_fail(w->p, "the variables of a group's threads take over 4 MiB");
+  put_number(w, "} states[", threads, "] = {0};\n#undef vg_thread\n");
+  put(w, "#define vg_thread(axis, number) thread_##axis\n"
+         "for (bool is_waiting = true; is_waiting;) {\n"
+         "is_waiting = false;\n"
+         "__private struct vg_state *own = states;\n");
+  put_number(w, "for (u32 thread_z = 0; thread_z < ", p->group_size[2], "; thread_z++)\n");
+  put_number(w, "for (u32 thread_y = 0; thread_y < ", p->group_size[1], "; thread_y++)\n");
+  put_number(w, "for (u32 thread_x = 0; thread_x < ", p->group_size[0], "; thread_x++, own++) {\n");
+  for (uint32_t i = 0; i < p->arrays.count; i++) {
+    if (p->arrays.at[i].is_shared) continue;
+    put_number(w, "__private uint4 *m", p->arrays.at[i].variable, "u = ");
+    put_number(w, "own->m", p->arrays.at[i].variable, "u;\n");
+  }
+  put_variables(w);
+  put(w, "switch (own->resume) {\ncase 0: break;\n");
+  for (spv_ref ref = 1; ref < p->nodes.count; ref++) {
+    if (!is_barrier(&w->nodes[ref])) continue;
+    put_number(w, "case ", ref, ": ");
+    put_number(w, "goto b", ref, ";\n");
+  }
+  put(w, "default: goto next;\n}\nown->resume = ~0u;\n");
+}
+
 static void put_kernel(writer *w) {
   const spv_printer *p = w->p;
   put_number(w, "typedef struct { u32 at[", SPV_ARGUMENT_BYTES / 4, "]; } vg_arguments;\n");
@@ -257,12 +305,19 @@ static void put_kernel(writer *w) {
                "]; } vg_bindings;\n");
   }
   for (int axis = 0; axis < 3; axis++)
-    put_number(w, axis ? ", " : "VG_KERNEL(", p->group_size[axis], "");
+    put_number(w, axis ? ", " : "VG_KERNEL(", w->last_uses ? 1 : p->group_size[axis], "");
   put(w, ") " SPV_KERNEL_NAME "(vg_arguments a");
   put(w, p->request->binding_count ? ", vg_bindings b) {\n" : ") {\n");
-  put_declarations(w);
+  put_arrays(w, true, "];\n");
+  if (w->last_uses) {
+    put_start_of_turn(w);
+  } else {
+    // To a compiler, a read of what was never written could make an index pass its check.
+    put_arrays(w, false, p->is_users ? "] = {0};\n" : "];\n");
+    put_variables(w);
+  }
   for (spv_ref ref = 1; ref < p->nodes.count; ref++) put_statement(w, ref);
-  put(w, "}\n");
+  put(w, w->last_uses ? "next:;\n}}}\n" : "}\n");
 }
 
 // Each definition that the text uses goes in front of it, the last one first.
@@ -284,6 +339,7 @@ static void put_prelude(writer *w) {
 char *spv_write(spv_printer *p) {
   writer w = {.p = p, .nodes = p->nodes.at, .facts = spv_zeros(p, p->nodes.count, sizeof(fact))};
   find_live(&w);
+  if (p->request->takes_turns) w.last_uses = spv_last_uses(p);
   put_kernel(&w);
   put_prelude(&w);
   char *text = malloc(w.text.count + 1);

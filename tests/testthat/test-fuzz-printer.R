@@ -21,6 +21,6 @@ test_that("damaged SPIR-V is printed or refused, and nothing else", {
     # Ids, opcodes and small numbers are in the first byte of a word.
     at <- 4 * sample(length(code) / 4, 2) - 3
     code <- if (runif(1) < 0.7) replace(code, at[[1]], code[at[[2]]]) else damaged(code)
-    printed(code, sample(c("cuda", "opencl"), 1))
+    printed(code, sample(c("cuda", "opencl", "opencl in turns"), 1))
   })
 })
