@@ -24,6 +24,9 @@ towards them; in evaluation mode it uses those. They read and assign as \verb{[f
 \details{
 The features of a table or a sequence are its dimension 1. Those of images,
 \verb{[width, height, channels, batch]}, are the channels.
+
+A bias just before it has no gradient but rounding errors, which Adam turns into steps. Such a
+bias wanders, differently on each device, and the running mean follows it.
 }
 \examples{
 norm <- ag_batch_norm(2)

@@ -43,6 +43,9 @@ tensor; one of \code{uint}, or of several types, takes any.
 them. \code{\link[=ag_device_info]{ag_device_info()}} has its limits. Specialization constants keep their defaults.
 }
 
+Every thread of a group must reach each \code{barrier()}. So guard the loads and stores with \code{if}, and
+do not \code{return} before one: the result would be undefined, and differs between drivers.
+
 Under CUDA and OpenCL the SPIR-V is printed as C, and an instruction that cannot be printed is an
 error that names it. A subgroup is a warp under CUDA, and one thread under OpenCL.
 

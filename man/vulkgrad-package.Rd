@@ -96,6 +96,7 @@ the class \code{vulkgrad_message}.
 \item \code{VULKGRAD_THREADS}: the initial number of CPU threads.
 \item \code{VULKGRAD_CPU_ISA}: the widest instruction set to use: \code{portable}, \code{avx2} or \code{avx512}.
 \item \code{VULKGRAD_VALIDATE}: if set, Vulkan runs under the Khronos validation layer.
+\item \code{VULKGRAD_GUARD}: if set, checks that each GPU kernel leaves the bytes round its result alone.
 \item \code{R_USER_CACHE_DIR}: where compiled GPU kernels are kept, at most 32 MB for each device; see
 \code{\link[tools:userdir]{tools::R_user_dir()}}.
 }

@@ -77,7 +77,7 @@ cl_result cl_declare_buffers(cl_object kernel, uint64_t marks, cl_declaration *l
   for (size_t i = 0; i < buffer_count; i++) {
     if (buffers[i].mark & marks) declared[count++] = buffers[i].handle;
   }
-  if (count == 0 || getenv("VULKGRAD_UNDECLARED")) return 0;
+  if (count == 0) return 0;
   return cl.SetKernelExecInfo(kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS, count * sizeof *declared,
                               declared);
 }
