@@ -86,8 +86,9 @@ check: $(TARBALL)
 check-code:
 	tools/install-missing check
 	tools/with-current tools/dist --no-build-vignettes
-	CHECK_OPTIONS='--no-tests --ignore-vignettes --install-args=--no-byte-compile' tools/with-current tools/check; \
-	  status=$$?; rm -r out/dist; exit $$status
+	_R_CHECK_CRAN_INCOMING_=false \
+	  CHECK_OPTIONS='--no-tests --ignore-vignettes --install-args=--no-byte-compile' \
+	  tools/with-current tools/check; status=$$?; rm -r out/dist; exit $$status
 
 # Each R keeps the gcc that built it: the headers of a new R are C23, which Debian 12's gcc refuses.
 check-all: $(TARBALL)

@@ -33,9 +33,7 @@ name_gpus <- function(gpus) {
 
 # Returns NULL, or why there is no GPU.
 open_gpu <- function(index = NULL, backend = NULL) {
-  if (!is.null(index) && !(is.character(index) && is_single(index))) {
-    check_whole(index, "index")
-  }
+  check_gpu_index(index)
   obstacle <- .Call(C_gpu_obstacle)
   if (!is.null(obstacle) || is_satisfied(index, backend)) {
     return(obstacle)
@@ -48,20 +46,34 @@ open_gpu <- function(index = NULL, backend = NULL) {
     setting <- Sys.getenv("VULKGRAD_BACKEND")
     return(sprintf("VULKGRAD_BACKEND is \"%s\", not vulkan, cuda or opencl", setting))
   }
-  wish <- index %||% Sys.getenv("VULKGRAD_GPU")
+  failures <- start_first_gpu(backends, index %||% Sys.getenv("VULKGRAD_GPU"))
+  if (is.null(failures)) {
+    return(NULL)
+  }
+  limit <- if (is.null(backend) && length(backends) == 1L) " that VULKGRAD_BACKEND allows"
+  paste0("there is no usable GPU", limit, ".\n", why_no_gpu(backends, failures, index))
+}
+
+check_gpu_index <- function(index) {
+  if (!is.null(index) && !(is.character(index) && is_single(index))) {
+    check_whole(index, "index")
+  }
+}
+
+# Returns NULL, or under its driver's name what was wrong with each device that suited.
+start_first_gpu <- function(backends, wish) {
   failures <- character()
-  for (name in backends) {
-    for (gpu in gpus_matching(gpus_of(name), wish)) {
+  for (backend in backends) {
+    for (gpu in gpus_matching(gpus_of(backend), wish)) {
       failure <- gpu$unusable %||% start_gpu(gpu)
       if (is.null(failure)) {
         return(NULL)
       }
       failure <- sprintf("%s is unusable: %s", gpu$name, failure)
-      failures <- c(failures, stats::setNames(failure, name))
+      failures <- c(failures, stats::setNames(failure, backend))
     }
   }
-  limit <- if (is.null(backend) && length(backends) == 1L) " that VULKGRAD_BACKEND allows"
-  paste0("there is no usable GPU", limit, ".\n", why_no_gpu(backends, failures, index))
+  failures
 }
 
 is_satisfied <- function(index, backend) {
@@ -109,7 +121,6 @@ start_gpu <- function(gpu) {
   .Call(C_open_gpu, gpu$backend, gpu$place, pipeline_cache_folder())
 }
 
-# `failures` has, under its driver's name, what was wrong with each device that suited.
 why_no_gpu <- function(backends, failures, index) {
   wish <- index %||% Sys.getenv("VULKGRAD_GPU")
   gpus <- gpus_under(backends)

@@ -8,7 +8,8 @@ on_machine <- function(vulkan = "no Vulkan", cuda = "no CUDA", opencl = "no Open
   machine <- new.env(parent = asNamespace("vulkgrad"))
   for (name in c(
     "ask_driver", "gpus_of", "gpus_under", "index_of_gpu", "gpu_in_use", "name_gpus", "open_gpu",
-    "is_satisfied", "gpus_matching", "refuse_second_gpu", "start_gpu", "why_no_gpu", "hardware_gpus"
+    "is_satisfied", "gpus_matching", "refuse_second_gpu", "start_gpu", "start_first_gpu",
+    "why_no_gpu", "hardware_gpus"
   )) {
     machine[[name]] <- `environment<-`(get(name), machine)
   }
