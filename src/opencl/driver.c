@@ -114,7 +114,7 @@ static gpu_traits traits_of(const device *d) {
   for (int axis = 0; axis < 3; axis++) {
     traits.largest_group[axis] = (uint32_t)sides[axis];
     // OpenCL states no limit. Some drivers count threads in 32 bits, and NVIDIA's has CUDA's.
-    traits.most_groups[axis] = axis == 0 ? UINT32_MAX / traits.most_threads : 65535;
+    traits.most_groups[axis] = axis == 0 ? UINT32_MAX / vg_max(1, traits.most_threads) : 65535;
   }
   snprintf(traits.compiler, sizeof traits.compiler, "%s", d->compiler.options);
   return traits;

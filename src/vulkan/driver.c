@@ -132,10 +132,23 @@ static gpu_status record(const gpu_command *launches, int count, void **recordin
   return vk_status(result);
 }
 
+static const char *list(gpu_listing *listings, int *count) {
+  const char *problem = vk_list(listings, count);
+  for (int i = 0; !problem && i < *count; i++) {
+    const char *unfit = vk_why_driver_is_unfit(vk_adapter_at(i));
+    if (unfit) listings[i].unusable = unfit;
+  }
+  return problem;
+}
+
+static void find_tensor_cores(gpu_traits *traits) {
+  vk_find_tensor_cores(vk_device.adapter, traits);
+}
+
 const gpu_driver vg_vulkan_driver = {
     .name = "vulkan",
     .language = GPU_SPIRV,
-    .list = vk_list,
+    .list = list,
     .open = open_device,
     .close = close_device,
     .has_capability = vk_has_capability,
@@ -149,7 +162,7 @@ const gpu_driver vg_vulkan_driver = {
     .read_stamps = read_stamps,
     .record = record,
     .discard = discard,
-    .find_tensor_cores = vk_find_tensor_cores,
+    .find_tensor_cores = find_tensor_cores,
     .complaints = vk_validation_messages,
     .shut_down = vk_instance_close,
 };

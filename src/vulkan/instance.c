@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "vulkan/quirks.h"
-
 static VkInstance instance;
 static VkDebugUtilsMessengerEXT messenger;
 static vk_adapter adapters[GPU_MAX_DEVICES];
@@ -159,8 +157,6 @@ static const char *inspect(vk_adapter *adapter) {
   adapter->v12.pNext = NULL;
   adapter->least_subgroup_size = sizes.minSubgroupSize;
   adapter->most_subgroup_size = sizes.maxSubgroupSize;
-  const char *unfit = vk_why_driver_is_unfit(adapter);
-  if (unfit) return unfit;
   heed_buffer_limit(adapter);
   VkPhysicalDeviceVulkan12Features v12 = {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};

@@ -1,6 +1,5 @@
 #include "vulkan/tensor_cores.h"
 
-#include "vulkan/device.h"
 #include "vulkan/quirks.h"
 
 #define OLD_SDK "vulkgrad was built with a Vulkan SDK that is too old for them"
@@ -174,21 +173,21 @@ void vk_request_tensor_cores(const vk_adapter *adapter, VkDeviceCreateInfo *info
 #endif
 }
 
-static gpu_tensor_cores cores_for(VkComponentTypeKHR type) {
-  gpu_tensor_cores cores = largest_fragment(vk_device.adapter, type);
+static gpu_tensor_cores cores_for(const vk_adapter *adapter, VkComponentTypeKHR type) {
+  gpu_tensor_cores cores = largest_fragment(adapter, type);
 #ifdef VK_NV_cooperative_matrix2
   if (!cores.why_not && !cores.why_no_attention)
-    cores.why_no_attention = why_not_flexible(vk_device.adapter, type, cores.m);
+    cores.why_no_attention = why_not_flexible(adapter, type, cores.m);
 #endif
   return cores;
 }
 
-void vk_find_tensor_cores(gpu_traits *traits) {
+void vk_find_tensor_cores(const vk_adapter *adapter, gpu_traits *traits) {
   traits->f16.why_not = why_no_f16;
   traits->bf16.why_not = why_no_bf16;
-  if (!why_no_f16) traits->f16 = cores_for(VK_COMPONENT_TYPE_FLOAT16_KHR);
+  if (!why_no_f16) traits->f16 = cores_for(adapter, VK_COMPONENT_TYPE_FLOAT16_KHR);
 #ifdef VK_KHR_shader_bfloat16
-  if (!why_no_bf16) traits->bf16 = cores_for(VK_COMPONENT_TYPE_BFLOAT16_KHR);
+  if (!why_no_bf16) traits->bf16 = cores_for(adapter, VK_COMPONENT_TYPE_BFLOAT16_KHR);
 #endif
 }
 
@@ -199,7 +198,8 @@ void vk_request_tensor_cores(const vk_adapter *adapter, VkDeviceCreateInfo *info
   (void)adapter, (void)info, (void)features, (void)extensions;
 }
 
-void vk_find_tensor_cores(gpu_traits *traits) {
+void vk_find_tensor_cores(const vk_adapter *adapter, gpu_traits *traits) {
+  (void)adapter;
   traits->f16.why_not = traits->bf16.why_not = OLD_SDK;
 }
 

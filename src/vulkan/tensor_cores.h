@@ -9,6 +9,6 @@
 void vk_request_tensor_cores(const vk_adapter *adapter, VkDeviceCreateInfo *info,
                              VkPhysicalDeviceVulkan12Features *features, const char **extensions);
 // Asks the open device for the sizes of its matrices.
-void vk_find_tensor_cores(gpu_traits *traits);
+void vk_find_tensor_cores(const vk_adapter *adapter, gpu_traits *traits);
 
 #endif
