@@ -45,13 +45,13 @@ static void put(const vg_tensor *x, int64_t i, double value) {
 static vg_tensor drawn(int64_t rows, int64_t columns) {
   const vg_shape shape = vg_matrix_shape(rows, columns);
   const vg_tensor x = vg_tensor_new(VG_CPU, dtype, &shape);
-  EACH (i, rows * columns) put(&x, i, (rand() % 9999 + 1) / 1e4);
+  EACH(i, rows * columns) put(&x, i, (rand() % 9999 + 1) / 1e4);
   return x;
 }
 
 static double dot(const vg_tensor *a, int64_t i, const vg_tensor *b, int64_t j) {
   double sum = 0;
-  EACH (k, a->shape.dim[0]) sum += at(a, k, i) * at(b, k, j);
+  EACH(k, a->shape.dim[0]) sum += at(a, k, i) * at(b, k, j);
   return sum;
 }
 
@@ -65,19 +65,19 @@ static void check_maps(void) {
                {VG_OP_sqrt, sqrt},   {VG_OP_tanh, tanh},    {VG_OP_sin, sin}, {VG_OP_erf, erf},
                {VG_OP_pnorm, pnorm}, {VG_OP_lgamma, lgamma}};
   vg_tensor x = drawn(37, 19);
-  EACH (c, (int)(sizeof cases / sizeof *cases)) {
+  EACH(c, (int)(sizeof cases / sizeof *cases)) {
     vg_program program = {0};
     program.result = vg_program_step(&program, cases[c].op, (int[3]){0});
     x = vg_swapped(&x, 0, 1);
     const vg_tensor y = vg_map(&program, &x, 1, VG_CPU, dtype, &x.shape);
-    EACH (i, 19)
-      EACH (j, 19) EXPECT(at(&y, i, j), cases[c].reference(at(&x, i, j)));
+    EACH(i, 19)
+    EACH(j, 19) EXPECT(at(&y, i, j), cases[c].reference(at(&x, i, j)));
   }
   x = drawn(37, 1);
-  EACH (i, 37) put(&x, i, (i - 18) / 8.0);
+  EACH(i, 37) put(&x, i, (i - 18) / 8.0);
   for (vg_dtype half = VG_F16; half <= VG_BF16; half++) {
     const vg_tensor narrow = vg_copy(&x, half), wide = vg_copy(&narrow, dtype);
-    EACH (i, 37) EXPECT(at(&wide, i, 0), (i - 18) / 8.0);
+    EACH(i, 37) EXPECT(at(&wide, i, 0), (i - 18) / 8.0);
   }
 }
 
@@ -86,16 +86,16 @@ static void check_long_map(void) {
   const vg_tensor x = drawn(1001, 1);
   const vg_shape shape = vg_matrix_shape(1001, 9001);
   const vg_tensor y = vg_map(&copy, &x, 1, VG_CPU, dtype, &shape);
-  EACH (i, 1001) EXPECT(at(&y, i, 9 * i), at(&x, i, 0));
+  EACH(i, 1001) EXPECT(at(&y, i, 9 * i), at(&x, i, 0));
 }
 
 static void check_product(int64_t rows, int64_t columns, int64_t depth) {
   const vg_tensor a = drawn(depth, rows), b = drawn(depth, columns), view = vg_swapped(&a, 0, 1);
-  EACH (is_dense, 2) {
+  EACH(is_dense, 2) {
     const vg_tensor left = is_dense ? vg_dense(&view) : view;
     const vg_tensor y = vg_matmul(&left, &b, dtype, &copy, NULL, 0);
-    EACH (i, rows)
-      EACH (j, columns) EXPECT(at(&y, i, j), dot(&a, i, &b, j));
+    EACH(i, rows)
+    EACH(j, columns) EXPECT(at(&y, i, j), dot(&a, i, &b, j));
   }
 }
 
@@ -108,21 +108,21 @@ static void check_columns(void) {
   vg_layer_norm(in, 0.01, normed);
   vg_norm(norm, 1, 1);
   double squares = 0;
-  EACH (j, columns) {
+  EACH(j, columns) {
     double sum = 0, exponentials = 0;
-    EACH (i, rows) sum += at(x, i, j), exponentials += exp(at(x, i, j));
+    EACH(i, rows) sum += at(x, i, j), exponentials += exp(at(x, i, j));
     const double mean = sum / rows, spread = sqrt(dot(x, j, x, j) / rows - mean * mean + 0.01);
     squares += dot(x, j, x, j);
     EXPECT(at(&sums, 0, j), sum);
-    EACH (i, rows) {
+    EACH(i, rows) {
       EXPECT(at(&soft, i, j) * exponentials, exp(at(x, i, j)));
       EXPECT(at(normed, i, j), (at(x, i, j) - mean) / spread * at(in + 1, i, 0) + at(in + 2, i, 0));
     }
   }
   EXPECT(at(norm, 0, 0), sqrt(squares));
-  EACH (i, rows) {
+  EACH(i, rows) {
     double best = 0;
-    EACH (j, columns) best = fmax(best, at(x, i, j));
+    EACH(j, columns) best = fmax(best, at(x, i, j));
     EXPECT(at(&largest, i, 0), best);
   }
 }
@@ -134,18 +134,18 @@ static void check_images(void) {
   const vg_tensor y = vg_convolve(&x, &weight, NULL, &window, &copy),
                   means = vg_pool(&x, &window, 9, NULL),
                   largest = vg_pool(&x, &window, 1, &winners);
-  EACH (i, 37)
-    EACH (j, 4) {
-      double weighed = 0, sum = 0, best = 0;
-      EACH (u, 3)
-        EACH (v, 3) {
-          const double value = at(&x, 2 * i + u, 2 * j + v);
-          weighed += value * at(&weight, u, v), sum += value, best = fmax(best, value);
-        }
-      EXPECT(at(&y, i, j), weighed);
-      EXPECT(at(&means, i, j), sum / 9);
-      EXPECT(at(&largest, i, j), best);
+  EACH(i, 37)
+  EACH(j, 4) {
+    double weighed = 0, sum = 0, best = 0;
+    EACH(u, 3)
+    EACH(v, 3) {
+      const double value = at(&x, 2 * i + u, 2 * j + v);
+      weighed += value * at(&weight, u, v), sum += value, best = fmax(best, value);
     }
+    EXPECT(at(&y, i, j), weighed);
+    EXPECT(at(&means, i, j), sum / 9);
+    EXPECT(at(&largest, i, j), best);
+  }
 }
 
 static void check_attention(void) {
@@ -156,33 +156,33 @@ static void check_attention(void) {
   const vg_tensor *q = in, *k = in + 1, *v = in + 2, *g = in + 3, *y = in + 4;
   vg_attend(in, NULL, NULL, (vg_attention){.scale = 1}, in + 4);
   vg_attention_slopes(in, NULL, NULL, (vg_attention){.scale = 1}, slopes);
-  EACH (j, QUERIES) {
+  EACH(j, QUERIES) {
     double total = 0, values[WIDTH] = {0}, to_query[WIDTH] = {0};
-    EACH (key, KEYS) {
+    EACH(key, KEYS) {
       const double weight = exp(dot(q, j, k, key)), slope = dot(g, j, v, key) - dot(g, j, y, j);
       total += weight;
-      EACH (i, WIDTH) values[i] += weight * at(v, i, key);
-      EACH (i, WIDTH) to_query[i] += weight * slope * at(k, i, key);
+      EACH(i, WIDTH) values[i] += weight * at(v, i, key);
+      EACH(i, WIDTH) to_query[i] += weight * slope * at(k, i, key);
     }
-    EACH (i, WIDTH) EXPECT(at(y, i, j), values[i] / total);
-    EACH (i, WIDTH) EXPECT(at(slopes, i, j), to_query[i] / total);
+    EACH(i, WIDTH) EXPECT(at(y, i, j), values[i] / total);
+    EACH(i, WIDTH) EXPECT(at(slopes, i, j), to_query[i] / total);
   }
 }
 
 static void check_factors(void) {
   const int size = 41;
   const vg_tensor x = drawn(size, size), b = drawn(size, 5);
-  EACH (i, size)
-    EACH (j, i + 1) put(&x, i + size * j, i == j ? size : at(&x, j, i));
+  EACH(i, size)
+  EACH(j, i + 1) put(&x, i + size * j, i == j ? size : at(&x, j, i));
   vg_tensor root, factors[VG_MAX_RESULTS], solution;
   vg_op_cholesky(&(vg_request){.input = &x, 1}, &root);
-  EACH (i, size)
-    EACH (j, size) EXPECT(dot(&root, i, &root, j), at(&x, i, j));
+  EACH(i, size)
+  EACH(j, size) EXPECT(dot(&root, i, &root, j), at(&x, i, j));
   vg_op_lu(&(vg_request){.input = &x, 1}, factors);
   factors[2] = b;
   vg_op_lu_solve(&(vg_request){.input = factors, 3}, &solution);
-  EACH (i, size)
-    EACH (j, 5) EXPECT(dot(&x, i, &solution, j), at(&b, i, j));
+  EACH(i, size)
+  EACH(j, 5) EXPECT(dot(&x, i, &solution, j), at(&b, i, j));
 }
 
 static void check_update(void) {
@@ -192,19 +192,19 @@ static void check_update(void) {
   put(operand + 3, VG_RATE, 0.25);
   put(operand + 3, VG_SHRINK, 1);
   vg_run(&(vg_node){.primitive = VG_UPDATE, 1, 4, operand});
-  EACH (i, 45) EXPECT(at(operand, i, 0), at(operand + 1, i, 0) - at(operand + 2, i, 0) / 4);
+  EACH(i, 45) EXPECT(at(operand, i, 0), at(operand + 1, i, 0) - at(operand + 2, i, 0) / 4);
 }
 
 // With probabilities of 0 and 1, the estimate is exact.
 static void check_streams(void) {
   const vg_shape pair = vg_matrix_shape(2, 1);
   const vg_tensor a = drawn(45, 7), b = drawn(45, 3), key = vg_filled(VG_CPU, VG_I32, &pair, 1);
-  EACH (i, 45 * 7) put(&a, i, rand() % 2);
-  EACH (i, 45 * 3) put(&b, i, rand() % 2);
+  EACH(i, 45 * 7) put(&a, i, rand() % 2);
+  EACH(i, 45 * 3) put(&b, i, rand() % 2);
   const vg_tensor streams = vg_draw_streams(&a, &key, (vg_streams){256, 0, true}),
                   y = vg_stream_product(&streams, &b, &key, 256);
-  EACH (i, 7)
-    EACH (j, 3) EXPECT(at(&y, i, j), dot(&a, i, &b, j));
+  EACH(i, 7)
+  EACH(j, 3) EXPECT(at(&y, i, j), dot(&a, i, &b, j));
 }
 
 static void check_all(void) {
@@ -247,8 +247,7 @@ int main(int count, char **sets) {
     vg_describe_kernels(&(vg_reporter){.text = note_text, .fast_path = skip_path});
     if (strcmp(in_use, *set) != 0) vg_fail(VG_DEVICE_ERROR, "%s was not chosen.", *set);
     compared = 0;
-    for (dtype = VG_F32; dtype <= VG_F64; dtype++)
-      EACH (i, 4) check_with_stack_moved(16 * i);
+    for (dtype = VG_F32; dtype <= VG_F64; dtype++) EACH(i, 4) check_with_stack_moved(16 * i);
     printf("%s: %ld values agree\n", *set, compared);
   }
   vg_stop_workers();

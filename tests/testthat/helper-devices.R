@@ -26,15 +26,15 @@ local_instruction_set <- function(name, envir = parent.frame()) {
   .Call(vulkgrad:::C_choose_kernels, name)
 }
 
-# With VULKGRAD_TEST_SHARE=2/4, the second of every four GPU tests or cases is run.
-in_gpu_share <- function(number) {
+# With VULKGRAD_TEST_SHARE=2/4, the second of every four slow tests or cases is run.
+in_share <- function(number) {
   share <- as.integer(strsplit(Sys.getenv("VULKGRAD_TEST_SHARE", "1/1"), "/")[[1]])
   (number - 1) %% share[[2]] == share[[1]] - 1
 }
 
 # The cases of a table that the default device takes.
 share_of <- function(cases) {
-  if (ag_default_device() == "gpu") cases[in_gpu_share(seq_along(cases))] else cases
+  if (ag_default_device() == "gpu") cases[in_share(seq_along(cases))] else cases
 }
 
 gpu_tests <- list2env(list(count = 0))
@@ -52,7 +52,7 @@ test_devices <- function(
   for (i in grep(wanted, paste(names(placements), placements))) {
     device <- names(placements)[[i]]
     dtype <- placements[[i]]
-    if (device == "gpu" && !is_table && !in_gpu_share(gpu_tests$count <- gpu_tests$count + 1)) {
+    if (device == "gpu" && !is_table && !in_share(gpu_tests$count <- gpu_tests$count + 1)) {
       next
     }
     test <- bquote(testthat::test_that(.(sprintf("%s (%s, %s)", description, device, dtype)), {

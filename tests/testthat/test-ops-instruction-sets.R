@@ -1,4 +1,4 @@
-cases <- op_cases()
+cases <- do.call(c, op_cases())
 
 test_that("every instruction set gives the right results", {
   skip_on_cran()
@@ -7,7 +7,7 @@ test_that("every instruction set gives the right results", {
     local_instruction_set(isa)
     for (dtype in c("f32", "f64", "f16")) {
       local_defaults("cpu", dtype)
-      for (case in do.call(c, cases)) {
+      for (case in cases[dtype == "f32" | in_share(seq_along(cases))]) {
         withr::with_seed(2, check_op_case(case, paste(isa, dtype)))
       }
     }

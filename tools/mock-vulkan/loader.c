@@ -1,8 +1,9 @@
 // Stands in for the Vulkan loader, REAL_LOADER, and makes its devices pass for others.
 //   MOCK_VENDOR, MOCK_DRIVER, MOCK_VERSION   vendorID, driverID and driverVersion
 //   MOCK_LEAST_SUBGROUP, MOCK_MIXED_DOT      what tells one generation of GPUs from another
-//   MOCK_SMALL_HEAP   the VkPhysicalDeviceType of a device with 64 MiB, beside 512 MiB of the host's
-//   MOCK_LOG          a file that gets a line, a name and a number, for each call of interest
+//   MOCK_SMALL_HEAP   the VkPhysicalDeviceType of a device with 64 MiB, beside 512 MiB of the
+//   host's MOCK_LOG          a file that gets a line, a name and a number, for each call of
+//   interest
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
