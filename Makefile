@@ -30,7 +30,7 @@ test-minimal: $(INSTALLED)
 test-opencl: $(INSTALLED)
 	tools/install-missing test opencl
 	POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable tools/with-pocl env \
-	  $(RSCRIPT) tools/run-tests.R '$(or $(value FILTER),^(op-|ops$$|compile|kernel|printed-kernels))'
+	  $(RSCRIPT) tools/run-tests.R '$(or $(value FILTER),^(op-|ops$$|compile$$|compile-(ops|passes)|kernel|printed))'
 
 # Printed kernels, built by the host's compiler, under a mock of CUDA's driver.
 test-cuda: $(INSTALLED)
