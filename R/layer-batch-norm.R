@@ -13,26 +13,27 @@
 #' @param num_features The number of features.
 #' @param eps Added to the variance.
 #' @param momentum The weight of each new batch in the running statistics.
+#' @inheritParams ag_layer_norm
 #' @return A layer.
 #' @examples
 #' norm <- ag_batch_norm(2)
 #' norm$forward(matrix(c(1, 10, 2, 20, 3, 30), 2))
 #' norm$running_mean
 #' @export
-ag_batch_norm <- function(num_features, eps = 1e-5, momentum = 0.1) {
+ag_batch_norm <- function(num_features, eps = 1e-5, momentum = 0.1, affine = TRUE, bias = TRUE) {
   num_features <- check_whole(num_features, "num_features")
   buffers <- lapply(
     list(running_mean = ag_zeros(num_features), running_var = ag_ones(num_features)),
     widened
   )
-  new_layer(
+  new_norm_layer(
     "ag_batch_norm",
-    gamma = ag_param(ag_ones(num_features)),
-    beta = ag_param(ag_zeros(num_features)),
+    num_features,
+    affine,
+    bias,
     num_features = num_features,
     eps = check_positive(eps, "eps"),
     momentum = check_number(momentum, "momentum", 0, 1),
-    .members = c("gamma", "beta"),
     .buffers = buffers,
     .shown = "num_features"
   )
@@ -51,11 +52,11 @@ write_buffer <- function(buffer, name, value) {
   write_data(buffer, value)
 }
 
-batch_norm_forward <- function(self, x) {
+# The dimension that has the features: 1, or the channels of images.
+channel_axis <- function(x, features = NULL) {
   extents <- dim_of(x)
-  features <- .subset2(self, "num_features")
   axis <- if (length(extents) >= 4L) length(extents) - 1L else 1L
-  if (extents[[axis]] != features) {
+  if (!is.null(features) && extents[[axis]] != features) {
     abort(
       "shape",
       "`x` is %s, but this layer needs %d features along dimension %d.",
@@ -64,9 +65,18 @@ batch_norm_forward <- function(self, x) {
       axis
     )
   }
+  axis
+}
+
+per_channel <- function(values, axis, count) {
+  if (axis == 1L) values else in_shape(values, c(rep(1L, axis - 1L), count))
+}
+
+batch_norm_forward <- function(self, x) {
+  axis <- channel_axis(x, .subset2(self, "num_features"))
   gamma <- .subset2(self, "gamma")
-  x <- as_operand(x, gamma, "x")
-  if (is_half(gamma)) {
+  x <- if (is.null(gamma)) as_float_tensor(x) else as_operand(x, gamma, "x")
+  if (is.null(gamma) || is_half(gamma)) {
     through_f32(x, function(x) normalize_batch(self, x, axis))
   } else {
     normalize_batch(self, widened(x), axis)
@@ -74,10 +84,9 @@ batch_norm_forward <- function(self, x) {
 }
 
 normalize_batch <- function(self, x, axis) {
-  per_feature <- function(values) {
-    if (axis == 1L) values else in_shape(values, c(rep(1L, axis - 1L), dim_of(x)[[axis]]))
-  }
+  per_feature <- function(values) per_channel(values, axis, dim_of(x)[[axis]])
   gamma <- widened(.subset2(self, "gamma"))
+  beta <- .subset2(self, "beta")
   running <- .subset2(self, ".buffers")
   if (.subset2(self, "training") && prod(dim_of(x)) > 0) {
     center <- ag_mean(x, dim = axis)
@@ -89,8 +98,9 @@ normalize_batch <- function(self, x, axis) {
     deviation <- ag_sub(x, per_feature(running$running_mean))
     variance <- per_feature(running$running_var)
   }
-  scale <- ag_div(per_feature(gamma), ag_sqrt(ag_add(variance, .subset2(self, "eps"))))
-  ag_add(ag_mul(deviation, scale), per_feature(widened(.subset2(self, "beta"))))
+  gamma <- if (is.null(gamma)) 1 else per_feature(gamma)
+  out <- ag_mul(deviation, ag_div(gamma, ag_sqrt(ag_add(variance, .subset2(self, "eps")))))
+  if (is.null(beta)) out else ag_add(out, per_feature(widened(beta)))
 }
 
 track <- function(running, batch, momentum) {

@@ -1,13 +1,16 @@
 #' Layers for images
 #'
-#' `ag_conv()` is [ag_conv2d()] with its own `$W` and `$b`, `ag_pool()` is [ag_max_pool2d()] or
+#' `ag_conv()` is [ag_conv2d()] with its own `$W` and `$b`, and `ag_conv_transpose()` is
+#' [ag_conv_transpose2d()] with those. `ag_pool()` is [ag_max_pool2d()] or
 #' [ag_avg_pool2d()], and `ag_flatten()` joins all dimensions but the last, in R's order.
 #'
 #' `$W` is at first uniform within `sqrt(6 / n)` of zero (He's rule), where `n` is one group's input
-#' channels times the kernel's area. `$b` is `[out_channels, 1]` and at first zero.
+#' channels times the kernel's area; for a transposed convolution, divided by the strides. `$b` is
+#' `[out_channels, 1]` and at first zero.
 #'
 #' @param in_channels,out_channels The third extent of the input and of the output.
-#' @param kernel_size,size,stride,padding,dilation One whole number, or `c(width, height)`.
+#' @param kernel_size,size,stride,padding,dilation,output_padding One whole number, or
+#'   `c(width, height)`. A convolution's `padding` may be `"same"`; see [ag_conv2d()].
 #' @param activation `NULL` or a name, as in [ag_linear()]. A softmax is over the channels.
 #' @param ... Nothing; the arguments after it must be named.
 #' @param groups The number of equal groups of channels that are convolved apart.
@@ -22,6 +25,7 @@
 #'   ag_linear(4 * 4 * 4, 10)
 #' )
 #' dim(model$forward(ag_randn(c(8, 8, 1, 5))))
+#' dim(ag_conv_transpose(4, 1, 2, stride = 2)$forward(ag_randn(c(4, 4, 4, 5))))
 #' @export
 ag_conv <- function(
   in_channels,
@@ -38,9 +42,37 @@ ag_conv <- function(
   if (...length() > 0L) {
     abort("value", "After `activation`, give only `dilation`, `groups` and `bias`, by name.")
   }
-  channels <- c(check_whole(in_channels, "in_channels"), check_whole(out_channels, "out_channels"))
-  size <- check_pair(kernel_size, "kernel_size")
-  check_steps(stride, padding, dilation, groups)
+  new_conv_layer("ag_conv", 2L, environment())
+}
+
+#' @rdname ag_conv
+#' @export
+ag_conv_transpose <- function(
+  in_channels,
+  out_channels,
+  kernel_size,
+  stride = 1,
+  padding = 0,
+  output_padding = 0,
+  dilation = 1,
+  groups = 1,
+  bias = TRUE,
+  activation = NULL
+) {
+  new_conv_layer("ag_conv_transpose", 2L, environment(), output_padding %||% NA)
+}
+
+# `given` holds the constructor's arguments. A transposed convolution has an `output_padding`.
+new_conv_layer <- function(class, axes, given, output_padding = NULL) {
+  argument <- function(name) eval(as.name(name), given)
+  counts <- c("in_channels", "out_channels")
+  channels <- vapply(counts, function(name) check_whole(argument(name), name), 0L)
+  size <- (if (axes == 2L) check_pair else check_steps_in_time)(
+    argument("kernel_size"),
+    "kernel_size"
+  )
+  geometry <- layer_geometry(given, axes, output_padding)
+  groups <- given$groups
   if (any(channels %% groups != 0)) {
     abort(
       "shape",
@@ -50,42 +82,74 @@ ag_conv <- function(
       channels[[2L]]
     )
   }
+  is_transposed <- !is.null(output_padding)
+  taps <- prod(if (is_transposed) pmax(size / geometry$stride, 1) else size)
+  ends <- unname(if (is_transposed) rev(channels) else channels)
   new_layer(
-    "ag_conv",
-    activation = check_activation(activation),
-    b = if (check_flag(bias, "bias")) ag_param(ag_zeros(out_channels)),
-    W = uniform_parameter(
-      c(size, in_channels / groups, out_channels),
-      sqrt(6 / (prod(size) * in_channels / groups))
-    ),
+    class,
+    activation = check_activation(given$activation),
+    bias = check_flag(given$bias, "bias"),
+    b = if (given$bias) ag_param(ag_zeros(channels[[2L]])),
+    W = uniform_parameter(c(size, ends / c(groups, 1)), sqrt(6 / (taps * channels[[1L]] / groups))),
     in_channels = channels[[1L]],
     out_channels = channels[[2L]],
-    kernel_size = kernel_size,
-    stride = stride,
-    padding = padding,
-    dilation = dilation,
+    kernel_size = given$kernel_size,
+    stride = given$stride,
+    padding = given$padding,
+    output_padding = output_padding,
+    dilation = given$dilation,
     groups = groups,
     .members = c("W", "b"),
     .shown = c("in_channels", "out_channels", "kernel_size", "activation")
   )
 }
 
+layer_geometry <- function(self, axes, output_padding = .subset2(self, "output_padding")) {
+  conv_geometry(
+    axes,
+    .subset2(self, "stride"),
+    .subset2(self, "padding"),
+    .subset2(self, "dilation"),
+    .subset2(self, "groups"),
+    output_padding
+  )
+}
+
 conv_forward <- function(self, x) {
+  weight <- .subset2(self, "W")
+  bias <- .subset2(self, "b")
+  activation <- .subset2(self, "activation")
+  if (is.character(.subset2(self, "padding"))) {
+    return(convolve_padded(x, weight, bias, layer_geometry(self, 2L), activation))
+  }
   steps <- check_steps(
     .subset2(self, "stride"),
     .subset2(self, "padding"),
     .subset2(self, "dilation"),
     .subset2(self, "groups")
   )
-  convolve(x, .subset2(self, "W"), .subset2(self, "b"), steps, .subset2(self, "activation"))
+  convolve(x, weight, bias, steps, activation)
+}
+
+conv_transpose_forward <- function(self, x) {
+  weight <- .subset2(self, "W")
+  bias <- .subset2(self, "b")
+  geometry <- layer_geometry(self, 2L)
+  check_kernels(x, weight, bias, geometry)
+  out <- transposed_convolution(x, weight, bias, geometry)
+  activate_channels(out, .subset2(self, "activation") %||% "none")
 }
 
 #' @rdname ag_conv
 #' @export
 ag_pool <- function(type = c("max", "avg"), size = 2, stride = size, padding = 0) {
   pool_window(size, stride, padding)
+  new_pool_layer("ag_pool", type, size, stride, padding)
+}
+
+new_pool_layer <- function(class, type, size, stride, padding) {
   new_layer(
-    "ag_pool",
+    class,
     type = check_choice(type, "type", c("max", "avg")),
     size = size,
     stride = stride,

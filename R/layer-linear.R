@@ -9,32 +9,35 @@
 #' @param in_features,out_features The first extent of the input and of the output.
 #' @param activation `NULL`, or one of `r toString(dQuote(names(activations), FALSE))`. The first
 #'   two do nothing.
+#' @param bias Whether there is a `$b`.
 #' @return A layer.
 #' @examples
 #' layer <- ag_linear(3, 2, "relu")
 #' layer$forward(matrix(rnorm(12), 3))
 #' names(layer$parameters())
 #' @export
-ag_linear <- function(in_features, out_features, activation = NULL) {
+ag_linear <- function(in_features, out_features, activation = NULL, bias = TRUE) {
   in_features <- check_whole(in_features, "in_features")
   out_features <- check_whole(out_features, "out_features")
   check_activation(activation)
+  check_flag(bias, "bias")
   new_layer(
     "ag_linear",
     W = uniform_parameter(
       c(out_features, in_features),
       sqrt(6 / (as.double(in_features) + out_features))
     ),
-    b = ag_param(ag_zeros(out_features)),
+    b = if (bias) ag_param(ag_zeros(out_features)),
     in_features = in_features,
     out_features = out_features,
     activation = activation,
+    bias = bias,
     .members = c("W", "b"),
     .shown = c("in_features", "out_features", "activation")
   )
 }
 
-uniform_parameter <- function(extents, limit) {
+uniform_parameter <- function(extents, limit, zero_column = NULL) {
   count <- prod(extents)
   if (count > .Machine$integer.max) {
     abort(
@@ -44,9 +47,14 @@ uniform_parameter <- function(extents, limit) {
       .Machine$integer.max
     )
   }
-  ag_param(array(stats::runif(count, -limit, limit), extents))
+  values <- array(stats::runif(count, -limit, limit), extents)
+  if (length(zero_column) > 0L) {
+    values[, zero_column] <- 0
+  }
+  ag_param(values)
 }
 
 linear_forward <- function(self, x) {
-  affine(.subset2(self, "W"), x, .subset2(self, "b"), .subset2(self, "activation"))
+  b <- .subset2(self, "b")
+  affine(.subset2(self, "W"), x, if (is.null(b)) 0 else b, .subset2(self, "activation"))
 }

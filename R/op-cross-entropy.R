@@ -3,11 +3,11 @@
 #' Classes lie along dimension 1, and every other position is a sample.
 #' `ag_softmax_cross_entropy_loss()` takes raw scores, and is the one to prefer: it is exact for
 #' scores of any size. `ag_cross_entropy_loss()` takes probabilities, and clamps them to between
-#' `1e-7` and `1 - 1e-7`.
+#' `1e-7` and `1 - 1e-7`. `ag_nll_loss()` takes their logarithms, as [ag_log_softmax()] gives them.
 #'
-#' @param logits,pred Scores or probabilities, `[classes, ...]`.
-#' @param target One-hot or soft targets of that shape. With `logits` it may also be a factor, or
-#'   one id for each position.
+#' @param logits,pred,log_pred Scores, probabilities or their logarithms, `[classes, ...]`.
+#' @param target One-hot or soft targets of that shape. Except with `pred`, it may also be a factor,
+#'   or one id for each position.
 #' @param base The id of the first class: 0 or 1. A factor is right with either.
 #' @param weights A weight for each class. With ids, the mean divides by the total weight of the
 #'   samples; with soft targets, by their number. If the samples weigh nothing in all, as when
@@ -15,12 +15,15 @@
 #' @param ignore An id, counted from `base`, or a factor's level. Its positions add nothing, and the
 #'   mean leaves them out.
 #' @param reduction The mean over the samples, their sum, or each one's own loss.
+#' @param label_smoothing The share of each target that is spread evenly over all the classes.
 #' @return A 1 x 1 tensor, or with `reduction = "none"` a `[1, ...]` one.
 #' @examples
 #' logits <- ag_tensor(matrix(c(2, 0, -1, 0, 3, 1), 3))
 #' ag_softmax_cross_entropy_loss(logits, c(0, 1))
 #' ag_softmax_cross_entropy_loss(logits, factor(c("a", "b"), levels = c("a", "b", "c")))
 #' ag_cross_entropy_loss(ag_softmax(logits), diag(3)[, 1:2])
+#' ag_nll_loss(ag_log_softmax(logits), c(0, 1))
+#' ag_softmax_cross_entropy_loss(logits, c(0, 1), label_smoothing = 0.1)
 #' @export
 ag_softmax_cross_entropy_loss <- function(
   logits,
@@ -28,12 +31,58 @@ ag_softmax_cross_entropy_loss <- function(
   base = 0,
   weights = NULL,
   ignore = NULL,
+  reduction = c("mean", "sum", "none"),
+  label_smoothing = 0
+) {
+  classes <- class_targets(logits, target, base, weights, ignore)
+  is_smoothed <- !missing(label_smoothing) &&
+    check_number(label_smoothing, "label_smoothing", 0, 1) > 0
+  weights <- classes$weights
+  if (is.null(classes$ids)) {
+    if (is_smoothed) {
+      target <- widened(as_operand(target, widened(logits), "target"))
+      target <- ag_add(ag_mul(target, 1 - label_smoothing), label_smoothing / dim_of(logits)[[1L]])
+    }
+    if (!is.null(weights)) {
+      target <- ag_mul(as_operand(target, logits, "target"), weights)
+    }
+    return(reduce_loss(entropy_of_weights(logits, target), reduction))
+  }
+  losses <- entropy_of_ids(logits, classes$ids, classes$first, classes$ignore, !is.null(weights))
+  if (!is_smoothed) {
+    return(reduce_class_loss(losses, classes, reduction))
+  }
+  even <- ag_mul(entropy_of_all(logits, classes, losses), label_smoothing)
+  reduce_class_loss(ag_mul(losses, 1 - label_smoothing), classes, reduction, even)
+}
+
+#' @rdname ag_softmax_cross_entropy_loss
+#' @export
+ag_nll_loss <- function(
+  log_pred,
+  target,
+  base = 0,
+  weights = NULL,
+  ignore = NULL,
   reduction = c("mean", "sum", "none")
 ) {
-  extents <- dim_of(logits, "logits")
+  classes <- class_targets(log_pred, target, base, weights, ignore, "log_pred")
+  costs <- -widened(as_float_tensor(as_operand(log_pred, target, "log_pred")))
+  if (is.null(classes$ids)) {
+    return(reduce_loss(expected_cost(costs, target, classes$weights), reduction))
+  }
+  extents <- dim_of(costs)
+  ids <- placed_like(prim_reshape(classes$ids, c(1L, extents[-1L])), costs, "target")
+  is_target <- ids == matrix(seq_len(extents[[1L]]) - 1 + classes$first)
+  reduce_class_loss(summed(ag_where(is_target, costs, 0), 1L), classes, reduction)
+}
+
+# The checked `weights`. Unless the target is soft, also the `ids`, the `first` and that to `ignore`.
+class_targets <- function(logits, target, base, weights, ignore, name = "logits") {
+  extents <- dim_of(logits, name)
   given <- dim_of(target, "target")
   if (extents[[1]] == 0L) {
-    abort("shape", "`logits` is %s, so it has no classes.", format_dim(extents))
+    abort("shape", "`%s` is %s, so it has no classes.", name, format_dim(extents))
   }
   if (!is.null(weights)) {
     weights <- class_weights(weights, extents[[1]])
@@ -42,28 +91,52 @@ ag_softmax_cross_entropy_loss <- function(
     if (!is.null(ignore)) {
       abort("value", "`ignore` needs `target` to be ids or a factor, not one-hot.")
     }
-    if (!is.null(weights)) {
-      target <- ag_mul(as_operand(target, logits, "target"), weights)
-    }
-    return(reduce_loss(entropy_of_weights(logits, target), reduction))
+    return(list(weights = weights))
   }
-  check_id_shape(given, extents)
+  check_id_shape(given, extents, name)
   first <- id_base(target, check_base(base))
   ignore <- ignored_id(ignore, target, first - base)
   ids <- checked_ids(target, logits, first, extents[[1]], "target", ignore)
-  losses <- entropy_of_ids(logits, ids, first, ignore, is_weighted = !is.null(weights))
-  if (is.null(weights) && is.na(ignore)) {
+  list(weights = weights, ids = ids, first = first, ignore = ignore)
+}
+
+# `extra` is added to the losses once they are weighted.
+reduce_class_loss <- function(losses, classes, reduction, extra = NULL) {
+  shares <- NULL
+  if (!is.null(classes$weights) || !is.na(classes$ignore)) {
+    shares <- position_weights(losses, classes$ids, classes$first, classes$weights, classes$ignore)
+    losses <- apply_op(ops$weighted, list(loss = losses, share = shares))
+  }
+  if (!is.null(extra)) {
+    losses <- ag_add(losses, extra)
+  }
+  if (is.null(shares) || check_reduction(reduction) != "mean") {
     return(reduce_loss(losses, reduction))
   }
+  sums <- list(total = ag_sum(losses), weight = ag_sum(shares))
+  as_weighted_mean(apply_op(ops$weighted_mean, sums), sums$weight)
+}
 
-  shares <- position_weights(losses, ids, first, weights, ignore)
-  losses <- apply_op(ops$weighted, list(loss = losses, share = shares))
-  if (check_reduction(reduction) == "mean") {
-    sums <- list(total = ag_sum(losses), weight = ag_sum(shares))
-    as_weighted_mean(apply_op(ops$weighted_mean, sums), sums$weight)
-  } else {
-    reduce_loss(losses, reduction)
+# The loss against an even target, placed like `losses`. An ignored position may hold anything.
+entropy_of_all <- function(logits, classes, losses) {
+  logits <- placed_with(logits, losses)
+  counted <- if (!is.na(classes$ignore)) {
+    position_weights(losses, classes$ids, classes$first, NULL, classes$ignore)
   }
+  logs <- ag_log_softmax(if (is.null(counted)) logits else ag_where(counted, logits, 0))
+  if (!is.null(classes$weights)) {
+    logs <- ag_mul(logs, classes$weights)
+  }
+  even <- divided_sum(logs, 1L, -dim_of(logits)[[1L]])
+  if (is.null(counted)) even else ag_mul(even, counted)
+}
+
+# Each class's cost, weighted by a soft target.
+expected_cost <- function(costs, target, weights) {
+  if (!is.null(weights)) {
+    target <- ag_mul(as_operand(target, costs, "target"), weights)
+  }
+  summed(apply_op(ops$weighted, list(loss = costs, share = target)), 1L)
 }
 
 #' @rdname ag_softmax_cross_entropy_loss
@@ -108,7 +181,7 @@ class_weights <- function(weights, classes) {
   in_shape(weights, c(classes, 1L))
 }
 
-check_id_shape <- function(given, extents) {
+check_id_shape <- function(given, extents, name = "logits") {
   positions <- extents[-1L]
   is_flat <- sum(given != 1L) <= 1L && prod(given) == prod(positions)
   if (is_flat || identical(given[given != 1L], positions[positions != 1L])) {
@@ -116,7 +189,8 @@ check_id_shape <- function(given, extents) {
   }
   abort(
     "shape",
-    "`logits` is %s, but `target` is %s. Give it that shape, or one id for each of %s positions.",
+    "`%s` is %s, but `target` is %s. Give it that shape, or one id for each of %s positions.",
+    name,
     format_dim(extents),
     format_dim(given),
     format_dim(positions)

@@ -3,11 +3,20 @@
 #' Cross-correlates images, `[width, height, channels, batch]`, with a bank of kernels. The images
 #' are never unfolded as a whole, so memory is that of the operands and the result.
 #'
+#' `ag_conv_transpose2d()` is the gradient of that with respect to its input. It turns an extent `n`
+#' into `(n - 1) * stride - 2 * padding + dilation * (kernel - 1) + output_padding + 1`, or with
+#' `"same"` into `n * stride`.
+#'
 #' @param x Images: a tensor or an array.
-#' @param weight The kernels, `[width, height, channels in / groups, channels out]`.
+#' @param weight The kernels, `[width, height, channels in / groups, channels out]`. For a
+#'   transposed convolution, `[width, height, channels out / groups, channels in]`.
 #' @param bias `NULL`, or one value for each output channel.
 #' @param stride,padding,dilation One whole number, or `c(width, height)`. Padding adds zeros on
-#'   each side, and dilation is the step between a kernel's elements.
+#'   each side, and dilation is the step between a kernel's elements. `padding` may also be
+#'   `"valid"`, which is 0, or `"same"`, which keeps the size and needs a stride of 1. Where that
+#'   takes an odd number of zeros, the end gets one more.
+#' @param output_padding What is added to the output's extents: less than the stride or the
+#'   dilation.
 #' @param groups The number of equal groups of channels that are convolved apart.
 #' @return A tensor, `[width, height, channels out, batch]`.
 #' @seealso [ag_conv()] for the layer.
@@ -15,9 +24,31 @@
 #' image <- array(volcano, c(dim(volcano), 1, 1))
 #' slope <- ag_conv2d(image, array(c(-1, 0, 1) / 2, c(3, 1, 1, 1)))
 #' dim(slope)
+#' dim(ag_conv_transpose2d(image, array(1, c(2, 2, 1, 1)), stride = 2))
 #' @export
 ag_conv2d <- function(x, weight, bias = NULL, stride = 1, padding = 0, dilation = 1, groups = 1) {
+  if (is.character(padding)) {
+    geometry <- conv_geometry(2L, stride, padding, dilation, groups)
+    return(convolve_padded(x, weight, bias, geometry, NULL))
+  }
   convolve(x, weight, bias, check_steps(stride, padding, dilation, groups), NULL)
+}
+
+#' @rdname ag_conv2d
+#' @export
+ag_conv_transpose2d <- function(
+  x,
+  weight,
+  bias = NULL,
+  stride = 1,
+  padding = 0,
+  output_padding = 0,
+  dilation = 1,
+  groups = 1
+) {
+  geometry <- conv_geometry(2L, stride, padding, dilation, groups, output_padding %||% NA)
+  check_kernels(x, weight, bias, geometry)
+  transposed_convolution(x, weight, bias, geometry)
 }
 
 #' Pooling and upsampling

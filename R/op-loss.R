@@ -2,8 +2,10 @@
 #'
 #' The shapes must agree: nothing is broadcast. A plain vector fits a `pred` of one row.
 #'
-#' @param pred,logits The model's output.
-#' @param target What it should have been. For `ag_bce_with_logits_loss()`, probabilities.
+#' @param pred,logits The model's output. `ag_bce_loss()` takes probabilities, and holds their
+#'   logarithms above -100; `ag_bce_with_logits_loss()` is more exact.
+#' @param target What it should have been. For those two losses, probabilities.
+#' @param pos_weight `NULL`, or the weight of the positives: a number, or one for each row.
 #' @param delta The error at which the Huber loss turns from quadratic to linear.
 #' @param reduction The mean over all elements, their sum, or each element's own loss.
 #' @return A 1 x 1 tensor, or with `reduction = "none"` one of the shape of `pred`.
@@ -13,6 +15,7 @@
 #' ag_l1_loss(pred, c(1, 2, 3), reduction = "sum")
 #' ag_huber_loss(pred, c(1, 2, 3), reduction = "none")
 #' ag_bce_with_logits_loss(pred, c(1, 1, 0))
+#' ag_bce_loss(ag_sigmoid(pred), c(1, 1, 0))
 #' @export
 ag_mse_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
   reduce_loss(
@@ -67,16 +70,50 @@ formula_op(
 
 #' @rdname ag_mse_loss
 #' @export
-ag_bce_with_logits_loss <- function(logits, target, reduction = c("mean", "sum", "none")) {
+ag_bce_with_logits_loss <- function(
+  logits,
+  target,
+  reduction = c("mean", "sum", "none"),
+  pos_weight = NULL
+) {
   operands <- list(logits = logits, target = matching(target, logits, "logits"))
-  reduce_loss(apply_op(ops$binary_entropy, operands), reduction)
+  if (is.null(pos_weight)) {
+    return(reduce_loss(apply_op(ops$binary_entropy, operands), reduction))
+  }
+  operands$weight <- stretching(pos_weight, logits, "pos_weight")
+  reduce_loss(apply_op(ops$tilted_binary_entropy, operands), reduction)
 }
+
+composed_op(
+  "tilted_binary_entropy",
+  wide(
+    (1 - target) * relu(logits) + weight * target * relu(-logits) +
+      (1 - target + weight * target) * log1p(exp(-abs(logits)))
+  ),
+  logits = g * ((1 - target) * sigmoid(logits) - weight * target * sigmoid(-logits)),
+  target = g * ((1 - weight) * log_sigmoid(logits) - logits),
+  weight = -g * target * log_sigmoid(logits)
+)
 
 formula_op(
   "binary_entropy",
   wide(relu(logits) - logits * target + log1p(exp(-abs(logits)))),
   logits = g * (sigmoid(logits) - target),
   target = -g * logits
+)
+
+#' @rdname ag_mse_loss
+#' @export
+ag_bce_loss <- function(pred, target, reduction = c("mean", "sum", "none")) {
+  operands <- list(pred = pred, target = matching(target, pred))
+  reduce_loss(apply_op(ops$binary_surprise, operands), reduction)
+}
+
+formula_op(
+  "binary_surprise",
+  wide((target - 1) * maximum(log1p(-pred), -100) - target * maximum(log(pred), -100)),
+  pred = g * (pred - target) / maximum(pred * (1 - pred), 1e-12),
+  target = g * (maximum(log1p(-pred), -100) - maximum(log(pred), -100))
 )
 
 loss_reductions <- c("mean", "sum", "none")

@@ -5,15 +5,21 @@ topics <- list(
   "Gradients" = c("with_grad_tape", "backward", "ag_grad", "ag_jacobian", "ag_gradcheck"),
   "Arithmetic" = c("ag_add", "ag_exp", "ag_erf", "ag_matmul"),
   "Linear algebra" = c("ag_triangular_solve", "ag_eigen"),
-  "Activations" = c("ag_relu", "ag_softmax"),
+  "Activations" = c("ag_relu", "ag_elu", "ag_softmax"),
   "Reductions and shapes" = c("ag_sum", "ag_sample", "ag_reshape"),
   "Along a dimension" = c("ag_cumsum", "ag_sort", "ag_gather", "ag_pad", "ag_einsum"),
   "Images and attention" = c("ag_conv2d", "ag_max_pool2d", "ag_attention"),
-  "Losses" = c("ag_mse_loss", "ag_softmax_cross_entropy_loss"),
+  "Time and size" = c("ag_conv1d", "ag_interpolate"),
+  "Losses" = c(
+    "ag_mse_loss", "ag_softmax_cross_entropy_loss", "ag_focal_loss", "ag_gaussian_nll_loss",
+    "ag_cosine_loss"
+  ),
   "Layers" = c(
     "ag_linear", "ag_activation", "ag_dropout", "ag_batch_norm", "ag_layer_norm", "ag_embedding",
     "ag_conv", "ag_lstm", "ag_multihead_attention", "ag_sc_dense"
   ),
+  "More layers" = c("ag_temporal_conv", "ag_resize", "ag_group_norm", "ag_embedding_bag"),
+  "Initial weights" = "ag_init_xavier",
   "Models" = c("ag_sequential", "ag_module", "ag_train", "summary.ag_layer"),
   "Training" = c("optimizer_adam", "lr_scheduler_step", "clip_grad_norm", "ag_dataloader"),
   "Fitting" = c("ag_fit", "ag_mlp", "dp_train"),

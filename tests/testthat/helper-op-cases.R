@@ -325,6 +325,7 @@ op_cases <- function() {
     loss = loss_cases,
     layer = layer_cases,
     image = image_cases,
+    pytorch = torch_op_cases,
     sequence = sequence_cases
   )
   lapply(families, function(make) withr::with_seed(1, make()))
