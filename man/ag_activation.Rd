@@ -2,21 +2,30 @@
 % Please edit documentation in R/layer-activation.R
 \name{ag_activation}
 \alias{ag_activation}
+\alias{ag_prelu}
 \title{An activation as a layer}
 \usage{
 ag_activation(name, ...)
+
+ag_prelu(num_features = 1, init = 0.25)
 }
 \arguments{
 \item{name}{An activation's name, as in \code{\link[=ag_linear]{ag_linear()}}.}
 
 \item{...}{Its other arguments, such as \code{alpha} for \code{"leaky_relu"}.}
+
+\item{num_features}{1, or the number of features.}
+
+\item{init}{The slope at first.}
 }
 \value{
 A layer.
 }
 \description{
-An activation as a layer
+\code{ag_prelu()} is a leaky ReLU that learns its slope below zero, \verb{$alpha}: one for all features, or
+one for each. The features are those of \code{\link[=ag_batch_norm]{ag_batch_norm()}}.
 }
 \examples{
 ag_activation("leaky_relu", alpha = 0.2)$forward(c(-1, 1))
+ag_prelu(2)$forward(c(-1, 1))
 }

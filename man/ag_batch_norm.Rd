@@ -4,7 +4,13 @@
 \alias{ag_batch_norm}
 \title{Batch normalization}
 \usage{
-ag_batch_norm(num_features, eps = 1e-05, momentum = 0.1)
+ag_batch_norm(
+  num_features,
+  eps = 1e-05,
+  momentum = 0.1,
+  affine = TRUE,
+  bias = TRUE
+)
 }
 \arguments{
 \item{num_features}{The number of features.}
@@ -12,6 +18,10 @@ ag_batch_norm(num_features, eps = 1e-05, momentum = 0.1)
 \item{eps}{Added to the variance.}
 
 \item{momentum}{The weight of each new batch in the running statistics.}
+
+\item{affine}{Whether there are parameters.}
+
+\item{bias}{Whether \verb{$beta} is among them.}
 }
 \value{
 A layer.

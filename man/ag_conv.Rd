@@ -2,6 +2,7 @@
 % Please edit documentation in R/layer-image.R
 \name{ag_conv}
 \alias{ag_conv}
+\alias{ag_conv_transpose}
 \alias{ag_pool}
 \alias{ag_flatten}
 \title{Layers for images}
@@ -19,6 +20,19 @@ ag_conv(
   bias = TRUE
 )
 
+ag_conv_transpose(
+  in_channels,
+  out_channels,
+  kernel_size,
+  stride = 1,
+  padding = 0,
+  output_padding = 0,
+  dilation = 1,
+  groups = 1,
+  bias = TRUE,
+  activation = NULL
+)
+
 ag_pool(type = c("max", "avg"), size = 2, stride = size, padding = 0)
 
 ag_flatten()
@@ -26,7 +40,8 @@ ag_flatten()
 \arguments{
 \item{in_channels, out_channels}{The third extent of the input and of the output.}
 
-\item{kernel_size, size, stride, padding, dilation}{One whole number, or \code{c(width, height)}.}
+\item{kernel_size, size, stride, padding, dilation, output_padding}{One whole number, or
+\code{c(width, height)}. A convolution's \code{padding} may be \code{"same"}; see \code{\link[=ag_conv2d]{ag_conv2d()}}.}
 
 \item{activation}{\code{NULL} or a name, as in \code{\link[=ag_linear]{ag_linear()}}. A softmax is over the channels.}
 
@@ -42,12 +57,14 @@ ag_flatten()
 A layer.
 }
 \description{
-\code{ag_conv()} is \code{\link[=ag_conv2d]{ag_conv2d()}} with its own \verb{$W} and \verb{$b}, \code{ag_pool()} is \code{\link[=ag_max_pool2d]{ag_max_pool2d()}} or
+\code{ag_conv()} is \code{\link[=ag_conv2d]{ag_conv2d()}} with its own \verb{$W} and \verb{$b}, and \code{ag_conv_transpose()} is
+\code{\link[=ag_conv_transpose2d]{ag_conv_transpose2d()}} with those. \code{ag_pool()} is \code{\link[=ag_max_pool2d]{ag_max_pool2d()}} or
 \code{\link[=ag_avg_pool2d]{ag_avg_pool2d()}}, and \code{ag_flatten()} joins all dimensions but the last, in R's order.
 }
 \details{
 \verb{$W} is at first uniform within \code{sqrt(6 / n)} of zero (He's rule), where \code{n} is one group's input
-channels times the kernel's area. \verb{$b} is \verb{[out_channels, 1]} and at first zero.
+channels times the kernel's area; for a transposed convolution, divided by the strides. \verb{$b} is
+\verb{[out_channels, 1]} and at first zero.
 }
 \examples{
 model <- ag_sequential(
@@ -57,4 +74,5 @@ model <- ag_sequential(
   ag_linear(4 * 4 * 4, 10)
 )
 dim(model$forward(ag_randn(c(8, 8, 1, 5))))
+dim(ag_conv_transpose(4, 1, 2, stride = 2)$forward(ag_randn(c(4, 4, 4, 5))))
 }

@@ -2,6 +2,7 @@
 % Please edit documentation in R/op-image.R
 \name{ag_conv2d}
 \alias{ag_conv2d}
+\alias{ag_conv_transpose2d}
 \title{Convolution}
 \usage{
 ag_conv2d(
@@ -13,18 +14,35 @@ ag_conv2d(
   dilation = 1,
   groups = 1
 )
+
+ag_conv_transpose2d(
+  x,
+  weight,
+  bias = NULL,
+  stride = 1,
+  padding = 0,
+  output_padding = 0,
+  dilation = 1,
+  groups = 1
+)
 }
 \arguments{
 \item{x}{Images: a tensor or an array.}
 
-\item{weight}{The kernels, \verb{[width, height, channels in / groups, channels out]}.}
+\item{weight}{The kernels, \verb{[width, height, channels in / groups, channels out]}. For a
+transposed convolution, \verb{[width, height, channels out / groups, channels in]}.}
 
 \item{bias}{\code{NULL}, or one value for each output channel.}
 
 \item{stride, padding, dilation}{One whole number, or \code{c(width, height)}. Padding adds zeros on
-each side, and dilation is the step between a kernel's elements.}
+each side, and dilation is the step between a kernel's elements. \code{padding} may also be
+\code{"valid"}, which is 0, or \code{"same"}, which keeps the size and needs a stride of 1. Where that
+takes an odd number of zeros, the end gets one more.}
 
 \item{groups}{The number of equal groups of channels that are convolved apart.}
+
+\item{output_padding}{What is added to the output's extents: less than the stride or the
+dilation.}
 }
 \value{
 A tensor, \verb{[width, height, channels out, batch]}.
@@ -33,10 +51,16 @@ A tensor, \verb{[width, height, channels out, batch]}.
 Cross-correlates images, \verb{[width, height, channels, batch]}, with a bank of kernels. The images
 are never unfolded as a whole, so memory is that of the operands and the result.
 }
+\details{
+\code{ag_conv_transpose2d()} is the gradient of that with respect to its input. It turns an extent \code{n}
+into \code{(n - 1) * stride - 2 * padding + dilation * (kernel - 1) + output_padding + 1}, or with
+\code{"same"} into \code{n * stride}.
+}
 \examples{
 image <- array(volcano, c(dim(volcano), 1, 1))
 slope <- ag_conv2d(image, array(c(-1, 0, 1) / 2, c(3, 1, 1, 1)))
 dim(slope)
+dim(ag_conv_transpose2d(image, array(1, c(2, 2, 1, 1)), stride = 2))
 }
 \seealso{
 \code{\link[=ag_conv]{ag_conv()}} for the layer.

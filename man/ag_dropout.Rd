@@ -2,9 +2,12 @@
 % Please edit documentation in R/layer-dropout.R
 \name{ag_dropout}
 \alias{ag_dropout}
+\alias{ag_channel_dropout}
 \title{Dropout}
 \usage{
 ag_dropout(rate)
+
+ag_channel_dropout(rate)
 }
 \arguments{
 \item{rate}{A probability, from 0 up to but not including 1.}
@@ -17,8 +20,14 @@ In training mode, sets each element to zero with probability \code{rate} and div
 \code{1 - rate}. In evaluation mode it does nothing. The mask is drawn on the device, and is the same
 on both for one seed.
 }
+\details{
+\code{ag_channel_dropout()} draws once for each channel of each sample, so it drops whole planes of
+images, \verb{[width, height, channels, batch]}, and whole rows of sequences,
+\verb{[features, time, batch]}.
+}
 \examples{
 ag_dropout(0.5)$forward(ag_ones(c(2, 6)))
+ag_channel_dropout(0.5)$forward(ag_ones(c(4, 6, 1)))
 }
 \seealso{
 \code{\link[=ag_eval]{ag_eval()}}

@@ -4,7 +4,7 @@
 \alias{ag_embedding}
 \title{An embedding table}
 \usage{
-ag_embedding(vocab_size, dim, base = 0, keep_shape = FALSE)
+ag_embedding(vocab_size, dim, base = 0, keep_shape = FALSE, padding_id = NULL)
 }
 \arguments{
 \item{vocab_size}{The number of ids.}
@@ -15,6 +15,8 @@ ag_embedding(vocab_size, dim, base = 0, keep_shape = FALSE)
 
 \item{keep_shape}{If \code{FALSE}, \code{n} ids of any shape give \verb{[dim, n]}. If \code{TRUE}, \verb{[time, batch]}
 ids give \verb{[dim, time, batch]}.}
+
+\item{padding_id}{\code{NULL}, or an id whose vector starts as zeros and gets no gradient.}
 }
 \value{
 A layer.
@@ -32,4 +34,7 @@ is an error.
 \examples{
 table <- ag_embedding(10, 3)
 table$forward(c(0, 9, 0))
+}
+\seealso{
+\code{\link[=ag_embedding_bag]{ag_embedding_bag()}}
 }

@@ -2,14 +2,22 @@
 % Please edit documentation in R/layer-layer-norm.R
 \name{ag_layer_norm}
 \alias{ag_layer_norm}
+\alias{ag_rms_norm}
 \title{Layer normalization}
 \usage{
-ag_layer_norm(num_features, eps = 1e-05)
+ag_layer_norm(num_features, eps = 1e-05, affine = TRUE, bias = TRUE)
+
+ag_rms_norm(num_features, eps = NULL, affine = TRUE)
 }
 \arguments{
 \item{num_features}{The first extent of the input.}
 
-\item{eps}{Added to the variance, which is the biased one.}
+\item{eps}{Added to the variance, which is the biased one. In \code{ag_rms_norm()} it is added to the
+mean square, and \code{NULL} is the machine epsilon: \code{2^-52} for f64, and otherwise \code{2^-23}.}
+
+\item{affine}{Whether there are parameters.}
+
+\item{bias}{Whether \verb{$beta} is among them.}
 }
 \value{
 A layer.
@@ -18,6 +26,10 @@ A layer.
 Gives each column (dimension 1, in an input of any rank) mean 0 and variance 1, then multiplies
 it by \verb{$gamma} and adds \verb{$beta}. Both are \verb{[num_features, 1]}, and at first ones and zeros.
 }
+\details{
+\code{ag_rms_norm()} divides each column by its root mean square instead, and has no \verb{$beta}.
+}
 \examples{
 ag_layer_norm(4)$forward(40000:40003)
+ag_rms_norm(2)$forward(c(3, 4))
 }

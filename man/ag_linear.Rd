@@ -4,13 +4,15 @@
 \alias{ag_linear}
 \title{A dense layer}
 \usage{
-ag_linear(in_features, out_features, activation = NULL)
+ag_linear(in_features, out_features, activation = NULL, bias = TRUE)
 }
 \arguments{
 \item{in_features, out_features}{The first extent of the input and of the output.}
 
-\item{activation}{\code{NULL}, or one of "linear", "none", "relu", "sigmoid", "tanh", "leaky_relu", "gelu", "silu", "softplus", "softmax", "log_softmax". The first
+\item{activation}{\code{NULL}, or one of "linear", "none", "relu", "sigmoid", "tanh", "leaky_relu", "gelu", "silu", "softplus", "softmax", "log_softmax", "elu", "celu", "selu", "mish", "hardtanh", "relu6", "hardsigmoid", "hardswish", "log_sigmoid", "softsign", "tanhshrink", "hardshrink", "softshrink". The first
 two do nothing.}
+
+\item{bias}{Whether there is a \verb{$b}.}
 }
 \value{
 A layer.

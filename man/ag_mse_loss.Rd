@@ -5,6 +5,7 @@
 \alias{ag_l1_loss}
 \alias{ag_huber_loss}
 \alias{ag_bce_with_logits_loss}
+\alias{ag_bce_loss}
 \title{Losses that compare element by element}
 \usage{
 ag_mse_loss(pred, target, reduction = c("mean", "sum", "none"))
@@ -13,16 +14,26 @@ ag_l1_loss(pred, target, reduction = c("mean", "sum", "none"))
 
 ag_huber_loss(pred, target, delta = 1, reduction = c("mean", "sum", "none"))
 
-ag_bce_with_logits_loss(logits, target, reduction = c("mean", "sum", "none"))
+ag_bce_with_logits_loss(
+  logits,
+  target,
+  reduction = c("mean", "sum", "none"),
+  pos_weight = NULL
+)
+
+ag_bce_loss(pred, target, reduction = c("mean", "sum", "none"))
 }
 \arguments{
-\item{pred, logits}{The model's output.}
+\item{pred, logits}{The model's output. \code{ag_bce_loss()} takes probabilities, and holds their
+logarithms above -100; \code{ag_bce_with_logits_loss()} is more exact.}
 
-\item{target}{What it should have been. For \code{ag_bce_with_logits_loss()}, probabilities.}
+\item{target}{What it should have been. For those two losses, probabilities.}
 
 \item{reduction}{The mean over all elements, their sum, or each element's own loss.}
 
 \item{delta}{The error at which the Huber loss turns from quadratic to linear.}
+
+\item{pos_weight}{\code{NULL}, or the weight of the positives: a number, or one for each row.}
 }
 \value{
 A 1 x 1 tensor, or with \code{reduction = "none"} one of the shape of \code{pred}.
@@ -36,4 +47,5 @@ ag_mse_loss(pred, c(1, 2, 3))
 ag_l1_loss(pred, c(1, 2, 3), reduction = "sum")
 ag_huber_loss(pred, c(1, 2, 3), reduction = "none")
 ag_bce_with_logits_loss(pred, c(1, 1, 0))
+ag_bce_loss(ag_sigmoid(pred), c(1, 1, 0))
 }

@@ -22,7 +22,7 @@ ag_gelu(x, approximate = FALSE)
 
 ag_silu(x)
 
-ag_softplus(x)
+ag_softplus(x, beta = 1)
 }
 \arguments{
 \item{x}{A tensor or an array.}
@@ -30,6 +30,8 @@ ag_softplus(x)
 \item{alpha}{The slope below zero.}
 
 \item{approximate}{Whether to use the tanh approximation in place of \code{x * pnorm(x)}.}
+
+\item{beta}{The sharpness of the softplus, \code{log1p(exp(beta * x)) / beta}.}
 }
 \value{
 A tensor of the same shape.
@@ -42,4 +44,7 @@ x <- ag_tensor(t(-2:2))
 ag_relu(x)
 rbind(ag_leaky_relu(x, 0.1), ag_gelu(x), ag_silu(x), ag_softplus(x))
 rbind(ag_sigmoid(x), ag_tanh(x))
+}
+\seealso{
+\code{\link[=ag_elu]{ag_elu()}} for more.
 }

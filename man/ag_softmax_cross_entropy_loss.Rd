@@ -2,11 +2,22 @@
 % Please edit documentation in R/op-cross-entropy.R
 \name{ag_softmax_cross_entropy_loss}
 \alias{ag_softmax_cross_entropy_loss}
+\alias{ag_nll_loss}
 \alias{ag_cross_entropy_loss}
 \title{Cross-entropy losses}
 \usage{
 ag_softmax_cross_entropy_loss(
   logits,
+  target,
+  base = 0,
+  weights = NULL,
+  ignore = NULL,
+  reduction = c("mean", "sum", "none"),
+  label_smoothing = 0
+)
+
+ag_nll_loss(
+  log_pred,
   target,
   base = 0,
   weights = NULL,
@@ -17,10 +28,10 @@ ag_softmax_cross_entropy_loss(
 ag_cross_entropy_loss(pred, target, reduction = c("mean", "sum", "none"))
 }
 \arguments{
-\item{logits, pred}{Scores or probabilities, \verb{[classes, ...]}.}
+\item{logits, pred, log_pred}{Scores, probabilities or their logarithms, \verb{[classes, ...]}.}
 
-\item{target}{One-hot or soft targets of that shape. With \code{logits} it may also be a factor, or
-one id for each position.}
+\item{target}{One-hot or soft targets of that shape. Except with \code{pred}, it may also be a factor,
+or one id for each position.}
 
 \item{base}{The id of the first class: 0 or 1. A factor is right with either.}
 
@@ -32,6 +43,8 @@ every one is ignored, the mean is \code{NaN} and its gradient is zero.}
 mean leaves them out.}
 
 \item{reduction}{The mean over the samples, their sum, or each one's own loss.}
+
+\item{label_smoothing}{The share of each target that is spread evenly over all the classes.}
 }
 \value{
 A 1 x 1 tensor, or with \code{reduction = "none"} a \verb{[1, ...]} one.
@@ -40,11 +53,13 @@ A 1 x 1 tensor, or with \code{reduction = "none"} a \verb{[1, ...]} one.
 Classes lie along dimension 1, and every other position is a sample.
 \code{ag_softmax_cross_entropy_loss()} takes raw scores, and is the one to prefer: it is exact for
 scores of any size. \code{ag_cross_entropy_loss()} takes probabilities, and clamps them to between
-\code{1e-7} and \code{1 - 1e-7}.
+\code{1e-7} and \code{1 - 1e-7}. \code{ag_nll_loss()} takes their logarithms, as \code{\link[=ag_log_softmax]{ag_log_softmax()}} gives them.
 }
 \examples{
 logits <- ag_tensor(matrix(c(2, 0, -1, 0, 3, 1), 3))
 ag_softmax_cross_entropy_loss(logits, c(0, 1))
 ag_softmax_cross_entropy_loss(logits, factor(c("a", "b"), levels = c("a", "b", "c")))
 ag_cross_entropy_loss(ag_softmax(logits), diag(3)[, 1:2])
+ag_nll_loss(ag_log_softmax(logits), c(0, 1))
+ag_softmax_cross_entropy_loss(logits, c(0, 1), label_smoothing = 0.1)
 }

@@ -306,6 +306,11 @@ layer_cases <- function() {
       function(x) withr::with_seed(5, ag_dropout(0.25)$forward(x)),
       list(normal(9, 7)),
       function(x) x * kept / 0.75
+    ),
+    op_case(
+      function(x) withr::with_seed(5, ag_channel_dropout(0.25)$forward(x)),
+      list(array(seq(-2, 2, length.out = 126), c(9, 2, 7))),
+      function(x) sweep(x, c(1, 3), kept / 0.75, `*`)
     )
   )
 }

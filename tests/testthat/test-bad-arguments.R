@@ -12,6 +12,18 @@ good_arguments <- function(folder) {
     each(ops("matmul", "bmm"), function() list(x(), t(x()))),
     each(ops("pow", "scale"), function() list(x(), 2)),
     each(ops("max_pool2d", "avg_pool2d", "upsample2d"), function() list(image(), 2)),
+    each(
+      ops("interpolate", "adaptive_avg_pool2d", "adaptive_max_pool2d"),
+      function() list(image(), 3)
+    ),
+    each(
+      ops("max_pool1d", "avg_pool1d", "adaptive_avg_pool1d", "adaptive_max_pool1d"),
+      function() list(x(), 2)
+    ),
+    each(ops("conv1d", "conv_transpose1d"), function() list(x(), ag_ones(c(2, 2, 2)))),
+    each(ops("temporal_conv", "temporal_conv_transpose", "conv_transpose"), \() list(1, 2, 3)),
+    each(ops("rms_norm", "instance_norm", "resize"), function() list(2)),
+    each(ops("group_norm", "embedding_bag"), function() list(2, 2)),
     each(ops("zeros", "ones", "rand", "randn", "batch_norm", "layer_norm", "threads"), function() {
       list(2)
     }),
@@ -43,9 +55,11 @@ good_arguments <- function(folder) {
         ag_activation = list("relu"),
         ag_cast = list(x(), "f16"),
         ag_cat = list(list(x(), x()), 1),
+        ag_channel_dropout = list(0.5),
         ag_compile = list(exp),
         ag_conv = list(1, 2, 3),
         ag_conv2d = list(image(), ag_ones(c(3, 3, 2, 1))),
+        ag_conv_transpose2d = list(image(), ag_ones(c(3, 3, 1, 2))),
         ag_device = list(ag_default_device()),
         ag_dropout = list(0.5),
         ag_dtype = list("f32"),

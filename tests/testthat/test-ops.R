@@ -26,6 +26,7 @@ test_that("every exported op has a case", {
     "ag_hessian",
     "ag_jvp",
     "ag_lift",
+    paste0("ag_init_", c("xavier", "kaiming", "orthogonal", "normal", "uniform", "constant")),
     "ag_zeros",
     "ag_ones",
     "ag_rand",
