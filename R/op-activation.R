@@ -3,7 +3,6 @@
 #' @param x A tensor or an array.
 #' @param alpha The slope below zero.
 #' @param approximate Whether to use the tanh approximation in place of `x * pnorm(x)`.
-#' @param beta The sharpness of the softplus, `log1p(exp(beta * x)) / beta`.
 #' @return A tensor of the same shape.
 #' @seealso [ag_elu()] for more.
 #' @examples
@@ -68,15 +67,9 @@ formula_op("silu", x * sigmoid(x), x = g * sigmoid(x) * (1 + x * (1 - sigmoid(x)
 
 #' @rdname ag_relu
 #' @export
-ag_softplus <- function(x, beta = 1) {
-  if (identical(beta, 1)) {
-    return(apply_op(ops$softplus, list(x = x)))
-  }
-  apply_op(ops$sharp_softplus, list(x = x, beta = check_positive(beta, "beta")))
-}
+ag_softplus <- function(x) apply_op(ops$softplus, list(x = x))
 
 formula_op("softplus", relu(x) + log1p(exp(-abs(x))), x = g * sigmoid(x))
-formula_op("sharp_softplus", relu(x) + log1p(exp(-abs(x) * beta)) / beta, x = g * sigmoid(x * beta))
 
 #' More activation functions
 #'

@@ -77,7 +77,7 @@ ag_nll_loss <- function(
   reduce_class_loss(summed(ag_where(is_target, costs, 0), 1L), classes, reduction)
 }
 
-# The checked `weights`. Unless the target is soft, also the `ids`, the `first` and that to `ignore`.
+# The checked `weights`. Unless the target is soft, also its `ids`, their `first` and `ignore`.
 class_targets <- function(logits, target, base, weights, ignore, name = "logits") {
   extents <- dim_of(logits, name)
   given <- dim_of(target, "target")

@@ -22,7 +22,7 @@ ag_gelu(x, approximate = FALSE)
 
 ag_silu(x)
 
-ag_softplus(x, beta = 1)
+ag_softplus(x)
 }
 \arguments{
 \item{x}{A tensor or an array.}
@@ -30,8 +30,6 @@ ag_softplus(x, beta = 1)
 \item{alpha}{The slope below zero.}
 
 \item{approximate}{Whether to use the tanh approximation in place of \code{x * pnorm(x)}.}
-
-\item{beta}{The sharpness of the softplus, \code{log1p(exp(beta * x)) / beta}.}
 }
 \value{
 A tensor of the same shape.

@@ -131,7 +131,6 @@ ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "celu": given(F.celu, alpha=1.5),
     "selu": F.selu,
     "mish": F.mish,
-    "softplus": given(F.softplus, beta=2.5, threshold=100),
     "hardtanh": given(F.hardtanh, min_val=-0.5, max_val=3),
     "relu6": F.relu6,
     "hardsigmoid": F.hardsigmoid,

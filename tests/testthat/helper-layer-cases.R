@@ -87,7 +87,6 @@ activation_calls <- alist(
   celu = ag_celu(x, 1.5),
   selu = ag_selu(x),
   mish = ag_mish(x),
-  softplus = ag_softplus(x, 2.5),
   hardtanh = ag_hardtanh(x, -0.5, 3),
   relu6 = ag_relu6(x),
   hardsigmoid = ag_hardsigmoid(x),

@@ -41,6 +41,18 @@ every_object <- function() {
     ag_transformer_block = ag_transformer_block(4, 2, 4, dropout = 0.1, causal = TRUE),
     ag_conv = ag_conv(1, 2, 2, activation = "relu"),
     ag_pool = ag_pool("avg"),
+    ag_conv_transpose = ag_conv_transpose(1, 2, 2, 2),
+    ag_temporal_conv = ag_temporal_conv(4, 2, 2, padding = "causal"),
+    ag_temporal_conv_transpose = ag_temporal_conv_transpose(4, 2, 2),
+    ag_temporal_pool = ag_temporal_pool(),
+    ag_adaptive_pool = ag_adaptive_pool("avg", 2),
+    ag_global_pool = ag_global_pool(),
+    ag_resize = ag_resize(5),
+    ag_group_norm = ag_group_norm(2, 4),
+    ag_rms_norm = ag_rms_norm(4),
+    ag_prelu = ag_prelu(4),
+    ag_channel_dropout = ag_channel_dropout(0.3),
+    ag_embedding_bag = ag_embedding_bag(5, 2, padding_id = 0),
     ag_flatten = ag_flatten(),
     ag_activation = ag_activation("leaky_relu", 0.2),
     ag_lstm = ag_lstm(4, 2),
@@ -97,7 +109,7 @@ use_object <- function(object) {
 use_layer <- function(layer, x) {
   if (inherits(layer, "ag_embedding")) {
     x <- c(0, 4)
-  } else if (inherits(layer, c("ag_conv", "ag_pool"))) {
+  } else if (inherits(layer, c("ag_conv", "ag_conv_transpose", "ag_pool"))) {
     x <- array(x, c(4, 3, 1, 1))
   }
   list(

@@ -1,4 +1,4 @@
-# What test-layer-pytorch.R and the op cases do not show: settings, edges, refusals and whole models.
+# What the cases of helper-layer-cases.R do not show: edges, refusals and whole models.
 
 test_that("sequences convolve as images of height 1 do, at any geometry", {
   withr::local_seed(1)
