@@ -1,111 +1,87 @@
-# The steps of a recurrent layer. R/layer-recurrent.R describes its cells.
+# An LSTM or a GRU over whole sequences. src/core/recurrent.h describes the operands.
 
-evaluate_in_order <- function(formulas, values, evaluate = prim_map) {
-  for (name in names(formulas)) {
-    values[[name]] <- evaluate(formulas[[name]], values)
+lstm_gates <- 4L
+gru_gates <- 3L
+
+# The next state. `x` and `r` list the gates' shares from the input and from `h`.
+next_state <- function(before, x, r) {
+  first <- ag_sigmoid(x[[1L]] + r[[1L]])
+  keeping <- ag_sigmoid(x[[2L]] + r[[2L]])
+  if (length(x) == gru_gates) {
+    new <- ag_tanh(x[[3L]] + first * r[[3L]])
+    return(list(new + keeping * (before[[1L]] - new)))
   }
-  values
+  cell <- keeping * before[[2L]] + first * ag_tanh(x[[3L]] + r[[3L]])
+  list(ag_sigmoid(x[[4L]] + r[[4L]]) * ag_tanh(cell), cell)
 }
 
-at_time <- function(x, time) prim_slice(x, 3L, time, 1L)
-
-gates_of <- function(x, prefix, gates, cut = prim_slice) {
-  rows <- dim_of(x)[[1L]] %/% gates
-  parts <- lapply(seq_len(gates), function(i) cut(x, 1L, (i - 1L) * rows + 1L, rows))
-  structure(parts, names = paste0(prefix, seq_len(gates)))
-}
-
-scan_rule <- function(g, saved, needs) {
-  cell <- saved$cell
-  count <- dim_of(g)[[3L]]
-  zeros <- filled_like(g, 0, dim_of(g)[1:2])
-  before <- function(x, time) if (time == 1L || is.null(x)) zeros else at_time(x, time - 1L)
-  to_fed <- to_recurrent <- vector("list", count)
-  dh <- at_time(g, count)
-  dc <- zeros
-  for (time in rev(seq_len(count))) {
-    values <- evaluate_in_order(
-      cell$backward,
-      c(
-        list(dh = dh, dc = dc, h = before(saved$h_next, time), c = before(saved$c_next, time)),
-        lapply(saved[names(cell$forward)], at_time, time),
-        gates_of(at_time(saved$fed, time), "x", cell$gates),
-        gates_of(at_time(saved$recurrent, time), "r", cell$gates)
-      )
-    )
-    dx <- paste0("dx", seq_len(cell$gates))
-    dr <- paste0("dr", seq_len(cell$gates))
-    to_fed[[time]] <- to_recurrent[[time]] <- prim_concatenate(values[dx], 1L)
-    if (any(dr %in% names(values))) {
-      to_recurrent[[time]] <- prim_concatenate(values[ifelse(dr %in% names(values), dr, dx)], 1L)
+# What `recur()` gives, a recorded step at a time.
+recorded_recurrence <- function(weight, fed, start, bias, lengths, gates, reversed) {
+  units <- dim_of(start)[[1L]]
+  samples <- dim_of(start)[[2L]]
+  by_gate <- function(x) lapply(seq_len(gates) - 1L, \(i) slice(x, 1L, i * units + 1L, units))
+  as_columns <- function(x) reshape(x, c(length(x) / samples, samples))
+  now <- lapply(seq_len(dim_of(start)[[3L]]), \(i) as_columns(slice(start, 3L, i, 1L)))
+  outputs <- vector("list", dim_of(fed)[[2L]])
+  for (time in if (reversed) rev(seq_along(outputs)) else seq_along(outputs)) {
+    shares <- by_gate(affine(weight, now[[1L]], bias, NULL))
+    after <- next_state(now, by_gate(as_columns(slice(fed, 2L, time, 1L))), shares)
+    outputs[[time]] <- after[[1L]]
+    if (!is.null(lengths)) {
+      is_active <- ag_cast(reshape(lengths, c(1L, samples)) >= time, dtype_of(fed))
+      outputs[[time]] <- ag_where(is_active, after[[1L]], 0)
+      after <- Map(function(new, old) ag_where(is_active, new, old), after, now)
     }
-    direct <- list(later = before(g, time), direct = values$dh_before %||% zeros)
-    dh <- prim_matmul(
-      saved$weight,
-      to_recurrent[[time]],
-      transpose_first,
-      quote(product + later + direct),
-      direct
-    )
-    dc <- values$dc_before
+    now <- after
   }
-  recurrent <- prim_concatenate(to_recurrent, 3L)
-  earlier <- prim_pad(prim_slice(saved$h_next, 3L, 1L, count - 1L), 3L, 2L, count)
+  join(c(list(reshape(join(outputs, 1L), c(units, length(outputs) * samples))), now), 2L)
+}
+
+without_null <- function(x) x[!vapply(x, is.null, NA)]
+
+recur_rule <- function(g, saved, needs) {
+  slopes <- run_primitive(
+    "recurrent_gradient",
+    without_null(list(saved$weight, g, saved$trace, saved$lengths)),
+    c(saved$gates, saved$reversed)
+  )
+  to_shares <- slopes[[if (saved$gates == gru_gates) 3L else 1L]]
   list(
-    prim_concatenate(to_fed, 3L),
-    prim_matmul(recurrent, earlier, transpose_second + join_batch),
-    recurrent
+    if (needs[[1L]]) prim_matmul(to_shares, saved$before, transpose_second + join_batch),
+    slopes[[1L]],
+    slopes[[2L]],
+    to_shares
   )
 }
 
-# The same states, a recorded step at a time.
-recorded_scan <- function(cell, fed, weight, bias) {
-  extents <- dim_of(fed)
-  zeros <- filled_like(fed, 0, c(extents[[1L]] %/% cell$gates, extents[[2L]]))
-  values <- list(h_next = zeros, c_next = zeros)
-  states <- vector("list", extents[[3L]])
-  for (time in seq_along(states)) {
-    values <- c(
-      list(h = values$h_next, c = values$c_next),
-      gates_of(slice(fed, 3L, time, 1L), "x", cell$gates, slice),
-      gates_of(affine(weight, values$h_next, bias, NULL), "r", cell$gates, slice)
+# Gives a column for each step of each sample, and then the last state.
+recur <- define_op(
+  "recur",
+  function(weight, fed, start, bias, lengths, gates, reversed) {
+    found <- run_primitive(
+      "recurrent",
+      without_null(list(W_hh = weight, x = fed, state = start, b_hh = bias, lengths = lengths)),
+      c(gates, reversed, !is.null(state$tape))
     )
-    values <- evaluate_in_order(cell$forward, values, recorded_formula)
-    states[[time]] <- values$h_next
-  }
-  join(states, 3L)
-}
-
-# The whole sequence is one entry on the tape, which spares some twenty for each step.
-scan_cell <- define_op(
-  "scan",
-  function(cell, fed, weight, bias) {
-    extents <- dim_of(fed)
-    zeros <- filled_like(fed, 0, c(extents[[1L]] %/% cell$gates, extents[[2L]]))
-    steps <- vector("list", extents[[3L]])
-    found <- list(h_next = zeros, c_next = zeros)
-    for (time in seq_along(steps)) {
-      recurrent <- prim_matmul(weight, found$h_next, 0L, quote(product + b), list(b = bias))
-      values <- c(
-        list(h = found$h_next, c = found$c_next),
-        gates_of(at_time(fed, time), "x", cell$gates),
-        gates_of(recurrent, "r", cell$gates)
-      )
-      found <- evaluate_in_order(cell$forward, values)[names(cell$forward)]
-      steps[[time]] <- c(found, recurrent = recurrent)
-    }
-    stacked <- function(name) prim_concatenate(lapply(steps, `[[`, name), 3L)
-    stacked("h_next")
+    found[[1L]]
   },
-  inputs = list(fed, weight, bias),
-  saves = c(
-    list(cell = cell, fed = fed, weight = weight, bias = bias, h_next = y),
-    lapply(stats::setNames(nm = setdiff(names(steps[[1L]]), "h_next")), stacked)
+  inputs = list(weight, fed, start, bias),
+  saves = list(
+    weight = weight,
+    fed = fed,
+    start = start,
+    bias = bias,
+    lengths = lengths,
+    gates = gates,
+    reversed = reversed,
+    trace = found[[2L]],
+    before = found[[3L]]
   ),
+  frees = found[-1L],
   rule = function(g, saved, needs) {
-    through_twin(saved[c("fed", "weight", "bias")], g, needs, function(fed, weight, bias) {
-      recorded_scan(saved$cell, fed, weight, bias)
+    through_twin(saved[1:4], g, needs, function(...) {
+      recorded_recurrence(..., saved$lengths, saved$gates, saved$reversed)
     })
   },
-  fused = scan_rule
+  fused = recur_rule
 )

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/backend.h"
+#include "core/recurrent.h"
 
 bool vg_profiling;
 static vg_profile_row *rows;
@@ -72,6 +73,9 @@ static double operations_of(const vg_node *node) {
   case VG_CONVOLVE_TO_WEIGHT: return convolution_operations(&in[1], out);
   case VG_ATTEND:
   case VG_ATTENTION_SLOPES: return attention_operations(node);
+  case VG_RECUR:
+  case VG_RECUR_SLOPES:
+    return 2 * (double)vg_count(vg_recurrent_of(node).fed) * (double)in->shape.dim[1];
   default: return NAN;
   }
 }

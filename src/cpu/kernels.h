@@ -3,7 +3,7 @@
 #ifndef VG_CPU_KERNELS_H
 #define VG_CPU_KERNELS_H
 
-#include "core/node.h"
+#include "core/recurrent.h"
 
 // A strided matrix; strides are in elements.
 typedef struct {
@@ -57,6 +57,15 @@ typedef struct {
   void *room, *packing;
 } vg_attention_task;
 
+// Some phases of a recurrent layer, for some units and samples. Several phases need all the units.
+typedef struct {
+  vg_recurrent layer;
+  void *packed;           // the weights, with the units padded to whole tiles
+  void *sums, *published; // a column for each sample; the second has two such sets, used in turn
+  int64_t padded_units, pitch;
+  int64_t first_phase, end_phase, first_unit, end_unit, first_sample, end_sample;
+} vg_recurrent_task;
+
 // The most rows of a triangle, or columns of a panel, that one kernel takes.
 #define VG_LEAF 16
 
@@ -86,6 +95,9 @@ typedef struct {
   // may be null.
   void (*attention_slopes)(const vg_attention_task *task, const vg_tensor *to_queries,
                            const vg_tensor *to_keys);
+  // The first packs the weights of the task's units.
+  void (*pack_recurrent)(const vg_recurrent_task *task);
+  void (*recur)(const vg_recurrent_task *task);
   // `runs` runs of `length` elements, `stride` apart.
   void (*update)(const vg_node *node, int parameter, int64_t first, int64_t length, int64_t runs,
                  int64_t stride);

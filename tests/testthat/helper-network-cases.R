@@ -136,7 +136,19 @@ sequence_cases <- function() {
     }),
     op_case(function(...) recurrent(ag_gru(3, 7), ...), recurrent_inputs(3), function(...) {
       reference_recurrent("gru", ...)
-    })
+    }),
+    op_case(
+      function(x, ...) {
+        fields <- stats::setNames(list(...), c("W_ih", "W_hh", "b_ih", "b_hh"))
+        layer <- do.call(with_fields, c(list(quote(ag_lstm(3, 7))), fields))
+        layer$forward(x, lengths = c(5, 3), return_state = TRUE)$state$h
+      },
+      recurrent_inputs(4),
+      function(...) {
+        states <- reference_recurrent("lstm", ...)
+        array(c(states[, 5, 1], states[, 3, 2]), c(7, 2, 1))
+      }
+    )
   )
 }
 

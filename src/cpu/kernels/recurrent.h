@@ -1,0 +1,184 @@
+// The phases of an LSTM or a GRU; see core/recurrent.h.
+#ifndef VG_KERNELS_RECURRENT_H
+#define VG_KERNELS_RECURRENT_H
+
+#include "cpu/kernels/gemm.h"
+
+// A gradient that has faded below this becomes 0, since subnormal numbers are slow to multiply.
+#define FADED BY_TYPE(0x1p-100, 0x1p-960)
+
+// Forward each gate has a matrix of its own, and backward there is one with a column for each gate.
+FUNCTION int64_t matrix_count(const vg_recurrent *r) { return r->is_backward ? 1 : r->gates; }
+FUNCTION int64_t depth_of(const vg_recurrent *r) { return r->gates * r->units / matrix_count(r); }
+
+FUNCTION real *packed_rows(const vg_recurrent_task *t, int64_t matrix, int64_t unit) {
+  return (real *)t->packed + (matrix * t->padded_units + unit) * depth_of(&t->layer);
+}
+
+KERNEL void pack_recurrent(const vg_recurrent_task *t) {
+  const vg_recurrent *r = &t->layer;
+  const real *weight = vg_host_data(r->weight);
+  const int64_t lead = r->gates * r->units, first = t->first_unit, rows = t->end_unit - first;
+  if (r->is_backward)
+    pack_a_rows(packed_rows(t, 0, first), weight + first * lead, lead, rows, lead);
+  for (int64_t gate = 0; gate < r->gates && !r->is_backward; gate++)
+    pack_a_columns(packed_rows(t, gate, first), weight + gate * r->units + first, lead, rows,
+                   r->units);
+}
+
+FUNCTION real *published_by(const vg_recurrent_task *t, int64_t phase, int64_t sample) {
+  return (real *)t->published + (phase % 2 * t->layer.samples + sample) * t->pitch;
+}
+
+// Every other phase goes through the weights backwards, and so starts with those still in the
+// cache.
+KERNEL void multiply_published(const vg_recurrent_task *t, int64_t phase) {
+  const vg_recurrent *r = &t->layer;
+  const int64_t panels = vg_ceil_div(t->end_unit - t->first_unit, TILE_ROWS);
+  const int64_t count = panels * matrix_count(r);
+  const vg_plane b = {(char *)published_by(t, phase - 1, t->first_sample), REAL_DTYPE, 1, t->pitch};
+  for (int64_t turn = 0; turn < count; turn++) {
+    const int64_t i = phase % 2 ? turn : count - 1 - turn;
+    const int64_t matrix = i / panels, unit = t->first_unit + i % panels * TILE_ROWS;
+    const a_block a = {.packed = packed_rows(t, matrix, unit),
+                       .rows = vg_round_up(vg_min(TILE_ROWS, t->end_unit - unit), LANES)};
+    real *sums = (real *)t->sums + t->first_sample * t->pitch + matrix * t->padded_units + unit;
+    multiply_blocks(&a, b, (vg_plane){(char *)sums, REAL_DTYPE, 1, t->pitch}, depth_of(r),
+                    t->end_sample - t->first_sample, false);
+  }
+}
+
+// Where one step of one sample lies in each operand. Planes are `units` apart, and sums `padded`.
+typedef struct {
+  real *h, *c, *sequence, *fed, *trace, *other, *published;
+  const real *sums, *bias;
+  int64_t units, padded, gates, first, end;
+  bool is_active;
+} cell;
+
+#define GET(from, plane) load_some((from) + (plane)*at->units + i, at->end - i)
+#define PUT(to, plane, value) store_some((to) + (plane)*at->units + i, value, at->end - i)
+
+FUNCTION vector v_logistic(vector x) { return K(1) / (K(1) + v_exp(-x)); }
+
+KERNEL void step_forward(const cell *at) {
+  for (int64_t i = at->first; i < at->end; i += LANES) {
+    const vector before = GET(at->h, 0);
+    vector h = K(0), kept[VG_TRACE_PLANES] = {0};
+    if (at->is_active) {
+      for (int64_t gate = 0; gate < at->gates; gate++) {
+        kept[gate] = load(at->sums + gate * at->padded + i) + GET(at->bias, gate);
+        if (gate != 2) kept[gate] = v_logistic(kept[gate] + GET(at->fed, gate));
+      }
+      const bool is_lstm = at->gates == VG_LSTM_GATES;
+      if (!is_lstm) kept[3] = kept[2];
+      kept[2] = v_tanh(GET(at->fed, 2) + (is_lstm ? kept[2] : kept[0] * kept[2]));
+      kept[4] = is_lstm ? GET(at->c, 0) : before;
+      if (is_lstm) {
+        const vector c = FMA(kept[1], kept[4], kept[0] * kept[2]);
+        PUT(at->c, 0, c);
+        h = kept[3] * v_tanh(c);
+      } else {
+        h = FMA(kept[1], before - kept[2], kept[2]);
+      }
+      PUT(at->h, 0, h);
+    }
+    PUT(at->sequence, 0, h);
+    PUT(at->published, 0, at->is_active ? h : before);
+    if (!at->trace) continue;
+    PUT(at->other, 0, before);
+    for (int64_t plane = 0; plane < VG_TRACE_PLANES; plane++) PUT(at->trace, plane, kept[plane]);
+  }
+}
+
+FUNCTION vector unless_faded(vector x) { return PICK(v_abs(x) < K(FADED), K(0), x); }
+
+KERNEL void step_backward(const cell *at) {
+  for (int64_t i = at->first; i < at->end; i += LANES) {
+    vector slope[VG_LSTM_GATES] = {0}, of_new = K(0);
+    if (at->is_active) {
+      const vector dh = unless_faded(GET(at->h, 0) + GET(at->sequence, 0));
+      const vector opening = GET(at->trace, 0), keeping = GET(at->trace, 1),
+                   fresh = GET(at->trace, 2), last = GET(at->trace, 3), old = GET(at->trace, 4);
+      if (at->gates == VG_LSTM_GATES) {
+        const vector shown = v_tanh(FMA(keeping, old, opening * fresh));
+        const vector dc = unless_faded(GET(at->c, 0) + dh * last * (K(1) - shown * shown));
+        slope[0] = dc * fresh * opening * (K(1) - opening);
+        slope[1] = dc * old * keeping * (K(1) - keeping);
+        slope[2] = of_new = dc * opening * (K(1) - fresh * fresh);
+        slope[3] = dh * shown * last * (K(1) - last);
+        PUT(at->c, 0, dc * keeping);
+        PUT(at->h, 0, K(0));
+      } else {
+        of_new = dh * (K(1) - keeping) * (K(1) - fresh * fresh);
+        slope[2] = of_new * opening;
+        slope[0] = slope[2] * last * (K(1) - opening);
+        slope[1] = dh * (old - fresh) * keeping * (K(1) - keeping);
+        PUT(at->h, 0, dh * keeping);
+      }
+    }
+    for (int64_t gate = 0; gate < at->gates; gate++) {
+      PUT(at->published, gate, slope[gate]);
+      PUT(at->fed, gate, gate == 2 ? of_new : slope[gate]);
+      if (at->other) PUT(at->other, gate, slope[gate]);
+    }
+  }
+}
+
+FUNCTION real *column_of(const vg_tensor *x, int64_t column, int64_t rows) {
+  return x ? (real *)vg_host_data(x) + column * rows : NULL;
+}
+
+// The state lives where its last value belongs.
+KERNEL void end_phase(const vg_recurrent_task *t, int64_t phase, int64_t sample) {
+  const vg_recurrent *r = &t->layer;
+  const int64_t units = r->units, part = r->samples * units;
+  real *first = column_of(r->start, sample, units),
+       *last = column_of(r->sequence, r->steps * r->samples + sample, units);
+  real *state = r->is_backward ? first : last;
+  const real *sums = (const real *)t->sums + sample * t->pitch;
+  const size_t bytes = (t->end_unit - t->first_unit) * sizeof(real);
+  for (int64_t i = 0; phase == 0 && i < vg_state_parts(r->gates); i++) {
+    const int64_t offset = i * part + t->first_unit;
+    memcpy(state + offset, (r->is_backward ? last : first) + offset, bytes);
+  }
+  if (phase == 0 && !r->is_backward) {
+    memcpy(published_by(t, 0, sample) + t->first_unit, first + t->first_unit, bytes);
+    return;
+  }
+  for (int64_t i = t->first_unit; phase > 0 && r->is_backward && i < t->end_unit; i += LANES)
+    store_some(state + i, load_some(state + i, units - i) + load(sums + i), units - i);
+  const int64_t turn = r->is_backward ? r->steps - 1 - phase : phase - 1;
+  if (turn < 0) return;
+  const int64_t time = r->is_reversed ? r->steps - 1 - turn : turn,
+                column = sample * r->steps + time;
+  const cell at = {state,
+                   r->gates == VG_LSTM_GATES ? state + part : NULL,
+                   column_of(r->sequence, column, units),
+                   column_of(r->fed, column, r->gates * units),
+                   column_of(r->trace, column, VG_TRACE_PLANES * units),
+                   column_of(r->other, column, r->is_backward ? r->gates * units : units),
+                   published_by(t, phase, sample),
+                   sums,
+                   column_of(r->bias, 0, 0),
+                   units,
+                   t->padded_units,
+                   r->gates,
+                   t->first_unit,
+                   t->end_unit,
+                   !r->lengths || time < ((const int32_t *)vg_host_data(r->lengths))[sample]};
+  (r->is_backward ? step_backward : step_forward)(&at);
+}
+
+KERNEL void recur(const vg_recurrent_task *t) {
+  for (int64_t phase = t->first_phase; phase < t->end_phase; phase++) {
+    if (phase > 0) multiply_published(t, phase);
+    for (int64_t sample = t->first_sample; sample < t->end_sample; sample++)
+      end_phase(t, phase, sample);
+  }
+}
+
+#undef GET
+#undef PUT
+
+#endif
