@@ -5,28 +5,65 @@
 \alias{ag_gru}
 \title{Recurrent layers}
 \usage{
-ag_lstm(input_size, hidden_size)
+ag_lstm(
+  input_size,
+  hidden_size,
+  layers = 1,
+  bidirectional = FALSE,
+  dropout = 0,
+  bias = TRUE
+)
 
-ag_gru(input_size, hidden_size)
+ag_gru(
+  input_size,
+  hidden_size,
+  layers = 1,
+  bidirectional = FALSE,
+  dropout = 0,
+  bias = TRUE
+)
 }
 \arguments{
-\item{input_size, hidden_size}{The first extent of the input and of the output.}
+\item{input_size, hidden_size}{The first extent of the input, and of each direction's output.}
+
+\item{layers}{How many are stacked, each reading the one before.}
+
+\item{bidirectional}{Whether each layer also reads from the last time to the first.}
+
+\item{dropout}{The rate of \code{\link[=ag_dropout]{ag_dropout()}} between layers, so it needs two or more.}
+
+\item{bias}{Whether to have \verb{$b_ih} and \verb{$b_hh}.}
 }
 \value{
 A layer.
 }
 \description{
 Each turns \verb{[input_size, time, batch]}, or \verb{[input_size, time]}, into the hidden state at every
-time, starting from zeros.
+time. A bidirectional layer gives \code{2 * hidden_size} rows, those of the forward direction first.
 }
 \details{
+\verb{$forward(x, state = NULL, lengths = NULL, return_state = FALSE)} takes:
+\itemize{
+\item \code{state}, where to start in place of zeros: \code{list(h = , c = )} for an LSTM, and \code{list(h = )} or
+just \code{h} for a GRU. Each is \verb{[hidden_size, batch, layers * directions]}, with the two
+directions of a layer side by side. A batch of 1 serves every sample.
+\item \code{lengths}, the number of times that each sample really has. Past it the output is zero, the
+state stands still, and \code{x} may hold anything, even \code{NA}. The backward direction starts there.
+\item \code{return_state = TRUE}, to get \code{list(output = , state = )}. That state can start the next call.
+It carries gradients back; \code{\link[=ag_detach]{ag_detach()}} its parts to cut them.
+}
+
 The equations and the fields are PyTorch's: \verb{$W_ih}, \verb{$W_hh}, \verb{$b_ih} and \verb{$b_hh}, at first
-uniform within \code{1 / sqrt(hidden_size)} of zero. Their rows are the input, forget, cell and output
-gates of an LSTM, and the reset, update and new gates of a GRU. Under a half dtype the state is
-carried in f32.
+uniform within \code{1 / sqrt(hidden_size)} of zero. Those of further directions and layers end in
+\verb{_reverse}, \verb{_2}, \verb{_2_reverse} and so on. Their rows are the input, forget, cell and output gates
+of an LSTM, and the reset, update and new gates of a GRU. Under a half dtype the state is carried
+in f32.
 }
 \examples{
 states <- ag_lstm(3, 8)$forward(ag_randn(c(3, 20, 4)))
 dim(states[, 20, ])
-ag_gru(3, 8)
+gru <- ag_gru(3, 8, layers = 2, bidirectional = TRUE)
+found <- gru$forward(ag_randn(c(3, 20, 4)), lengths = c(20, 7, 12, 1), return_state = TRUE)
+dim(found$output)
+dim(found$state$h)
 }
