@@ -8,6 +8,9 @@ live_settings <- list(
   lr_scheduler = "calls"
 )
 
+# What these hold is made again, or reaches a plan only as tensors and through at_each_run().
+unwatched_fields <- c(".format", ".work", ".contents")
+
 # With one of these, code can reach a variable that it does not name, as a method too, or notice
 # that one is missing.
 reflective_functions <- c(
@@ -141,7 +144,7 @@ scope_of <- function(recorder, environment) {
   }
   is_own <- is.object(environment) && exists(".format", environment, inherits = FALSE)
   skipped <- if (is_own) {
-    c(".format", ".work", unlist(live_settings[oldClass(environment)], use.names = FALSE))
+    c(unwatched_fields, unlist(live_settings[oldClass(environment)], use.names = FALSE))
   } else {
     c(".Random.seed", "*tmp*", if (inherits(environment, "R6")) "clone")
   }

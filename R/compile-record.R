@@ -88,7 +88,7 @@ plan_of <- function(recorder, scopes, outcome) {
     outcome = if (outcome$visible) 1L else 2L,
     runs_user_code = recorder$runs_user_code,
     # What a promise held when it was first evaluated could not be followed in time.
-    is_provisional = has_evaluated_promise(scopes)
+    is_provisional = has_evaluated_promise(scopes) || isTRUE(recorder$sets_up)
   )
   if (!is.null(recorder$obstacle)) {
     return(NULL)
@@ -108,6 +108,13 @@ give_up <- function(reason) {
     .Call(C_abandon_recording)
   }
   invisible()
+}
+
+# For work that later calls will find done. The next call records again, without a warning.
+note_setting_up <- function() {
+  if (!is.null(state$recorder)) {
+    assign("sets_up", TRUE, state$recorder)
+  }
 }
 
 # For what a call can do and a replay cannot. An error that the function itself would catch would

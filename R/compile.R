@@ -13,7 +13,7 @@
 #' ones come back and they take under 1 GiB.
 #'
 #' A replay sees the present values of parameters and other tensors and the optimizer's settings,
-#' and draws fresh dropout masks.
+#' draws fresh dropout masks, and advances an [ag_cache()].
 #'
 #' A recording watches which outside variables are really read and written, by `fn` or by anything
 #' that it calls: in the workspace, in enclosing functions, and in environments, layers, R6 and

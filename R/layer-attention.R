@@ -1,52 +1,111 @@
 #' Attention layers
 #'
-#' Both take sequences, `[d_model, time]` or `[d_model, time, batch]`, and keep their shape.
+#' Both take sequences, `[d_model, time]` or `[d_model, time, batch]`, and keep their shape. Their
+#' `mask` and `bias` are those of [ag_attention()], and their `cache` is an [ag_cache()].
 #'
-#' `ag_multihead_attention()` has `$forward(q, k = q, v = k, causal_mask = FALSE, mask = NULL)`. It
-#' projects with `$W_q`, `$W_k` and `$W_v`, runs [ag_attention()] on `$n_heads` heads of width
-#' `$d_k`, and projects back with `$W_o` and `$b_o`. The four matrices are drawn in that order, as
-#' [ag_linear()] draws.
+#' @section Multi-head attention:
+#' `$forward(q, k = q, v = k, causal_mask = FALSE, mask = NULL, cache = NULL, bias = NULL)` projects
+#' with `$W_q`, `$W_k` and `$W_v`, runs [ag_attention()] on `$n_heads` heads of width `$d_k`, and
+#' projects back with `$W_o` and `$b_o`. The four matrices are drawn in that order, as [ag_linear()]
+#' draws. PyTorch's `MultiheadAttention` has `qkv_bias = TRUE`.
 #'
-#' `ag_transformer_block()` has `$forward(x, mask = NULL)`. It adds `attention(norm1(x))` to `x`,
-#' and then `contract(gelu(expand(norm2(x))))`; each of those names is a field that holds a layer.
+#' @section The block:
+#' `$forward(x, mask = NULL, cache = NULL, memory = NULL, memory_mask = NULL, bias = NULL)` adds
+#' `attention(norm1(x))` to `x`, and then `contract(activation(expand(norm2(x))))`. The layers are
+#' fields of those names.
+#'
+#' With `cross_attention`, `cross(norm2(x), memory)` is added between the two, and the last norm is
+#' `norm3`. `memory` is a sequence of any length, and `memory_mask` says which of it may be seen.
+#' It is projected anew in each call, with a cache too.
+#'
+#' PyTorch's `TransformerEncoderLayer` has `norm_first = FALSE`, `activation = "relu"` and
+#' `qkv_bias = TRUE`, and its `TransformerDecoderLayer` has `cross_attention = TRUE` as well. Their
+#' dropout also acts on the hidden layer. For a stack, put blocks in an [ag_sequential()], which
+#' passes named arguments on.
 #'
 #' @param d_model The first extent of the sequences.
 #' @param n_heads The number of heads, which must divide `d_model`.
 #' @param dropout In training mode, the rate for the attention weights, and in a block also for what
 #'   is added.
 #' @param bias Whether there is a `$b_o`.
+#' @param qkv_bias Whether there are `$b_q`, `$b_k` and `$b_v`, which start as zeros.
+#' @param rotary Whether [ag_rotary()] turns the queries and keys; `"interleaved"` does so with that
+#'   pairing. A block's cross-attention is not turned.
+#' @param rotary_base The `base` of [ag_rotary()].
+#' @param kdim,vdim The first extents of `k` and of `v`.
 #' @param d_ff The width of the block's hidden layer.
-#' @param causal Whether a position sees only itself and earlier ones.
+#' @param causal Whether a position sees only itself and earlier ones. A cache needs that.
+#' @param norm_first If `FALSE`, each norm comes after its sum: `norm1(x + attention(x))`.
+#' @param activation That of the hidden layer, as in [ag_linear()].
+#' @param cross_attention Whether the block also attends to a `memory`.
+#' @param eps That of the layer norms.
 #' @return A layer.
 #' @examples
-#' block <- ag_transformer_block(16, 4, causal = TRUE)
+#' block <- ag_transformer_block(16, 4, causal = TRUE, rotary = TRUE)
 #' dim(block$forward(ag_randn(c(16, 10, 2))))
 #' names(block$parameters())
+#'
+#' decoder <- ag_transformer_block(16, 4, causal = TRUE, cross_attention = TRUE)
+#' dim(decoder$forward(ag_randn(c(16, 3, 2)), memory = ag_randn(c(16, 10, 2))))
 #'
 #' attention <- ag_multihead_attention(16, 4)
 #' dim(attention$forward(q = ag_randn(c(16, 3)), k = ag_randn(c(16, 10))))
 #' @export
-ag_multihead_attention <- function(d_model, n_heads, dropout = 0, bias = TRUE) {
+ag_multihead_attention <- function(
+  d_model,
+  n_heads,
+  dropout = 0,
+  bias = TRUE,
+  qkv_bias = FALSE,
+  rotary = FALSE,
+  rotary_base = 10000,
+  kdim = d_model,
+  vdim = d_model
+) {
   d_model <- check_whole(d_model, "d_model")
   n_heads <- check_whole(n_heads, "n_heads")
   if (d_model %% n_heads != 0L) {
     abort("shape", "`d_model` (%d) must be divisible by `n_heads` (%d).", d_model, n_heads)
   }
-  projection <- function() uniform_parameter(c(d_model, d_model), sqrt(3 / d_model))
+  kdim <- check_whole(kdim, "kdim")
+  vdim <- check_whole(vdim, "vdim")
+  projection <- function(inputs = d_model) {
+    uniform_parameter(c(d_model, inputs), sqrt(6 / (as.double(d_model) + inputs)))
+  }
+  shift <- function(is_wanted) if (is_wanted) ag_param(ag_zeros(d_model))
   new_layer(
     "ag_multihead_attention",
     dropout = check_rate(dropout, "dropout"),
-    b_o = if (check_flag(bias, "bias")) ag_param(ag_zeros(d_model)),
+    qkv_bias = check_flag(qkv_bias, "qkv_bias"),
+    rotary = check_rotary(rotary, d_model %/% n_heads),
+    rotary_base = check_positive(rotary_base, "rotary_base"),
+    b_o = shift(check_flag(bias, "bias")),
     W_q = projection(),
-    W_k = projection(),
-    W_v = projection(),
+    W_k = projection(kdim),
+    W_v = projection(vdim),
     W_o = projection(),
+    b_q = shift(qkv_bias),
+    b_k = shift(qkv_bias),
+    b_v = shift(qkv_bias),
     d_model = d_model,
     n_heads = n_heads,
     d_k = d_model %/% n_heads,
-    .members = c("W_q", "W_k", "W_v", "W_o", "b_o"),
-    .shown = c("d_model", "n_heads")
+    kdim = kdim,
+    vdim = vdim,
+    .members = c("W_q", "W_k", "W_v", "W_o", "b_o", "b_q", "b_k", "b_v"),
+    .shown = c("d_model", "n_heads", c("kdim", "vdim")[c(kdim, vdim) != d_model])
   )
+}
+
+check_rotary <- function(rotary, width) {
+  if (!isFALSE(rotary) && !isTRUE(rotary) && !identical(rotary, "interleaved")) {
+    wanted <- "TRUE, FALSE or \"interleaved\""
+    refuse(rotary, "rotary", wanted, is.logical(rotary) || is.character(rotary))
+  }
+  if (!isFALSE(rotary) && width %% 2L != 0L) {
+    abort("shape", "`rotary` needs heads of an even width, but `d_model / n_heads` is %d.", width)
+  }
+  rotary
 }
 
 multihead_attention_forward <- function(
@@ -55,23 +114,26 @@ multihead_attention_forward <- function(
   k = q,
   v = k,
   causal_mask = FALSE,
-  mask = NULL
+  mask = NULL,
+  cache = NULL,
+  bias = NULL
 ) {
-  width <- .subset2(self, "d_model")
-  count <- .subset2(self, "n_heads")
   heads <- list(
-    project_to_heads(.subset2(self, "W_q"), q, sequence_dim(q, "q", width), count),
-    project_to_heads(.subset2(self, "W_k"), k, sequence_dim(k, "k", width), count),
-    project_to_heads(.subset2(self, "W_v"), v, sequence_dim(v, "v", width), count)
+    heads_of(self, q, "q", "W_q", "b_q", "d_model"),
+    heads_of(self, k, "k", "W_k", "b_k", "kdim"),
+    heads_of(self, v, "v", "W_v", "b_v", "vdim")
   )
-  mixed <- ag_attention(
-    heads[[1L]],
-    heads[[2L]],
-    heads[[3L]],
-    causal = check_flag(causal_mask, "causal_mask"),
-    mask = mask,
-    dropout = if (.subset2(self, "training")) .subset2(self, "dropout") else 0
-  )
+  causal <- check_flag(causal_mask, "causal_mask")
+  dropout <- if (.subset2(self, "training")) .subset2(self, "dropout") else 0
+  entry <- if (!is.null(cache)) cache_entry(self, check_cache(cache), heads)
+  if (!isFALSE(.subset2(self, "rotary") %||% FALSE)) {
+    heads[1:2] <- with_rotary_positions(self, heads[1:2], cache, entry)
+  }
+  mixed <- if (is.null(entry)) {
+    ag_attention(heads[[1L]], heads[[2L]], heads[[3L]], NULL, causal, mask, dropout, bias)
+  } else {
+    cached_attention(cache, entry, heads, causal, mask, dropout, bias)
+  }
   extents <- dim_of(q)
   batch <- dim_of(mixed)[[4L]]
   if (batch != 1L) {
@@ -80,9 +142,51 @@ multihead_attention_forward <- function(
   by_time <- permute(mixed, time_and_heads)
   joined <- reshape(by_time, extents)
   weight <- .subset2(self, "W_o")
-  bias <- .subset2(self, "b_o")
-  out <- if (is.null(bias)) ag_matmul(weight, joined) else affine(weight, joined, bias, NULL)
+  shift <- .subset2(self, "b_o")
+  out <- if (is.null(shift)) ag_matmul(weight, joined) else affine(weight, joined, shift, NULL)
   prim_release(list(heads, mixed, by_time, joined))
+  out
+}
+
+# The last three arguments name fields.
+heads_of <- function(self, x, name, weight, shift, features) {
+  extents <- sequence_dim(x, name, .subset2(self, features) %||% .subset2(self, "d_model"))
+  extents[[1L]] <- .subset2(self, "d_model")
+  count <- .subset2(self, "n_heads")
+  if (is.null(.subset2(self, shift))) {
+    return(project_to_heads(.subset2(self, weight), x, extents, count))
+  }
+  projected <- affine(.subset2(self, weight), x, .subset2(self, shift), NULL)
+  split <- reshape(projected, c(extents[[1L]] %/% count, count, extents[2:3]))
+  heads <- permute(split, time_and_heads)
+  prim_release(list(projected, split))
+  heads
+}
+
+# NULL if there are no new tokens.
+cache_entry <- function(self, cache, heads) {
+  times <- vapply(heads, function(x) dim_of(x)[[2L]], 0L)
+  if (any(times != times[[1L]])) {
+    abort(
+      "shape",
+      "With a cache, `q`, `k` and `v` are the same new tokens, but their lengths are %s.",
+      toString(times)
+    )
+  }
+  if (times[[1L]] > 0L) entry_for(cache, self, heads[[2L]], heads[[3L]])
+}
+
+with_rotary_positions <- function(self, heads, cache, entry) {
+  rotation_of <- function(x) {
+    count <- dim_of(x)[[2L]]
+    positions <- if (!is.null(entry)) with_counts(cache, call("next_positions", entry, count))
+    is_interleaved <- is.character(.subset2(self, "rotary"))
+    rotation(x, positions %||% seq_len(count), .subset2(self, "rotary_base"), is_interleaved)
+  }
+  first <- rotation_of(heads[[1L]])
+  is_alike <- dim_of(heads[[1L]])[[2L]] == dim_of(heads[[2L]])[[2L]]
+  out <- Map(rotated, heads, list(first, if (is_alike) first else rotation_of(heads[[2L]])))
+  prim_release(heads)
   out
 }
 
@@ -129,30 +233,94 @@ ag_transformer_block <- function(
   n_heads,
   d_ff = 4 * d_model,
   dropout = 0,
-  causal = FALSE
+  causal = FALSE,
+  norm_first = TRUE,
+  activation = "gelu",
+  qkv_bias = FALSE,
+  cross_attention = FALSE,
+  rotary = FALSE,
+  rotary_base = 10000,
+  eps = 1e-5
 ) {
-  attention <- ag_multihead_attention(d_model, n_heads, dropout)
+  attention <- ag_multihead_attention(d_model, n_heads, dropout, TRUE, qkv_bias, rotary, rotary_base)
   d_ff <- check_whole(d_ff, "d_ff")
   new_layer(
     "ag_transformer_block",
     causal = check_flag(causal, "causal"),
-    norm1 = ag_layer_norm(d_model),
+    norm_first = check_flag(norm_first, "norm_first"),
+    cross_attention = check_flag(cross_attention, "cross_attention"),
+    norm1 = ag_layer_norm(d_model, eps),
     attention = attention,
-    norm2 = ag_layer_norm(d_model),
-    expand = ag_linear(d_model, d_ff, "gelu"),
+    norm2 = ag_layer_norm(d_model, eps),
+    cross = if (cross_attention) ag_multihead_attention(d_model, n_heads, dropout, TRUE, qkv_bias),
+    norm3 = if (cross_attention) ag_layer_norm(d_model, eps),
+    expand = ag_linear(d_model, d_ff, activation),
     contract = ag_linear(d_ff, d_model),
     dropout = ag_dropout(dropout),
     d_model = attention$d_model,
     n_heads = attention$n_heads,
     d_ff = d_ff,
-    .members = c("norm1", "attention", "norm2", "expand", "contract", "dropout"),
+    activation = activation,
+    qkv_bias = qkv_bias,
+    rotary = rotary,
+    .members = c("norm1", "attention", "norm2", "cross", "norm3", "expand", "contract", "dropout"),
     .shown = c("d_model", "n_heads", "d_ff", "causal")
   )
 }
 
-transformer_block_forward <- function(self, x, mask = NULL) {
+transformer_block_forward <- function(
+  self,
+  x,
+  mask = NULL,
+  cache = NULL,
+  memory = NULL,
+  memory_mask = NULL,
+  bias = NULL
+) {
+  causal <- .subset2(self, "causal")
+  if (!is.null(cache) && !causal) {
+    check_cache(cache)
+    abort("value", "A cache needs a block with `causal = TRUE`, since it cannot see later tokens.")
+  }
+  has_cross <- check_memory(self, x, memory, memory_mask)
   run <- function(member, x, ...) member_of(.subset2(self, member), "forward")(x, ...)
-  mixed <- run("attention", run("norm1", x), causal_mask = .subset2(self, "causal"), mask = mask)
-  x <- ag_add(x, run("dropout", mixed))
-  ag_add(x, run("dropout", run("contract", run("expand", run("norm2", x)))))
+  add <- if (.subset2(self, "norm_first") %||% TRUE) {
+    function(x, norm, branch) ag_add(x, run("dropout", branch(run(norm, x))))
+  } else {
+    function(x, norm, branch) run(norm, ag_add(x, run("dropout", branch(x))))
+  }
+  x <- add(x, "norm1", function(x) {
+    # A user's own attention need not know the last two.
+    if (is.null(cache) && is.null(bias)) {
+      run("attention", x, causal_mask = causal, mask = mask)
+    } else {
+      run("attention", x, causal_mask = causal, mask = mask, cache = cache, bias = bias)
+    }
+  })
+  if (has_cross) {
+    x <- add(x, "norm2", function(x) run("cross", x, memory, mask = memory_mask))
+  }
+  add(x, if (has_cross) "norm3" else "norm2", function(x) run("contract", run("expand", x)))
+}
+
+# Whether the block attends to a memory. A bad one is refused before a cache has changed.
+check_memory <- function(self, x, memory, memory_mask) {
+  if (is.null(.subset2(self, "cross"))) {
+    if (!is.null(memory) || !is.null(memory_mask)) {
+      abort("value", "This block takes no `memory`. Make it with `cross_attention = TRUE`.")
+    }
+    return(FALSE)
+  }
+  if (is.null(memory)) {
+    abort("value", "This block has cross-attention, so `$forward()` needs a `memory`.")
+  }
+  queries <- sequence_dim(x, "x", .subset2(self, "d_model"))
+  keys <- sequence_dim(memory, "memory", .subset2(self, "d_model"))
+  batch <- unique(c(setdiff(c(queries[[3L]], keys[[3L]]), 1L), 1L))
+  if (length(batch) > 2L) {
+    abort("shape", "`x` has a batch of %d, but `memory` has one of %d.", batch[[1L]], batch[[2L]])
+  }
+  scores <- c(keys[[2L]], queries[[2L]], .subset2(self, "n_heads"), batch[[1L]])
+  check_fits_scores(memory_mask %||% 1, "memory_mask", scores)
+  TRUE
 }

@@ -40,11 +40,12 @@ class_methods <- function() {
     ag_resize = c(forward = resize_forward),
     ag_rms_norm = c(forward = rms_norm_forward),
     ag_sc_dense = c(forward = sc_dense_forward),
-    ag_sequential = c(forward = sequential_forward),
+    ag_sequential = c(forward = chain_forward),
     ag_temporal_conv = c(forward = temporal_conv_forward),
     ag_temporal_conv_transpose = c(forward = temporal_conv_forward),
     ag_temporal_pool = c(forward = temporal_pool_forward),
     ag_transformer_block = c(forward = transformer_block_forward),
+    ag_cache = c(positions = cache_positions, reset = reset_cache, length = cache_length),
     ag_optimizer = c(step = step_optimizer, zero_grad = clear_gradients),
     lr_scheduler = c(step = step_scheduler, get_lr = present_rate),
     ag_dataloader = c(

@@ -4,7 +4,17 @@
 \alias{ag_attention}
 \title{Attention}
 \usage{
-ag_attention(q, k, v, scale = NULL, causal = FALSE, mask = NULL, dropout = 0)
+ag_attention(
+  q,
+  k,
+  v,
+  scale = NULL,
+  causal = FALSE,
+  mask = NULL,
+  dropout = 0,
+  bias = NULL,
+  offset = 0
+)
 }
 \arguments{
 \item{q, k, v}{Tensors or arrays, \verb{[width, time, heads, batch]}. \code{q} and \code{k} have one width, and
@@ -12,7 +22,7 @@ ag_attention(q, k, v, scale = NULL, causal = FALSE, mask = NULL, dropout = 0)
 
 \item{scale}{The factor on the inner products; \code{NULL} is one over the root of their width.}
 
-\item{causal}{Whether query \code{i} sees only the keys up to \code{i}.}
+\item{causal}{Whether query \code{i} sees only the keys up to \code{i + offset}.}
 
 \item{mask}{\code{NULL}, or \code{TRUE} (or not zero) where a key may be seen. It broadcasts to
 \verb{[keys, queries, heads, batch]}. A query that sees no key gives zeros. It is not added to the
@@ -20,6 +30,12 @@ scores, so a mask of 0 and \code{-Inf} (or -100 and below) means the reverse of 
 a warning. That is not seen in a tensor computed on the GPU, or in a compiled replay.}
 
 \item{dropout}{The share of the weights to set to zero, at random; the rest are scaled up.}
+
+\item{bias}{\code{NULL}, or what to add to the scaled scores, as PyTorch adds a float \code{attn_mask}. It
+broadcasts as \code{mask} does, and may be a parameter. \code{-Inf} hides a key.}
+
+\item{offset}{With \code{causal}, how many keys come before the first query's own: a whole number, or
+a tensor that holds one. It costs a mask of \verb{[keys, queries]}.}
 }
 \value{
 A tensor with the width of \code{v} and the time of \code{q}.
@@ -27,7 +43,7 @@ A tensor with the width of \code{v} and the time of \code{q}.
 \description{
 Gives each query the mean of the values, weighted by the softmax of its scaled inner products
 with the keys. Scores are computed a tile at a time and never stored, so memory is linear in the
-lengths, forward and backward. Only \code{\link[=ag_grad]{ag_grad()}} with \code{create_graph} stores them.
+lengths, forward and backward. Only a \code{bias}, and \code{\link[=ag_grad]{ag_grad()}} with \code{create_graph}, store them.
 }
 \details{
 In f16 and bf16, heads up to 128 wide use the tensor cores of a GPU whose driver has
@@ -37,6 +53,10 @@ that dtype before they multiply.
 \examples{
 x <- ag_randn(c(8, 5, 2, 3))
 ag_attention(x, x, x, causal = TRUE)
+
+# The last two queries alone, with a bias that prefers near keys
+distance <- abs(outer(1:5, 4:5, "-"))
+ag_attention(x[, 4:5, , ], x, x, causal = TRUE, offset = 3, bias = -distance / 2)
 }
 \seealso{
 \code{\link[=ag_multihead_attention]{ag_multihead_attention()}} for the layer.

@@ -33,7 +33,7 @@ an input. Each signature gets its own plan. The 16 used last are kept, and up to
 ones come back and they take under 1 GiB.
 
 A replay sees the present values of parameters and other tensors and the optimizer's settings,
-and draws fresh dropout masks.
+draws fresh dropout masks, and advances an \code{\link[=ag_cache]{ag_cache()}}.
 
 A recording watches which outside variables are really read and written, by \code{fn} or by anything
 that it calls: in the workspace, in enclosing functions, and in environments, layers, R6 and

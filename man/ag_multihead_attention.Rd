@@ -5,14 +5,31 @@
 \alias{ag_transformer_block}
 \title{Attention layers}
 \usage{
-ag_multihead_attention(d_model, n_heads, dropout = 0, bias = TRUE)
+ag_multihead_attention(
+  d_model,
+  n_heads,
+  dropout = 0,
+  bias = TRUE,
+  qkv_bias = FALSE,
+  rotary = FALSE,
+  rotary_base = 10000,
+  kdim = d_model,
+  vdim = d_model
+)
 
 ag_transformer_block(
   d_model,
   n_heads,
   d_ff = 4 * d_model,
   dropout = 0,
-  causal = FALSE
+  causal = FALSE,
+  norm_first = TRUE,
+  activation = "gelu",
+  qkv_bias = FALSE,
+  cross_attention = FALSE,
+  rotary = FALSE,
+  rotary_base = 10000,
+  eps = 1e-05
 )
 }
 \arguments{
@@ -25,29 +42,65 @@ is added.}
 
 \item{bias}{Whether there is a \verb{$b_o}.}
 
+\item{qkv_bias}{Whether there are \verb{$b_q}, \verb{$b_k} and \verb{$b_v}, which start as zeros.}
+
+\item{rotary}{Whether \code{\link[=ag_rotary]{ag_rotary()}} turns the queries and keys; \code{"interleaved"} does so with that
+pairing. A block's cross-attention is not turned.}
+
+\item{rotary_base}{The \code{base} of \code{\link[=ag_rotary]{ag_rotary()}}.}
+
+\item{kdim, vdim}{The first extents of \code{k} and of \code{v}.}
+
 \item{d_ff}{The width of the block's hidden layer.}
 
-\item{causal}{Whether a position sees only itself and earlier ones.}
+\item{causal}{Whether a position sees only itself and earlier ones. A cache needs that.}
+
+\item{norm_first}{If \code{FALSE}, each norm comes after its sum: \code{norm1(x + attention(x))}.}
+
+\item{activation}{That of the hidden layer, as in \code{\link[=ag_linear]{ag_linear()}}.}
+
+\item{cross_attention}{Whether the block also attends to a \code{memory}.}
+
+\item{eps}{That of the layer norms.}
 }
 \value{
 A layer.
 }
 \description{
-Both take sequences, \verb{[d_model, time]} or \verb{[d_model, time, batch]}, and keep their shape.
+Both take sequences, \verb{[d_model, time]} or \verb{[d_model, time, batch]}, and keep their shape. Their
+\code{mask} and \code{bias} are those of \code{\link[=ag_attention]{ag_attention()}}, and their \code{cache} is an \code{\link[=ag_cache]{ag_cache()}}.
 }
-\details{
-\code{ag_multihead_attention()} has \verb{$forward(q, k = q, v = k, causal_mask = FALSE, mask = NULL)}. It
-projects with \verb{$W_q}, \verb{$W_k} and \verb{$W_v}, runs \code{\link[=ag_attention]{ag_attention()}} on \verb{$n_heads} heads of width
-\verb{$d_k}, and projects back with \verb{$W_o} and \verb{$b_o}. The four matrices are drawn in that order, as
-\code{\link[=ag_linear]{ag_linear()}} draws.
+\section{Multi-head attention}{
 
-\code{ag_transformer_block()} has \verb{$forward(x, mask = NULL)}. It adds \code{attention(norm1(x))} to \code{x},
-and then \code{contract(gelu(expand(norm2(x))))}; each of those names is a field that holds a layer.
+\verb{$forward(q, k = q, v = k, causal_mask = FALSE, mask = NULL, cache = NULL, bias = NULL)} projects
+with \verb{$W_q}, \verb{$W_k} and \verb{$W_v}, runs \code{\link[=ag_attention]{ag_attention()}} on \verb{$n_heads} heads of width \verb{$d_k}, and
+projects back with \verb{$W_o} and \verb{$b_o}. The four matrices are drawn in that order, as \code{\link[=ag_linear]{ag_linear()}}
+draws. PyTorch's \code{MultiheadAttention} has \code{qkv_bias = TRUE}.
 }
+
+\section{The block}{
+
+\verb{$forward(x, mask = NULL, cache = NULL, memory = NULL, memory_mask = NULL, bias = NULL)} adds
+\code{attention(norm1(x))} to \code{x}, and then \code{contract(activation(expand(norm2(x))))}. The layers are
+fields of those names.
+
+With \code{cross_attention}, \code{cross(norm2(x), memory)} is added between the two, and the last norm is
+\code{norm3}. \code{memory} is a sequence of any length, and \code{memory_mask} says which of it may be seen.
+It is projected anew in each call, with a cache too.
+
+PyTorch's \code{TransformerEncoderLayer} has \code{norm_first = FALSE}, \code{activation = "relu"} and
+\code{qkv_bias = TRUE}, and its \code{TransformerDecoderLayer} has \code{cross_attention = TRUE} as well. Their
+dropout also acts on the hidden layer. For a stack, put blocks in an \code{\link[=ag_sequential]{ag_sequential()}}, which
+passes named arguments on.
+}
+
 \examples{
-block <- ag_transformer_block(16, 4, causal = TRUE)
+block <- ag_transformer_block(16, 4, causal = TRUE, rotary = TRUE)
 dim(block$forward(ag_randn(c(16, 10, 2))))
 names(block$parameters())
+
+decoder <- ag_transformer_block(16, 4, causal = TRUE, cross_attention = TRUE)
+dim(decoder$forward(ag_randn(c(16, 3, 2)), memory = ag_randn(c(16, 10, 2))))
 
 attention <- ag_multihead_attention(16, 4)
 dim(attention$forward(q = ag_randn(c(16, 3)), k = ag_randn(c(16, 10))))

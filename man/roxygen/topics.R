@@ -8,7 +8,7 @@ topics <- list(
   "Activations" = c("ag_relu", "ag_elu", "ag_softmax"),
   "Reductions and shapes" = c("ag_sum", "ag_sample", "ag_reshape"),
   "Along a dimension" = c("ag_cumsum", "ag_sort", "ag_gather", "ag_pad", "ag_einsum"),
-  "Images and attention" = c("ag_conv2d", "ag_max_pool2d", "ag_attention"),
+  "Images and attention" = c("ag_conv2d", "ag_max_pool2d", "ag_attention", "ag_rotary"),
   "Time and size" = c("ag_conv1d", "ag_interpolate"),
   "Losses" = c(
     "ag_mse_loss", "ag_softmax_cross_entropy_loss", "ag_focal_loss", "ag_gaussian_nll_loss",
@@ -20,7 +20,7 @@ topics <- list(
   ),
   "More layers" = c("ag_temporal_conv", "ag_resize", "ag_group_norm", "ag_embedding_bag"),
   "Initial weights" = "ag_init_xavier",
-  "Models" = c("ag_sequential", "ag_module", "ag_train", "summary.ag_layer"),
+  "Models" = c("ag_sequential", "ag_module", "ag_cache", "ag_train", "summary.ag_layer"),
   "Training" = c("optimizer_adam", "lr_scheduler_step", "clip_grad_norm", "ag_dataloader"),
   "Fitting" = c("ag_fit", "ag_mlp", "dp_train"),
   "Serving" = c("predict.ag_layer", "ag_inference", "ag_feedforward"),
