@@ -5,8 +5,11 @@ new_pair <- function(slot, module, is_guess = FALSE) {
   list(slot = slot, module = module, is_guess = is_guess)
 }
 
-pair_as_listed <- function(slots, modules, listed) {
+pair_as_listed <- function(slots, modules, listed, strict) {
   labels <- vapply(modules, `[[`, "", "name")
+  if (!strict) {
+    return(pair_some_as_listed(slots, modules, listed, labels))
+  }
   chosen <- if (is.character(listed)) match(listed, labels) else NA
   is_complete <- !anyNA(chosen) && all(held_by(modules) %in% held_by(modules[chosen]))
   if (!is_complete || anyDuplicated(chosen)) {
@@ -37,26 +40,28 @@ without_repeats <- function(items, count = 0L) {
 }
 
 # Splits both sides into groups by what their names have in common, and those again, until names
-# tell no more. A name makes a group only if both sides have as many of it.
-pair_by_name <- function(slots, modules) {
+# tell no more. If the load is `strict`, a name makes a group only if both sides have as many of it.
+pair_by_name <- function(slots, modules, strict) {
   if (length(slots) == 0L || length(modules) == 0L) {
     return(list())
   }
   words <- lapply(list(slots, modules), lapply, `[[`, "words")
-  for (keys_of in list(whole_names, first_shared_words, numerals_as_names)) {
+  ways <- c(whole_names, first_shared_words, if (!strict) words_of_a_part, numerals_as_names)
+  for (keys_of in ways) {
     keys <- keys_of(words)
     usable <- Filter(x = intersect(keys[[1L]], keys[[2L]]), function(key) {
-      are_as_many(slots[keys[[1L]] == key], modules[keys[[2L]] == key])
+      !strict || are_as_many(slots[keys[[1L]] == key], modules[keys[[2L]] == key])
     })
     keys <- lapply(keys, function(side) replace(side, !side %in% usable, ""))
     groups <- unique(unlist(keys))
     if (length(groups) > 1L) {
       return(do.call(c, lapply(groups, function(key) {
-        pair_by_name(slots[keys[[1L]] == key], modules[keys[[2L]] == key])
+        pair_by_name(slots[keys[[1L]] == key], modules[keys[[2L]] == key], strict)
       })))
     }
   }
-  pair_in_order(without_repeats(slots, length(modules)), without_repeats(modules, length(slots)))
+  pair <- if (strict) pair_in_order else pair_some_in_order
+  pair(without_repeats(slots, length(modules)), without_repeats(modules, length(slots)))
 }
 
 are_as_many <- function(slots, modules) {
@@ -101,27 +106,45 @@ first_words_among <- function(words, wanted) {
 without_numbers <- function(names) gsub("[0-9]+", "#", names)
 
 pair_in_order <- function(slots, modules) {
-  fits <- table_by_form(slots, modules, function(slot, module) is.null(misfit_of(slot, module)))
-  of_kind <- fits | table_by_form(slots, modules, function(slot, module) {
-    inherits(slot$layer, kinds_of_module(module$entries))
-  })
-  series <- without_numbers(vapply(modules, `[[`, "", "name"))
+  table <- pairing_table(slots, modules)
   taken <- integer()
   for (i in seq_len(min(length(slots), length(modules)))) {
-    free <- setdiff(seq_along(modules), taken)
-    # Numbers give an order, which a shape does not overrule.
-    due <- free[of_kind[i, free]]
-    due <- due[!duplicated(series[due])]
-    previous <- modules[utils::tail(taken[of_kind[i, taken]], 1L)]
-    nearness <- vapply(modules[due], FUN.VALUE = 0L, function(module) {
-      if (length(previous) > 0L) first_difference(module$words, previous[[1L]]$words) else 0L
-    })
     # Where none fits, the first, for the error to name.
-    taken[[i]] <- c(due[order(!fits[i, due], -nearness)], free)[[1L]]
+    taken[[i]] <- c(due_modules(table, i, taken), setdiff(seq_along(modules), taken))[[1L]]
   }
-  slots <- slots[seq_along(taken)]
-  fits <- fits[seq_along(taken), taken, drop = FALSE]
-  Map(new_pair, slots, modules[taken], are_guesses(slots, modules[taken], fits & t(fits)))
+  pairs_of(slots[seq_along(taken)], modules[taken], table$fits[seq_along(taken), taken])
+}
+
+pairs_of <- function(slots, modules, fits) {
+  fits <- matrix(fits, length(slots))
+  Map(new_pair, slots, modules, are_guesses(slots, modules, fits & t(fits)))
+}
+
+pairing_table <- function(slots, modules) {
+  by_form <- function(test) table_by_form(slots, modules, test)
+  fits <- by_form(function(slot, module) is.null(misfit_of(slot, module)))
+  list(
+    fits = fits,
+    of_kind = fits | by_form(\(slot, module) inherits(slot$layer, kinds_of_module(module$entries))),
+    # A PReLU's slopes would also fit a norm.
+    lacks_shift = by_form(function(slot, module) {
+      inherits(slot$layer, scaling_kinds) && length(module$entries) < length(slot$tensors)
+    }),
+    words = lapply(modules, `[[`, "words"),
+    series = without_numbers(vapply(modules, `[[`, "", "name"))
+  )
+}
+
+# The modules that slot `i` may take, the likeliest first.
+due_modules <- function(table, i, taken) {
+  due <- setdiff(which(table$of_kind[i, ]), taken)
+  # Numbers give an order, which a shape does not overrule.
+  due <- due[!duplicated(table$series[due])]
+  previous <- table$words[utils::tail(taken[table$of_kind[i, taken]], 1L)]
+  nearness <- vapply(table$words[due], FUN.VALUE = 0L, function(words) {
+    if (length(previous) > 0L) first_difference(words, previous[[1L]]) else 0L
+  })
+  due[order(!table$fits[i, due], table$lacks_shift[i, due], -nearness)]
 }
 
 # A matrix of `test(slot, module)`, which is asked once for each pair of forms.

@@ -173,7 +173,7 @@ test_that("a PyTorch file that does not fit changes nothing, and its first misfi
     "nothing left"
   )
   expect_refusal(ag_load_pytorch(ag_conv(2, 4, c(3, 2), bias = FALSE), path), "shape", "`0.bias`")
-  expect_refusal(ag_load_pytorch(ag_multihead_attention(4, 2), path), "type", "W_q")
+  expect_refusal(ag_load_pytorch(ag_sc_dense(4, 2), path), "type", "`W`")
   expect_refusal(ag_load_pytorch(model, path, "0"), "value", "`modules`")
 })
 
