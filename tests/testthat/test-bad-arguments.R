@@ -53,6 +53,7 @@ good_arguments <- function(folder) {
       FUN = function(call) as.function(list(call), environment(x)),
       alist(
         ag_activation = list("relu"),
+        ag_cache = list(2),
         ag_cast = list(x(), "f16"),
         ag_cat = list(list(x(), x()), 1),
         ag_channel_dropout = list(0.5),

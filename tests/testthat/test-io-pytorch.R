@@ -146,3 +146,54 @@ test_that("what the model ties must be in the file once, or with the same values
   expect_silent(ag_load_pytorch(tied, dense_file(c("0", "1"), without = "0.weight")))
   expect_identical(c(fillings(layers), fillings(layers, "b")), c(2, 2, 1, 2))
 })
+
+# Which module each layer took, or 0, and the report.
+load_part <- function(path, build, count, ...) {
+  layers <- dense_layers(count)
+  report <- testthat::expect_message(
+    ag_load_pytorch(build(layers), path, ..., strict = FALSE),
+    class = "vulkgrad_message"
+  )
+  list(taken = fillings(layers, "b"), report = report)
+}
+
+test_that("a part is loaded past a head of another shape or name, and the rest is reported", {
+  path <- dense_file(c("body.0", "body.2", "head"))
+  found <- load_part(path, function(l) holder(body = l, head = ag_linear(2, 5)), 2)
+  expect_identical(found$taken, c(1, 2))
+  expect_identical(found$report$missing, c("head_W", "head_b"))
+  expect_identical(found$report$unused, c("head.weight", "head.bias"))
+  expect_match(
+    conditionMessage(found$report),
+    "2 tensors of the model: `head_W`.*2 tensors of the file: `head.weight`.*needs 5 x 2"
+  )
+  expect_identical(load_part(path, \(l) holder(body = l[1:2], out = l[[3]]), 3)$taken, c(1, 2, 0))
+  expect_identical(load_part(path, \(l) holder(body = l[1:3], head = l[[4]]), 4)$taken, c(1, 2, 0, 3))
+  expect_identical(load_part(path, \(l) holder(net = holder(head = l[[1]])), 1)$taken, 3)
+  path <- dense_file(c("decoder.fc", "encoder.fc"))
+  nested <- function(l) holder(net = holder(encoder = holder(fc = l[[1]])))
+  expect_identical(load_part(path, nested, 1)$taken, 2)
+  expect_warning(load_part(path, ag_sequential, 1), "`decoder.fc` into layer1")
+})
+
+test_that("in a part, numbered modules keep their turn, and a list can pass over layers", {
+  path <- dense_file(c("0", "2", "4"))
+  expect_identical(load_part(path, \(l) ag_sequential(c(ag_linear(3, 2), l)), 2)$taken, c(2, 3))
+  expect_identical(load_part(path, ag_sequential, 3, c("4", NA, "0"))$taken, c(3, 0, 1))
+  model <- ag_linear(3, 2)
+  expect_refusal(ag_load_pytorch(model, path, strict = FALSE), "value", "nothing in.*needs 2 x 3")
+  expect_refusal(ag_load_pytorch(model, path, "1", strict = FALSE), "value", "`modules`")
+  expect_refusal(ag_load_pytorch(model, path, strict = NA), "value", "`strict`")
+})
+
+test_that("a module's own tensors are loaded by name, with their dimensions reversed", {
+  path <- withr::local_tempfile()
+  table <- array(1:6 / 2, c(1, 2, 3))
+  ag_write_safetensors(list(places = table, inner.pe = 2 * table), path)
+  inner <- holder(pe = ag_zeros(3:2))
+  model <- ag_load_pytorch(holder(places = ag_param(ag_zeros(3:2)), inner = inner), path)
+  expect_identical(unname(ag_state(model)), list(t(table[1, , ]), 2 * t(table[1, , ])))
+  model$gain <- ag_param(1)
+  expect_refusal(ag_load_pytorch(model, path), "type", "`gain`")
+  expect_identical(expect_message(ag_load_pytorch(model, path, strict = FALSE))$missing, "gain")
+})
