@@ -27,7 +27,7 @@ pair_some_in_order <- function(slots, modules) {
   taken <- rep(NA_integer_, length(slots))
   for (i in seq_along(slots)) {
     due <- due_modules(table, i, taken[!is.na(taken)])
-    # A numbered module keeps its turn though it does not fit. Another waits for a layer that it fits.
+    # A numbered module keeps its turn though it does not fit. Another waits for a layer that fits.
     is_wanted_later <- colSums(table$fits[-seq_len(i), due, drop = FALSE]) > 0
     is_numbered <- grepl("#", table$series[due], fixed = TRUE)
     taken[[i]] <- due[table$fits[i, due] | is_numbered | !is_wanted_later][1L]
@@ -37,7 +37,9 @@ pair_some_in_order <- function(slots, modules) {
   pairs <- pairs_of(slots[paired], modules[taken], table$fits[paired, taken])
   for (i in seq_along(pairs)) {
     rivals <- setdiff(which(table$fits[paired[[i]], ]), taken)
-    pairs[[i]]$is_guess <- pairs[[i]]$is_guess || any(table$series[rivals] != table$series[taken[[i]]])
+    if (any(table$series[rivals] != table$series[taken[[i]]])) {
+      pairs[[i]]$is_guess <- TRUE
+    }
   }
   pairs
 }

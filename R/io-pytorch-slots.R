@@ -155,7 +155,7 @@ layer_slot <- function(layer, steps) {
   )
 }
 
-loose_slot <- function(tensor, steps) new_slot(NULL, steps, list(tensor = tensor), "reversed", FALSE)
+loose_slot <- function(x, steps) new_slot(NULL, steps, list(tensor = x), "reversed", FALSE)
 
 block_slot <- function(block, steps, parts) {
   joined <- function(field) {

@@ -242,7 +242,8 @@ ag_transformer_block <- function(
   rotary_base = 10000,
   eps = 1e-5
 ) {
-  attention <- ag_multihead_attention(d_model, n_heads, dropout, TRUE, qkv_bias, rotary, rotary_base)
+  attending <- function(...) ag_multihead_attention(d_model, n_heads, dropout, TRUE, qkv_bias, ...)
+  attention <- attending(rotary, rotary_base)
   d_ff <- check_whole(d_ff, "d_ff")
   new_layer(
     "ag_transformer_block",
@@ -252,7 +253,7 @@ ag_transformer_block <- function(
     norm1 = ag_layer_norm(d_model, eps),
     attention = attention,
     norm2 = ag_layer_norm(d_model, eps),
-    cross = if (cross_attention) ag_multihead_attention(d_model, n_heads, dropout, TRUE, qkv_bias),
+    cross = if (cross_attention) attending(),
     norm3 = if (cross_attention) ag_layer_norm(d_model, eps),
     expand = ag_linear(d_model, d_ff, activation),
     contract = ag_linear(d_ff, d_model),

@@ -171,7 +171,8 @@ entry_for <- function(cache, layer, keys, values) {
     work$layers[[number]] <- layer
   }
   if (number > length(contents$entries)) {
-    contents$entries[[number]] <- list2env(list(size = contents$size, filled = 0L), NULL, emptyenv())
+    counts <- list(size = contents$size, filled = 0L)
+    contents$entries[[number]] <- list2env(counts, parent = emptyenv())
   }
   entry <- contents$entries[[number]]
   fit_store(cache, entry, "keys", keys)
@@ -222,7 +223,8 @@ cached_attention <- function(cache, entry, heads, causal, mask, dropout, bias) {
   on.exit(entry$filled <- before)
   recorded <- entry$recorded
   sources <- if (count > 1L) {
-    prim_convert(with_counts(cache, call("token_sources", entry, count)), device_of(new$keys), "i32")
+    ids <- with_counts(cache, call("token_sources", entry, count))
+    prim_convert(ids, device_of(new$keys), "i32")
   }
   token <- exact_positions(with_counts(cache, call("claim_places", entry, count)), new$keys, "x")
   is_taken <- prim_map(quote(token < 1), list(token = token))

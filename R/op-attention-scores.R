@@ -13,7 +13,8 @@ score_dim <- function(q, k, v) {
       "shape",
       paste(
         "`q` is %s, `k` is %s and `v` is %s. Each must be [width, time, heads, batch], with one",
-        "width for `q` and `k`, one time for `k` and `v`, and heads and batches that are equal or 1."
+        "width for `q` and `k`, one time for `k` and `v`, and heads and batches that are equal",
+        "or 1."
       ),
       format_dim(given[[1L]]),
       format_dim(given[[2L]]),

@@ -1,4 +1,5 @@
-# Trains a character-level GPT on a text file, then lets it write. The default text is R's own news.
+# Trains a character-level GPT on a text file, then lets it write with a cache. The default text is
+# R's own news.
 # usage: Rscript char-gpt.R [FILE [STEPS]]
 library(vulkgrad)
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -23,8 +24,8 @@ if (!file.exists(path)) {
 }
 lines <- iconv(readLines(path, warn = FALSE), "UTF-8", "UTF-8", sub = "?")
 points <- utf8ToInt(paste(lines, collapse = "\n"))
-if (length(points) <= context) {
-  stop(path, " must hold more than ", context, " characters.", call. = FALSE)
+if (length(points) <= 20 * context) {
+  stop(path, " must hold more than ", 20 * context, " characters.", call. = FALSE)
 }
 symbols <- sort(unique(points))
 text <- match(points, symbols)
@@ -35,14 +36,18 @@ cat(sprintf(
   length(symbols)
 ))
 
+# The last twentieth is held out.
+trained_on <- floor(0.95 * length(text))
+windows <- function(starts) outer(seq_len(context) - 1, starts, "+")
+
 set.seed(1)
-blocks <- replicate(size$depth, ag_transformer_block(size$width, 4, dropout = 0.1, causal = TRUE))
-model <- ag_module(
-  function(self, ids) self$body$forward(self$tokens$forward(ids) + self$positions),
-  tokens = ag_embedding(length(symbols), size$width, base = 1, keep_shape = TRUE),
-  positions = ag_param(ag_randn(c(size$width, context)) * 0.1),
-  body = ag_sequential(c(blocks, ag_layer_norm(size$width), ag_linear(size$width, length(symbols))))
-)
+block <- function() ag_transformer_block(size$width, 4, dropout = 0.1, causal = TRUE, rotary = TRUE)
+model <- ag_sequential(c(
+  ag_embedding(length(symbols), size$width, base = 1, keep_shape = TRUE),
+  replicate(size$depth, block()),
+  ag_layer_norm(size$width),
+  ag_linear(size$width, length(symbols))
+))
 optimizer <- optimizer_adamw(model$parameters(), lr = 3e-3)
 scheduler <- lr_scheduler_one_cycle(optimizer, steps)
 
@@ -58,7 +63,7 @@ train_step <- ag_compile(function(ids, following) {
 
 began <- Sys.time()
 for (step in seq_len(steps)) {
-  places <- outer(seq_len(context) - 1, sample(length(text) - context, size$batch, TRUE), "+")
+  places <- windows(sample(trained_on - context, size$batch, TRUE))
   loss <- train_step(matrix(text[places], context), matrix(text[places + 1], context))
   if (step %% 200 == 0 || step == steps) {
     cat(sprintf(
@@ -70,12 +75,31 @@ for (step in seq_len(steps)) {
   }
 }
 
+held_out <- windows(seq(trained_on, length(text) - context, context))
+logits <- predict(model, matrix(text[held_out], context))
+loss <- ag_softmax_cross_entropy_loss(logits, matrix(text[held_out + 1], context), base = 1)
+
+# The baseline counts what follows each pair of characters.
+triples <- embed(c(1, 1, text), 3)
+counts <- table(lapply(data.frame(triples[seq_len(trained_on), ]), factor, seq_along(symbols)))
+shares <- proportions(counts + 0.01, 2:3)
+cat(sprintf(
+  "Held-out bits for each character: %.2f. Trigram counts: %.2f.\n",
+  as.numeric(loss) / log(2),
+  -mean(log2(shares[triples[c(held_out) + 1, ]]))
+))
+
+# One plan reads a prompt, and one writes each character. When the cache is full, its second half is
+# the next prompt.
 ag_eval(model)
+cache <- ag_cache(context)
 next_symbol <- ag_compile(function(ids) {
-  ag_sample(model$forward(ids)[, context, ], temperature = 0.8, top_k = 10)
+  ag_sample(model$forward(ids, cache = cache)[, nrow(ids), ], temperature = 0.8, top_k = 10)
 })
-written <- text[seq_len(context)]
+written <- text[seq_len(context / 2)]
 for (i in 1:600) {
-  written <- c(written, as.integer(next_symbol(tail(written, context))))
+  if (cache$length() == context) cache$reset()
+  unread <- tail(written, if (cache$length() == 0) context / 2 else 1)
+  written <- c(written, as.integer(next_symbol(matrix(unread))))
 }
-cat("\n", intToUtf8(symbols[written[-seq_len(context)]]), "\n", sep = "")
+cat("\n", intToUtf8(symbols[tail(written, 600)]), "\n", sep = "")

@@ -168,7 +168,8 @@ test_that("a part is loaded past a head of another shape or name, and the rest i
     "2 tensors of the model: `head_W`.*2 tensors of the file: `head.weight`.*needs 5 x 2"
   )
   expect_identical(load_part(path, \(l) holder(body = l[1:2], out = l[[3]]), 3)$taken, c(1, 2, 0))
-  expect_identical(load_part(path, \(l) holder(body = l[1:3], head = l[[4]]), 4)$taken, c(1, 2, 0, 3))
+  longer <- function(l) holder(body = l[1:3], head = l[[4]])
+  expect_identical(load_part(path, longer, 4)$taken, c(1, 2, 0, 3))
   expect_identical(load_part(path, \(l) holder(net = holder(head = l[[1]])), 1)$taken, 3)
   path <- dense_file(c("decoder.fc", "encoder.fc"))
   nested <- function(l) holder(net = holder(encoder = holder(fc = l[[1]])))

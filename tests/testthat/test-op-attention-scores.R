@@ -68,7 +68,7 @@ test_that("an offset is exact in halves, and one plan serves all of them", {
   local_defaults("cpu", "bf16")
   keys <- ag_zeros(c(1, 400))
   values <- matrix(seq_len(400) == 302, 1)
-  attend <- ag_compile(function(offset) ag_attention(0, keys, values, causal = TRUE, offset = offset))
+  attend <- ag_compile(function(at) ag_attention(0, keys, values, causal = TRUE, offset = at))
   seen <- vapply(298:303, function(offset) as.numeric(attend(matrix(offset))) > 0, NA)
   expect_identical(seen, 298:303 >= 301)
   expect_identical(nrow(ag_plans(attend)), 1L)
