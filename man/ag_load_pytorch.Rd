@@ -4,27 +4,46 @@
 \alias{ag_load_pytorch}
 \title{Load PyTorch's weights}
 \usage{
-ag_load_pytorch(model, path, modules = NULL)
+ag_load_pytorch(model, path, modules = NULL, strict = TRUE)
 }
 \arguments{
 \item{model}{The same architecture, built with vulkgrad.}
 
 \item{path}{The file.}
 
-\item{modules}{\code{NULL}, or the names of all the file's modules, in the order of the layers.}
+\item{modules}{\code{NULL}, or the names of all the file's modules, in the order of the layers.
+With \code{strict = FALSE}, some may be left out, and \code{NA} passes over a layer.}
+
+\item{strict}{Whether the model and the file must match whole.}
 }
 \value{
 The model, invisibly.
 }
 \description{
 Fills a model from a \code{state_dict} of PyTorch or R torch that was saved as safetensors, converting
-the layouts. It takes \code{\link[=ag_linear]{ag_linear()}}, \code{\link[=ag_conv]{ag_conv()}}, \code{\link[=ag_batch_norm]{ag_batch_norm()}}, \code{\link[=ag_layer_norm]{ag_layer_norm()}} and
-\code{\link[=ag_embedding]{ag_embedding()}} layers, and one-layer \code{\link[=ag_lstm]{ag_lstm()}} and \code{\link[=ag_gru]{ag_gru()}} ones. If anything does not fit,
-the error names the first such tensor and nothing is changed.
+the layouts. It takes dense layers, all convolutions, norms and embeddings, \code{\link[=ag_prelu]{ag_prelu()}},
+\code{\link[=ag_lstm]{ag_lstm()}}, \code{\link[=ag_gru]{ag_gru()}}, \code{\link[=ag_multihead_attention]{ag_multihead_attention()}} and \code{\link[=ag_transformer_block]{ag_transformer_block()}}. Another tensor
+of an \code{\link[=ag_module]{ag_module()}} takes the file's tensor of its name, with the dimensions reversed. If
+anything does not fit, the error names the first such tensor and nothing is changed.
 }
 \details{
-Afterwards the model takes what PyTorch's takes with the dimensions reversed, as \code{\link[=aperm]{aperm()}} does.
+A file holds no settings. Strides, \code{n_heads}, \code{norm_first}, activations, \code{eps} and the like must
+be given as they were in PyTorch, whose defaults may differ: see \code{vignette("migrating")}.
 }
+\section{The input}{
+
+Afterwards the model takes what PyTorch's takes with the dimensions reversed, as \code{\link[=aperm]{aperm()}} does.
+The exceptions are sequences, which here are always \verb{[features, time, batch]}:\tabular{ll}{
+   PyTorch's input \tab Ours \cr
+   \verb{(batch, time, features)}, with \code{batch_first=True} \tab \code{aperm(x)} \cr
+   \verb{(time, batch, features)}, with \code{batch_first=False} \tab \code{aperm(x, c(3, 1, 2))} \cr
+   \verb{(batch, channels, time)}, as for \code{Conv1d} \tab \code{aperm(x, c(2, 3, 1))} \cr
+}
+
+
+The weights are the same in each case.
+}
+
 \section{Which module a layer takes}{
 
 Names come first: those in \code{\link[=ag_module]{ag_module()}}, in \code{\link[=ag_sequential]{ag_sequential()}} and in lists, at any depth. A name
@@ -36,6 +55,15 @@ A safetensors file does not keep the order of its modules. So any other layer ta
 module of its kind that fits, in the order of their names with numbers as numbers: \code{"fc2"} before
 \code{"fc10"}. Where neither numbers nor shapes settle it, a warning says what was guessed. Then name
 the layers, or give \code{modules}.
+}
+
+\section{Part of a model}{
+
+With \code{strict = FALSE}, a layer whose module is missing or has other shapes keeps all its values,
+and modules may be left over. Where some names agree, a layer does not take a module of another
+name. A message says what was skipped, and as a condition it has the fields \code{missing}, with the
+names that \code{\link[=ag_state]{ag_state()}} gives those tensors, and \code{unused}, with the file's names. It is an error
+if nothing fits.
 }
 
 \section{Tied weights}{
@@ -51,4 +79,7 @@ path <- tempfile(fileext = ".safetensors")
 ag_write_safetensors(list("0.weight" = matrix(1:6 / 10, 2), "0.bias" = c(0, 1)), path)
 model <- ag_load_pytorch(ag_sequential(ag_linear(3, 2)), path)
 predict(model, c(1, 1, 1))
+
+longer <- ag_sequential(ag_linear(3, 2, "relu"), ag_linear(2, 1))
+ag_load_pytorch(longer, path, strict = FALSE)
 }

@@ -81,12 +81,15 @@ loss <- ag_softmax_cross_entropy_loss(logits, matrix(text[held_out + 1], context
 
 # The baseline counts what follows each pair of characters.
 triples <- embed(c(1, 1, text), 3)
-counts <- table(lapply(data.frame(triples[seq_len(trained_on), ]), factor, seq_along(symbols)))
-shares <- proportions(counts + 0.01, 2:3)
+times_seen <- function(runs) {
+  kind <- as.integer(factor(do.call(paste, data.frame(runs))))
+  tabulate(kind[seq_len(trained_on)], max(kind))[kind[held_out + 1]]
+}
+shares <- (times_seen(triples) + 0.01) / (times_seen(triples[, -1]) + 0.01 * length(symbols))
 cat(sprintf(
   "Held-out bits for each character: %.2f. Trigram counts: %.2f.\n",
   as.numeric(loss) / log(2),
-  -mean(log2(shares[triples[c(held_out) + 1, ]]))
+  -mean(log2(shares))
 ))
 
 # One plan reads a prompt, and one writes each character. When the cache is full, its second half is
