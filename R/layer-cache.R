@@ -142,8 +142,11 @@ next_positions <- function(x, count, base = 1L) {
   filled + base - 1L + seq_len(count)
 }
 
-# For each place, the nearest of the new tokens.
-token_sources <- function(entry, count) pmin(pmax(seq_len(entry$size) - entry$filled, 1L), count)
+# Where each place gets its value, among the old places, the new tokens and then one of zeros. Free
+# places are cleared, since a NaN from before a reset would get past the mask.
+place_sources <- function(entry, count) {
+  c(seq_len(entry$filled), entry$size + pmin(seq_len(entry$size - entry$filled), count + 1L))
+}
 
 # For each place, which of the new tokens goes there: under 1 if it is taken, over `count` if none.
 claim_places <- function(entry, count) {
@@ -217,39 +220,39 @@ store_title <- function(x) {
 
 # Adds the keys and values in `heads` to the entry, and attends to all that it then holds.
 cached_attention <- function(cache, entry, heads, causal, mask, dropout, bias) {
-  new <- list(keys = heads[[2L]], values = heads[[3L]])
-  count <- dim_of(new$keys)[[2L]]
+  q <- heads[[1L]]
+  count <- dim_of(q)[[2L]]
   before <- entry$filled
   on.exit(entry$filled <- before)
-  recorded <- entry$recorded
-  sources <- if (count > 1L) {
-    ids <- with_counts(cache, call("token_sources", entry, count))
-    prim_convert(ids, device_of(new$keys), "i32")
-  }
-  token <- exact_positions(with_counts(cache, call("claim_places", entry, count)), new$keys, "x")
-  is_taken <- prim_map(quote(token < 1), list(token = token))
-  is_reached <- prim_map(quote(token <= count), list(token = token, count = count))
-  whole <- lapply(c(keys = "keys", values = "values"), function(name) {
-    x <- new[[name]]
-    old <- recorded[[name]]
-    if (is.null(old) || is.null(state$tape) || !is_on_tape(old, state$tape)) {
-      old <- entry[[name]]
-    }
-    # The rest is cleared, since a NaN from before a reset would get past the mask.
-    spread <- if (count > 1L) gather(x, 2L, sources) else x
-    fresh <- ag_where(placed_like(prim_permute(is_reached, 2:1), x, "x"), spread, 0)
-    on.exit(prim_release(fresh))
-    ag_where(placed_like(prim_permute(is_taken, 2:1), x, "x"), old, fresh)
-  })
+  sources <- with_counts(cache, call("place_sources", entry, count))
+  sources <- prim_convert(sources, device_of(heads[[2L]]), "i32")
+  keys <- with_tokens(entry, "keys", heads[[2L]], sources)
+  values <- with_tokens(entry, "values", heads[[3L]], sources)
+  token <- exact_positions(with_counts(cache, call("claim_places", entry, count)), q, "x")
   if (!is.null(mask)) {
     check_mask(mask)
   }
-  first_query <- if (causal) token else ag_where(is_reached, 1, token)
-  seen <- seen_from(first_query, mask, score_dim(heads[[1L]], whole$keys, whole$values))
-  out <- ag_attention(heads[[1L]], whole$keys, whole$values, NULL, FALSE, seen, dropout, bias)
-  prim_assign(entry$keys, whole$keys)
-  prim_assign(entry$values, whole$values)
-  if (is.null(state$tape)) prim_release(whole) else entry$recorded <- whole
+  first_query <- if (causal) token else ag_where(token <= count, 1, token)
+  seen <- seen_from(first_query, mask, score_dim(q, keys, values))
+  out <- ag_attention(q, keys, values, NULL, FALSE, seen, dropout, bias)
+  prim_assign(entry$keys, keys)
+  prim_assign(entry$values, values)
+  if (is.null(state$tape)) {
+    prim_release(list(keys, values, seen))
+  } else {
+    entry$recorded <- list(keys = keys, values = values)
+  }
   on.exit()
   out
+}
+
+# The entry's own tensors are on no tape, so under one the last result takes their place.
+with_tokens <- function(entry, name, new, sources) {
+  old <- entry$recorded[[name]]
+  if (is.null(old) || is.null(state$tape) || !is_on_tape(old, state$tape)) {
+    old <- entry[[name]]
+  }
+  all <- join(list(old, new, filled_like(new, 0, replace(dim_of(new), 2L, 1L))), 2L)
+  on.exit(prim_release(all))
+  gather(all, 2L, sources)
 }
