@@ -27,7 +27,7 @@
 #' @param n_heads The number of heads, which must divide `d_model`.
 #' @param dropout In training mode, the rate for the attention weights, and in a block also for what
 #'   is added.
-#' @param bias Whether there is a `$b_o`.
+#' @param bias Whether there is a `$b_o`, and in a block whether the other layers have biases.
 #' @param qkv_bias Whether there are `$b_q`, `$b_k` and `$b_v`, which start as zeros.
 #' @param rotary Whether [ag_rotary()] turns the queries and keys; `"interleaved"` does so with that
 #'   pairing. A block's cross-attention is not turned.
@@ -240,9 +240,11 @@ ag_transformer_block <- function(
   cross_attention = FALSE,
   rotary = FALSE,
   rotary_base = 10000,
-  eps = 1e-5
+  eps = 1e-5,
+  bias = TRUE
 ) {
-  attending <- function(...) ag_multihead_attention(d_model, n_heads, dropout, TRUE, qkv_bias, ...)
+  attending <- function(...) ag_multihead_attention(d_model, n_heads, dropout, bias, qkv_bias, ...)
+  norm <- function() ag_layer_norm(d_model, eps, bias = bias)
   attention <- attending(rotary, rotary_base)
   d_ff <- check_whole(d_ff, "d_ff")
   new_layer(
@@ -250,13 +252,13 @@ ag_transformer_block <- function(
     causal = check_flag(causal, "causal"),
     norm_first = check_flag(norm_first, "norm_first"),
     cross_attention = check_flag(cross_attention, "cross_attention"),
-    norm1 = ag_layer_norm(d_model, eps),
+    norm1 = norm(),
     attention = attention,
-    norm2 = ag_layer_norm(d_model, eps),
+    norm2 = norm(),
     cross = if (cross_attention) attending(),
-    norm3 = if (cross_attention) ag_layer_norm(d_model, eps),
-    expand = ag_linear(d_model, d_ff, activation),
-    contract = ag_linear(d_ff, d_model),
+    norm3 = if (cross_attention) norm(),
+    expand = ag_linear(d_model, d_ff, activation, bias = bias),
+    contract = ag_linear(d_ff, d_model, bias = bias),
     dropout = ag_dropout(dropout),
     d_model = attention$d_model,
     n_heads = attention$n_heads,
@@ -264,6 +266,7 @@ ag_transformer_block <- function(
     activation = activation,
     qkv_bias = qkv_bias,
     rotary = rotary,
+    bias = bias,
     .members = c("norm1", "attention", "norm2", "cross", "norm3", "expand", "contract", "dropout"),
     .shown = c("d_model", "n_heads", "d_ff", "causal")
   )

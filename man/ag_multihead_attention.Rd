@@ -29,7 +29,8 @@ ag_transformer_block(
   cross_attention = FALSE,
   rotary = FALSE,
   rotary_base = 10000,
-  eps = 1e-05
+  eps = 1e-05,
+  bias = TRUE
 )
 }
 \arguments{
@@ -40,7 +41,7 @@ ag_transformer_block(
 \item{dropout}{In training mode, the rate for the attention weights, and in a block also for what
 is added.}
 
-\item{bias}{Whether there is a \verb{$b_o}.}
+\item{bias}{Whether there is a \verb{$b_o}, and in a block whether the other layers have biases.}
 
 \item{qkv_bias}{Whether there are \verb{$b_q}, \verb{$b_k} and \verb{$b_v}, which start as zeros.}
 

@@ -76,6 +76,8 @@ def add_attention() -> None:
 def add_transformers() -> None:
     layer = nn.TransformerEncoderLayer(6, 3, 5, 0, "gelu", 1e-2, batch_first=True, norm_first=True)
     add("encoder", layer, lambda x: layer(x, later(7)), x=torch.randn(2, 7, 6))
+    bare = nn.TransformerDecoderLayer(3, 1, 2, 0, batch_first=True, norm_first=True, bias=False)
+    add("decoder", bare, bare, x=torch.randn(2, 1, 3), memory=torch.randn(2, 4, 3))
     # Time comes first here, which is PyTorch's default.
     whole = nn.Transformer(4, 2, 2, 2, 3, 0.0)
     hidden = padding([5, 3, 1], 5)

@@ -73,6 +73,13 @@ test_devices("transformers give PyTorch's values and gradients", placements = c(
     ag_transformer_block(6, 3, 5, causal = TRUE, qkv_bias = TRUE, eps = 1e-2)
   })
   expect_pytorch(
+    "decoder",
+    function() {
+      ag_transformer_block(3, 1, 2, activation = "relu", cross_attention = TRUE, bias = FALSE)
+    },
+    function(model, x, memory) model$forward(x, memory = memory)
+  )
+  expect_pytorch(
     "transformer",
     function() {
       decoder <- torch_stack(2, causal = TRUE, cross_attention = TRUE)
@@ -85,6 +92,56 @@ test_devices("transformers give PyTorch's values and gradients", placements = c(
     },
     function(x) aperm(x, c(3, 1, 2))
   )
+})
+
+test_devices("recurrent layers give PyTorch's values and gradients, packed and from a state", {
+  packed <- function(model, x, ...) model$forward(x, list(...), c(2, 5, 1), return_state = TRUE)
+  expect_pytorch("lstm", function() ag_lstm(2, 3, 2, TRUE), function(model, x, h, c) {
+    packed(model, x, h = h, c = c)
+  })
+  expect_pytorch("gru", function() ag_gru(5, 2, layers = 3, bidirectional = TRUE), packed)
+  expect_pytorch("plain_gru", function() ag_gru(1, 3, 2, bias = FALSE), function(model, x) {
+    model$forward(x, return_state = TRUE)
+  })
+})
+
+test_that("convolutions, norms, slopes and embeddings give PyTorch's values", {
+  expect_pytorch("images", function() {
+    ag_sequential(
+      ag_conv_transpose(2, 6, c(3, 2), c(1, 2), c(1, 0), c(0, 1), groups = 2),
+      ag_group_norm(3, 6),
+      ag_prelu(6),
+      ag_conv(6, 3, 1, bias = FALSE),
+      ag_instance_norm(3),
+      ag_conv_transpose(3, 3, 2, bias = FALSE),
+      ag_instance_norm(3, affine = TRUE),
+      ag_prelu()
+    )
+  })
+  series <- function() {
+    ag_sequential(
+      ag_temporal_conv(2, 4, 3, 2, 2, 2, groups = 2),
+      ag_group_norm(2, 4),
+      ag_prelu(4),
+      ag_batch_norm(4),
+      ag_temporal_conv(4, 3, 1, bias = FALSE),
+      ag_temporal_conv_transpose(3, 3, 3, 2, 1, 1)
+    )
+  }
+  expect_pytorch("series", series, turn = function(x) aperm(x, c(2, 3, 1)))
+  placed <- function() {
+    parts(
+      tokens = ag_embedding(5, 3, keep_shape = TRUE, padding_id = 0),
+      places = ag_param(ag_zeros(c(3, 3))),
+      norm = ag_rms_norm(3, 1e-3),
+      head = ag_linear(3, 3, bias = FALSE),
+      bag = ag_embedding_bag(5, 3)
+    )
+  }
+  expect_pytorch("placed", placed, function(model, ids) {
+    vectors <- model$tokens$forward(ids) + model$places
+    list(model$head$forward(model$norm$forward(vectors)), model$bag$forward(ids))
+  })
 })
 
 test_that("a transformer layer also loads into its parts, or by a list of modules", {
@@ -106,6 +163,8 @@ test_that("a misfit names the argument that would mend it", {
   }
   refused(ag_multihead_attention(6, 2), "attention", "`in_proj_bias`.*`qkv_bias`")
   refused(ag_multihead_attention(4, 2, qkv_bias = TRUE), "attention", "third of.*needs 4 x 4")
+  refused(ag_lstm(2, 3, 2), "lstm", "`bidirectional`")
+  refused(ag_gru(1, 3), "plain_gru", "_l1`.*`layers`")
   refused(parts(decoder = torch_stack(2), encoder = torch_stack(2)), "transformer", "`cross_att")
 })
 
