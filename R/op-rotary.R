@@ -6,6 +6,7 @@
 #'
 #' @param x Queries or keys, `[width, time, heads, batch]`, with an even width.
 #' @param positions `NULL` for 1, 2 and so on, or one for each time, or a `[time, batch]` matrix.
+#'   They get no gradient.
 #' @param base The larger, the slower the last pairs turn.
 #' @param interleaved If `FALSE`, feature `i` is paired with `i + width / 2`, as in GPT-NeoX and
 #'   Hugging Face's Llama. If `TRUE`, neighbours are paired, as in RoFormer and GPT-J.
