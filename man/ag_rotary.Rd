@@ -9,7 +9,8 @@ ag_rotary(x, positions = NULL, base = 10000, interleaved = FALSE)
 \arguments{
 \item{x}{Queries or keys, \verb{[width, time, heads, batch]}, with an even width.}
 
-\item{positions}{\code{NULL} for 1, 2 and so on, or one for each time, or a \verb{[time, batch]} matrix.}
+\item{positions}{\code{NULL} for 1, 2 and so on, or one for each time, or a \verb{[time, batch]} matrix.
+They get no gradient.}
 
 \item{base}{The larger, the slower the last pairs turn.}
 
