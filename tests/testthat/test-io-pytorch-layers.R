@@ -55,7 +55,7 @@ torch_stack <- function(count, ...) {
 
 parts <- function(...) ag_module(function(self, x) x, ...)
 
-test_devices("attention gives PyTorch's values and gradients", {
+test_that("attention gives PyTorch's values and gradients", {
   expect_pytorch(
     "attention",
     function() ag_multihead_attention(6, 2, qkv_bias = TRUE),
@@ -68,7 +68,7 @@ test_devices("attention gives PyTorch's values and gradients", {
   )
 })
 
-test_devices("transformers give PyTorch's values and gradients", placements = c(cpu = "f32"), {
+test_that("transformers give PyTorch's values and gradients", {
   expect_pytorch("encoder", function() {
     ag_transformer_block(6, 3, 5, causal = TRUE, qkv_bias = TRUE, eps = 1e-2)
   })
@@ -94,7 +94,7 @@ test_devices("transformers give PyTorch's values and gradients", placements = c(
   )
 })
 
-test_devices("recurrent layers give PyTorch's values and gradients, packed and from a state", {
+test_that("recurrent layers give PyTorch's values and gradients, packed and from a state", {
   packed <- function(model, x, ...) model$forward(x, list(...), c(2, 5, 1), return_state = TRUE)
   expect_pytorch("lstm", function() ag_lstm(2, 3, 2, TRUE), function(model, x, h, c) {
     packed(model, x, h = h, c = c)
