@@ -9,9 +9,11 @@
 #' * `$epoch()`, which resets and returns a list of all the batches.
 #' * `$n_batches()`, and `$order`, the samples' present order.
 #'
+#' [ag_fit()] takes one in place of `x` and `y`.
+#'
 #' @param x,y Arrays or tensors of any rank; a vector or factor has one value for each sample.
 #'   Factors and integers without `NA` become i32, so that ids stay exact, as do whole numbers too
-#'   large for the default dtype. `y` may be `NULL`.
+#'   large for the default dtype. `y` may be `NULL`. Either may be a list of such parts.
 #' @param batch_size The number of samples in a batch.
 #' @param shuffle Whether to draw an order with [sample()], now and at each reset.
 #' @param col_major Whether samples lie along the last dimension. If `FALSE` they lie along the
@@ -48,102 +50,6 @@ ag_dataloader <- function(
   self
 }
 
-sample_count <- function(x) {
-  extents <- .Call(C_dim, x, "x")
-  extents[[length(extents)]]
-}
-
-# A list of tensors, `x` and any `y`, with as many samples each along the last dimension.
-paired_samples <- function(x, y, col_major) {
-  data <- list(x = samples_last(x, col_major, "x"))
-  if (is.null(y)) {
-    return(data)
-  }
-  data$y <- samples_last(y, col_major, "y")
-  if (sample_count(data$x) != sample_count(data$y)) {
-    given_shape <- function(part) if (is.null(dim(part))) "a vector" else format_dim(dim(part))
-    is_turned <- length(dim(x)) == 2L && dim_of(data$x)[[1L]] == sample_count(data$y)
-    abort(
-      "shape",
-      "`x` has %d samples (it is %s) but `y` has %d (it is %s), counting along the %s dimension.%s",
-      sample_count(data$x),
-      given_shape(x),
-      sample_count(data$y),
-      given_shape(y),
-      if (col_major) "last" else "first",
-      if (is_turned) " Should `x` be `t(x)`?" else ""
-    )
-  }
-  data
-}
-
-# A list of `x` and `y` on the device. The positions must have been checked.
-pick_samples <- function(data, positions, device) {
-  batch <- list(x = NULL, y = NULL)
-  for (name in names(data)) {
-    part <- data[[name]]
-    picked <- .Call(C_gather, part, length(dim_of(part)), positions, 1L)
-    if (device_of(picked) != device) {
-      picked <- .Call(C_convert, picked, device_for_restored(device), NULL, name)
-    }
-    batch[[name]] <- with_levels_of(picked, part)
-  }
-  batch
-}
-
-samples_last <- function(data, col_major, name) {
-  if (is.data.frame(data)) {
-    if (col_major) {
-      abort(
-        "value",
-        "`%s` is a data frame, whose samples are rows. Pass `col_major = FALSE`.",
-        name
-      )
-    }
-    data <- as.matrix(data)
-  }
-  rank <- length(dim_of(data, name))
-  tensor <- if (is_ag_tensor(data)) {
-    ag_detach(data)
-  } else {
-    .Call(C_convert, data, "cpu", exact_dtype(data), name)
-  }
-  perm <- if (is_plain_vector(data) || !col_major) c(seq_len(rank)[-1L], 1L) else seq_len(rank)
-  turned <- .Call(C_permute, tensor, perm)
-  with_levels_of(.Call(C_reshape, turned, dim_of(turned)), data)
-}
-
-exact_dtype <- function(data) {
-  if (is.factor(data) || (is.integer(data) && !anyNA(data))) {
-    return("i32")
-  }
-  if (!is.double(data) || length(data) == 0L || state$dtype == "f64") {
-    return(state$dtype)
-  }
-  largest <- max(-min(data), max(data))
-  needs_integers <- isTRUE(
-    largest > switch(state$dtype, f16 = 2048, bf16 = 256, 2^24) && largest <= .Machine$integer.max
-  ) &&
-    is_whole(data)
-  if (needs_integers) "i32" else state$dtype
-}
-
-resident <- function(data, device) {
-  to_move <- data[vapply(data, device_of, "") != device]
-  if (
-    length(to_move) == 0L || (device == "gpu" && !fits_on_gpu(vapply(to_move, tensor_bytes, 0)))
-  ) {
-    return(data)
-  }
-  lapply(data, ag_to_device, device)
-}
-
-fits_on_gpu <- function(bytes) {
-  memory <- ag_memory_stats()
-  free <- if (is.na(memory$free)) memory$total - memory$used else memory$free + memory$cached
-  sum(bytes) <= free / 2 && all(bytes <= ag_device_info()$limits$max_tensor_bytes)
-}
-
 refuse_loader_in_recording <- function() {
   if (!is.null(state$recorder)) {
     refuse_replay("it uses a loader", "A loader was used", "Take the batch outside and pass it in.")
@@ -173,7 +79,7 @@ device_order <- function(self) {
     }
     sent <- list(
       order = self$order,
-      tensor = checked_ids(self$order, self$.data$x, 1L, self$n, NULL)
+      tensor = checked_ids(self$order, first_part(self$.data), 1L, self$n, NULL)
     )
     self$.sent <- sent
   }
@@ -212,7 +118,7 @@ print.ag_dataloader <- function(x, ...) {
     x$batch_size,
     counted(x$n_batches(), "batch", "batches"),
     x$shuffle,
-    toupper(device_of(x$.data$x))
+    toupper(device_of(first_part(x$.data)))
   ))
   invisible(x)
 }

@@ -128,10 +128,14 @@ slopes_of_loss <- function(fit, scores, y) {
 }
 
 without_trace <- function(fit, code) {
+  leaving_no_trace(fit, tryCatch(code, error = function(unused) NULL))
+}
+
+leaving_no_trace <- function(fit, code) {
   bindings <- users_bindings(fit$model, fit$loss)
   values <- bound_values(bindings)
   on.exit(restore_bindings(bindings, values))
-  preserving_seed(tryCatch(suppressWarnings(code), error = function(unused) NULL))
+  preserving_seed(suppressWarnings(code))
 }
 
 # Each output says yes or no.
@@ -188,10 +192,13 @@ gives_probabilities <- function(fit) {
 
 # Code of the user's may end in a sigmoid. Scores would leave its range, if only for extreme inputs.
 stays_within_0_and_1 <- function(fit) {
-  positions <- utils::head(fit$train$positions, 16L)
-  x <- pick_samples(fit$train$data, position_ids(fit$train, positions), state$device)$x
+  x <- first_samples(fit$train, 16L)$x
+  scaled <- function(scale) {
+    # Ids beside other inputs stay as they are.
+    map_parts(x, function(part) if (is.list(x) && dtype_of(part) == "i32") part else part * scale)
+  }
   outputs <- unlist(lapply(c(1, 100, -100), function(scale) {
-    without_trace(fit, as.double(fit$model$forward(if (scale == 1) x else x * scale)))
+    without_trace(fit, as.double(fit$model$forward(if (scale == 1) x else scaled(scale))))
   }))
   all(outputs >= 0 & outputs <= 1, na.rm = TRUE)
 }

@@ -6,9 +6,12 @@ checkpoint_version <- 2L
 open_checkpoint <- function(fit, given, validation) {
   fit$digests <- list(
     data = digest_of_samples(given, fit$train$data),
-    validation = if (is.list(validation)) {
-      digest_of_samples(validation_pair(validation), fit$validation$data)
-    }
+    validation = if (is.null(fit$held_out) && !is.null(fit$validation$data)) {
+      digest_of_samples(if (!is_loader(validation)) by_role(validation), fit$validation$data)
+    },
+    # What a function yields cannot be known beforehand, so neither can the metrics' columns.
+    count = if (!is_streamed(fit$train)) sample_count(fit$train$data),
+    columns = metric_columns(fit)
   )
   fit$parts <- digests_of_parts(fit)
   if (file.exists(fit$checkpoint)) {
@@ -20,18 +23,32 @@ open_checkpoint <- function(fit, given, validation) {
 checkpoint_terms <- function(fit) {
   keys <- gradient_key(model_parameters(fit$model))
   trained <- trained_names(fit$optimizer, state_tensors(fit$model))
+  in_order <- order(trained, method = "radix")
   list(
-    "number of samples" = sample_count(fit$train$data$x),
-    "data `x`" = fit$digests$data[["x"]],
+    "number of samples" = fit$digests$count,
+    "data `x`" = unname(fit$digests$data["x"]),
     "data `y`" = unname(fit$digests$data["y"]),
-    "validation or metrics" = c(length(fit$held_out), is.null(fit$validation), metric_columns(fit)),
+    "validation or metrics" = c(length(fit$held_out), is.null(fit$validation), fit$digests$columns),
     "validation data" = fit$digests$validation,
     "model's parameters" = structure(match(keys, keys), names = names(model_parameters(fit$model))),
     optimizer = class(fit$optimizer)[[1L]],
-    "optimizer's parameters" = sort(trained, method = "radix"),
-    scheduler = class(fit$scheduler)[[1L]]
+    # L-BFGS remembers all its parameters in one vector.
+    "optimizer's parameters" = trained[if (is_lbfgs(fit$optimizer)) TRUE else in_order],
+    scheduler = class(fit$scheduler)[[1L]],
+    "optimizer's groups" = optimizer_slots(fit$optimizer)$groups[in_order],
+    "optimizer's moments" = if (isTRUE(fit$optimizer$.is_composed)) {
+      mget(intersect(c("centered", "muon"), names(fit$optimizer)), fit$optimizer)
+    },
+    "`weights`" = if (!is_streamed(fit$train) && !is.null(fit$train$data$weights)) {
+      fit$digests$data[["weights"]]
+    },
+    "`augment`" = if (!is.null(fit$augment)) length(fit$augment),
+    "`ema`" = if (!is.null(fit$average)) TRUE
   )
 }
+
+# A checkpoint that lacks one of these terms is of a fit without it.
+optional_terms <- c("optimizer's groups", "`weights`", "`augment`", "`ema`")
 
 write_checkpoint <- function(fit) {
   # What changes as the fit runs, such as a count or an annealed weight, does not identify it.
@@ -91,13 +108,13 @@ unrestored <- function(fit, saved) {
 
 check_same_fit <- function(fit, saved) {
   terms <- checkpoint_terms(fit)
-  for (name in names(saved$terms)) {
+  for (name in union(names(saved$terms), optional_terms)) {
     if (!identical(terms[[name]], saved$terms[[name]])) {
       refuse_checkpoint(fit, name)
     }
   }
   for (part in setdiff(differing_parts(fit$parts, saved$parts), saved$varying)) {
-    whole <- if (startsWith(part, "model")) "model" else "loss"
+    whole <- Find(function(root) startsWith(part, root), c("model", "loss", "augment"))
     refuse_checkpoint(fit, if (part == whole) whole else sprintf("%s, at `%s`", whole, part))
   }
   constants <- names(model_constants(fit$model))
@@ -121,7 +138,6 @@ refuse_checkpoint <- function(fit, difference) {
 
 announce_resume <- function(fit, changed, caveat) {
   done <- length(fit$progress$rows)
-  settings <- paste(changed, vapply(mget(changed, fit$optimizer), format, ""), sep = " = ")
   inform(
     "%s",
     paste(collapse = " ", c(
@@ -129,7 +145,7 @@ announce_resume <- function(fit, changed, caveat) {
       if (done >= fit$epochs || is_out_of_patience(fit)) {
         "No epoch is left to train; delete the file to start again."
       } else if (length(changed) > 0L) {
-        sprintf("The optimizer's new settings give %s.", toString(settings))
+        sprintf("The optimizer's new settings give %s.", format_settings(mget(changed, fit$optimizer)))
       },
       caveat
     ))

@@ -21,16 +21,28 @@ digest_of_numbers <- function(x, size) {
 
 # `given` has the user's `x` and `y`, and `data` the tensors that were made of them.
 digest_of_samples <- function(given, data) {
-  vapply(stats::setNames(nm = names(data)), FUN.VALUE = "", function(name) {
-    numbers <- digest_of_numbers(given[[name]], if (state$dtype == "f64") 8L else 4L)
-    digest_of_text(c(dim_of(data[[name]]), levels_of(data[[name]]), numbers))
+  # A loader's data is tensors already, and the parts of a list may have been put in another order.
+  of_part <- function(part, source) {
+    is_array <- is.atomic(source) && !is.null(source)
+    size <- if (state$dtype == "f64") 8L else 4L
+    numbers <- digest_of_numbers(if (is_array) source else part, size)
+    digest_of_text(c(dim_of(part), levels_of(part), numbers))
+  }
+  vapply(stats::setNames(nm = as.character(names(data))), FUN.VALUE = "", function(name) {
+    if (!is.list(data[[name]])) {
+      return(of_part(data[[name]], given[[name]]))
+    }
+    parts <- parts_in(data[name])
+    sources <- parts_in(given[name])
+    digests <- vapply(seq_along(parts), \(i) of_part(parts[[i]], sources[[names(parts)[[i]]]]), "")
+    digest_of_text(c(names(parts), digests))
   })
 }
 
 # A digest of each part of the model and the loss, named by the way to it. Of the tensors that a
 # checkpoint holds, and of any other parameter, only the shape counts.
 digests_of_parts <- function(fit) {
-  values <- enclosed_in(mget(c("model", "loss"), fit))$values
+  values <- enclosed_in(mget(c("model", "loss", if (!is.null(fit$augment)) "augment"), fit))$values
   held <- gradient_key(unname(state_tensors(fit$model)))
   # Plain values are immutable, so a large one is digested once.
   before <- fit$digested

@@ -1,5 +1,6 @@
 history_frame <- function(fit, rows) {
-  columns <- c("epoch", "loss", metric_columns(fit))
+  columns <- if (length(rows) > 0L) names(rows[[1L]])
+  columns <- columns %||% c("epoch", "loss", metric_columns(fit))
   values <- matrix(
     as.double(unlist(rows)),
     ncol = length(columns),

@@ -19,8 +19,9 @@ restore_with_given_settings <- function(fit, saved) {
   given <- fit$started
   final_rate <- fit$optimizer$.final_rate
   is_new <- function(name) {
-    known <- c(saved$started[[name]], if (name == "lr") final_rate)
-    length(known) > 0L && !given[[name]] %in% known
+    known <- Filter(length, list(saved$started[[name]], if (name == "lr") final_rate))
+    is_same <- function(value) identical(as.double(value), as.double(given[[name]]))
+    length(known) > 0L && !any(vapply(known, is_same, NA))
   }
   changed <- Filter(is_new, names(given))
   saved$state$optimizer[changed] <- given[changed]
@@ -47,5 +48,5 @@ rate_from_peak <- function(scheduler) {
 
 share_of_peak <- function(scheduler) {
   share <- rate_from_peak(scheduler) / scheduler$lr_max
-  if (is.finite(share) && share > 0) share else 1
+  ifelse(is.finite(share) & share > 0, share, 1)
 }

@@ -3,8 +3,10 @@
 # The model's state and then the optimizer's, each tensor under a name of its own.
 training_tensors <- function(fit) {
   model <- state_tensors(fit$model)
-  c(model, optimizer_tensors(fit$optimizer, model))
+  c(model, optimizer_tensors(fit$optimizer, model), average_tensors(fit$average))
 }
+
+scheduler_progress <- c("calls", "lr_max", "best", "waited", "cooling")
 
 # `keep` makes what is kept of a list of tensors.
 training_state <- function(fit, keep, tensors = training_tensors(fit)) {
@@ -12,13 +14,19 @@ training_state <- function(fit, keep, tensors = training_tensors(fit)) {
     tensors = keep(tensors),
     optimizer = optimizer_state(fit$optimizer),
     counts = optimizer_counts(fit$optimizer, trained_names(fit$optimizer, tensors)),
-    scheduler = if (!is.null(fit$scheduler)) mget(c("calls", "lr_max"), fit$scheduler)
+    memory = .subset2(fit$optimizer, ".memory"),
+    scheduler = if (!is.null(fit$scheduler)) {
+      mget(intersect(scheduler_progress, names(fit$scheduler)), fit$scheduler)
+    }
   )
 }
 
 # The settings go first, since they decide which moments there are.
 restore_training_state <- function(fit, kept) {
   restore_optimizer_state(fit$optimizer, kept$optimizer)
+  if (is_lbfgs(fit$optimizer)) {
+    assign(".memory", kept$memory, fit$optimizer)
+  }
   tensors <- training_tensors(fit)
   restore_optimizer_counts(fit$optimizer, kept$counts, trained_names(fit$optimizer, tensors))
   assign_by_name(tensors, kept$tensors, fit$model)
@@ -29,7 +37,7 @@ restore_training_state <- function(fit, kept) {
 
 # What the best epoch leaves: the model's state, and any parameters that only the loss has.
 learned_tensors <- function(fit, tensors = training_tensors(fit)) {
-  tensors[!grepl("^(moment [0-9]+ of|loss) ", names(tensors))]
+  tensors[!grepl("^(moment [0-9]+ of|average of|loss) ", names(tensors))]
 }
 
 # A tensor for which there is no value stays as it is.

@@ -3,52 +3,110 @@
 # Recording a step takes about as long as this many eager ones.
 eager_steps_per_recording <- 20L
 
-# A list of `batches(ids, batch_size, visit)`; `run(batch)`, which trains on what that visits;
-# `run_short` for an epoch's short last batch; `eager`, which is never compiled; the `tally` that
-# they add its loss to; whether it `is_compiled`; and whether an epoch `is_brief`, and so not worth
-# a recording of its own.
+# A list of `batches(visit)`; `run(batch)`, which trains on what that visits, after any
+# `prepare(batch)`; `run_short` for an epoch's short last batch; `eager`, which is never compiled;
+# `update()`, if those only gather gradients; the `lesson` that they use; whether it `is_compiled`;
+# and whether an epoch `is_brief`, and so not worth a recording of its own.
 new_step <- function(fit, compile = fit$compile) {
-  lesson <- c(
-    mget(c("model", "loss", "optimizer", "max_norm"), fit),
-    list(
-      scheduler = if (inherits(fit$scheduler, "lr_scheduler_one_cycle")) fit$scheduler,
-      tally = new_tally(length(fit$train$positions))
-    )
-  )
+  lesson <- new_lesson(fit)
   data <- fit$train$data
   device <- state$device
+  # The user's augmentation stays out of the plan, so it may read values and draw in R.
+  prepare <- if (is.null(lesson$augment) && !is.null(fit$augment)) {
+    function(batch) augment_batch(fit$augment, own_tensors(batch))
+  }
   # A batch that the plan picks needs no memory of its own. On a GPU that would delay each step.
-  picks_in_plan <- device == "cpu" && is_resident(fit$train)
-  batches <- if (picks_in_plan) for_each_batch else function(...) for_each_picked_batch(data, ...)
+  picks_in_plan <- device == "cpu" &&
+    !is_streamed(fit$train) &&
+    is.null(prepare) &&
+    is_resident(fit$train)
   train <- if (picks_in_plan) {
     function(positions) learn(lesson, pick_samples(data, positions, device))
   } else {
     function(batch) learn(lesson, own_tensors(batch))
   }
   bindings <- if (compile) users_bindings(fit$model, fit$loss)
-  is_brief <- lesson$tally$count / fit$batch_size < eager_steps_per_recording
+  is_brief <- isTRUE(lesson$tally$count / fit$batch_size < eager_steps_per_recording)
   # A plan of the user's code lasts until the next callback.
   compile <- compile && !(is_brief && length(fit$callbacks) > 0L && length(bindings) > 0L)
   run <- if (compile) compile_from(train, lesson) else train
   list(
-    batches = batches,
+    batches = batch_visitor(fit, picks_in_plan),
+    prepare = prepare,
     run = run,
     run_short = if (fit$epochs < eager_steps_per_recording) train else run,
     eager = train,
-    tally = lesson$tally,
+    update = if (fit$accumulate > 1L) new_update(lesson, compile),
+    lesson = lesson,
     is_compiled = compile,
     is_brief = is_brief,
     bindings = bindings
   )
 }
 
+# All that a step reads.
+new_lesson <- function(fit) {
+  is_weighted <- !is.null(fit$train$data$weights)
+  c(
+    mget(c("model", "loss", "optimizer", "max_norm", "average"), fit),
+    list(
+      scheduler = if (inherits(fit$scheduler, "lr_scheduler_one_cycle")) fit$scheduler,
+      tally = new_tally(epoch_size(fit)),
+      augment = if (all(vapply(fit$augment, is_stock, NA, "ag_augment"))) fit$augment,
+      weighing = if (is_weighted) {
+        probed <- first_samples(fit$train, max_probed_samples)
+        c(weighing_of(fit, probed), list(mean = mean_weight(fit$train)))
+      },
+      gathered = if (fit$accumulate > 1L || is_lbfgs(fit$optimizer)) new_total()
+    )
+  )
+}
+
+batch_visitor <- function(fit, picks_in_plan) {
+  size <- min(fit$batch_size, length(fit$train$positions))
+  if (is_streamed(fit$train)) {
+    function(visit) for_each_drawn_batch(fit$train$stream, visit)
+  } else if (picks_in_plan) {
+    function(visit) for_each_batch(shuffled_positions(fit), size, visit)
+  } else {
+    function(visit) for_each_picked_batch(fit$train$data, shuffled_positions(fit), size, visit)
+  }
+}
+
+new_update <- function(lesson, compile) {
+  lesson[c("model", "loss")] <- NULL
+  update <- function() update_from_gathered(lesson)
+  if (compile) compile_from(update, lesson) else update
+}
+
 # The model and the loss may keep what they get.
-own_tensors <- function(batch) lapply(batch, function(part) if (!is.null(part)) ag_detach(part))
+own_tensors <- function(batch) map_parts(batch, ag_detach)
 
 learn <- function(lesson, batch) {
+  if (!is.null(lesson$augment)) {
+    batch <- augment_batch(lesson$augment, batch)
+  }
+  size <- sample_count(batch$x)
+  found <- with_grad_tape({
+    if (is.null(lesson$weighing)) {
+      value <- checked_loss(lesson$loss(lesson$model$forward(batch$x), batch$y))
+      list(value = value, objective = value)
+    } else {
+      out <- lesson$model$forward(batch$x)
+      weighted_loss(lesson$weighing, lesson$loss, out, batch$y, batch$weights)
+    }
+  })
+  if (is.null(lesson$gathered)) {
+    update_parameters(lesson, backward(found$objective))
+  } else {
+    gather_gradients(lesson, found$objective, size)
+  }
+  add_to_tally(lesson$tally, found$value, size)
+}
+
+update_parameters <- function(lesson, grads) {
+  force(grads)
   optimizer <- lesson$optimizer
-  value <- with_grad_tape(checked_loss(lesson$loss(lesson$model$forward(batch$x), batch$y)))
-  grads <- backward(value)
   if (lesson$max_norm < Inf) {
     clip_grad_norm(optimizer$params, grads, lesson$max_norm)
   }
@@ -57,7 +115,8 @@ learn <- function(lesson, batch) {
   if (!is.null(lesson$scheduler)) {
     lesson$scheduler$step()
   }
-  add_to_tally(lesson$tally, value, sample_count(batch$x))
+  update_average(lesson$average)
+  invisible()
 }
 
 checked_loss <- function(value) {
@@ -73,12 +132,17 @@ checked_loss <- function(value) {
 
 # The epoch's loss. `before` is the training state at its start.
 train_epoch <- function(fit, bar, before) {
+  train <- if (is_lbfgs(fit$optimizer)) search_epoch else train_batches
   if (!fit$step$is_compiled) {
-    return(train_batches(fit, bar))
+    return(train(fit, bar))
   }
   seed <- random_state()
   values <- bound_values(fit$step$bindings)
-  tryCatch(train_batches(fit, bar), vulkgrad_compile_error = function(error) {
+  tryCatch(train(fit, bar), vulkgrad_compile_error = function(error) {
+    if (is_streamed(fit$train)) {
+      rewind_stream(fit$train$stream)
+    }
+    fit$optimizer$zero_grad()
     restore_training_state(fit, before)
     restore_bindings(fit$step$bindings, values)
     restore_random_state(seed)
@@ -88,34 +152,46 @@ train_epoch <- function(fit, bar, before) {
       conditionMessage(error)
     )
     fit$step <- new_step(fit, compile = FALSE)
-    train_batches(fit, bar)
+    train(fit, bar)
   })
 }
 
 train_batches <- function(fit, bar) {
-  run <- fit$step$run
-  run_short <- fit$step$run_short
-  tally <- fit$step$tally
+  step <- fit$step
+  run <- step$run
+  prepare <- step$prepare
+  update <- step$update
+  tally <- step$lesson$tally
   clear_tally(tally)
-  count <- length(fit$train$positions)
-  full <- min(fit$batch_size, count)
-  seen <- 0
+  count <- if (is.na(tally$count)) fit$train$stream$count %||% Inf else tally$count
+  full <- if (is_streamed(fit$train)) 0L else min(fit$batch_size, count)
+  seen <- waiting <- 0
   verbose <- fit$verbose
-  fit$step$batches(shuffled_positions(fit), full, function(batch, size) {
-    if (size == full) {
+  step$batches(function(batch, size) {
+    if (!is.null(prepare)) {
+      batch <- prepare(batch)
+    }
+    if (size >= full) {
       run(batch)
     } else {
-      run_short(batch)
+      step$run_short(batch)
+    }
+    seen <<- seen + size
+    if (!is.null(update)) {
+      waiting <<- (waiting + 1) %% fit$accumulate
+      if (waiting == 0) update()
     }
     if (verbose) {
-      seen <<- seen + size
-      bar$update(seen / count, tally_value(tally, seen))
+      bar$update(min(1, seen / count), tally_value(tally, seen))
     }
   })
-  if (state$device == "gpu" && length(fit$progress$rows) + 1L < fit$epochs) {
+  if (waiting > 0) {
+    update()
+  }
+  if (state$device == "gpu" && full > 0L && length(fit$progress$rows) + 1L < fit$epochs) {
     shuffle_ahead(fit)
   }
-  tally_value(tally)
+  tally_value(tally, seen)
 }
 
 # `update(share, loss)` evaluates `loss`, and so waits for the device, only a few times a second.

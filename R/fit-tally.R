@@ -14,15 +14,15 @@ as_sum <- function(value) {
 
 divisor_of <- function(value) .subset2(value, "divisor")
 
-# `count` is the number of all samples. The weighted means so far have `weight` and are of `weighed`
-# samples.
+# `count` is the number of all samples, or NA. The weighted means so far have `weight` and are of
+# `weighed` samples.
 new_tally <- function(count) {
   list(count = count, total = new_total(), weight = new_total(), weighed = new_total())
 }
 
-new_total <- function() {
-  .Call(C_fill, 1L, state$device, if (state$dtype == "f64") "f64" else "f32", 0)
-}
+total_dtype <- function() if (state$dtype == "f64") "f64" else "f32"
+
+new_total <- function() .Call(C_fill, 1L, state$device, total_dtype(), 0)
 
 clear_tally <- function(tally) {
   for (total in tally[c("total", "weight", "weighed")]) {
@@ -32,6 +32,12 @@ clear_tally <- function(tally) {
 
 add_to_tally <- function(tally, value, size) {
   divisor <- divisor_of(value)
+  # Sums of an unknown number of samples are divided by 1 in the end.
+  if (is.na(tally$count) && identical(divisor, NA)) {
+    .Call(C_assign, tally$weight, filled_like(tally$weight, 1))
+    add_to_total(tally$weighed, 1, size)
+    return(add_to_total(tally$total, value, 1))
+  }
   if (!is.environment(divisor)) {
     return(add_to_total(tally$total, value, if (is.null(divisor)) size else tally$count))
   }

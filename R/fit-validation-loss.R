@@ -4,8 +4,8 @@
 # Past this many elements of output, the loss gets them in parts of this size.
 max_elements_in_loss <- 2^24
 
-# Gives `add(out, y, size)`, which takes the next batch; `room()`, the most samples that this may
-# have; and `value()`.
+# Gives `add(out, batch, size)`, which takes the next batch; `room()`, the most samples that this may
+# have; and `value(seen)`. With a `count` of NA the batches may differ in shape, so none are joined.
 new_whole_loss <- function(fit, count, limit = max_elements_in_loss) {
   tally <- new_tally(count)
   waiting <- list()
@@ -26,11 +26,18 @@ new_whole_loss <- function(fit, count, limit = max_elements_in_loss) {
       waiting_samples <<- 0
     }
   }
-  add <- function(out, y, size) {
+  add <- function(out, batch, size) {
+    y <- batch$y
+    # A loss that was found to be a mean or a sum needs no more than a batch.
+    if (!is.null(batch$weights) || !is.null(fit$weighing)) {
+      weights <- batch$weights %||% filled_like(tally$total, 1, c(1L, size))
+      found <- weighted_loss(weighing_of(fit, batch), fit$loss, out, y, weights)
+      return(add_to_tally(tally, found$value, size))
+    }
     if (is.null(is_joinable)) {
       # A loss that reads what the model's last call left behind belongs with that call.
       is_left_behind <- length(changed_bindings(bindings, values)) > 0L
-      is_joinable <<- !is_left_behind && has_samples_last(out, size)
+      is_joinable <<- !is_left_behind && !is.na(count) && has_samples_last(out, size)
       part_size <<- max(size, floor(limit / max(1, sum(lengths(unlist(list(out)))) / size)))
     }
     waiting[[length(waiting) + 1L]] <<- list(out = out, y = y)
@@ -39,9 +46,9 @@ new_whole_loss <- function(fit, count, limit = max_elements_in_loss) {
       settle()
     }
   }
-  value <- function() {
+  value <- function(seen = count) {
     settle()
-    tally_value(tally)
+    tally_value(tally, seen)
   }
   list(add = add, room = function() part_size - waiting_samples, value = value)
 }
@@ -56,10 +63,9 @@ has_samples_last <- function(out, size) {
 
 join_batches <- function(batches) {
   y <- batches[[1L]]$y
-  list(
-    out = join_outputs(lapply(batches, `[[`, "out")),
-    y = if (!is.null(y)) with_levels_of(join_outputs(lapply(batches, `[[`, "y")), y)
-  )
+  joined <- if (!is.null(y)) join_outputs(lapply(batches, `[[`, "y"))
+  Map(with_levels_of, parts_in(joined), parts_in(y))
+  list(out = join_outputs(lapply(batches, `[[`, "out")), y = joined)
 }
 
 inform_of_parts <- function(fit, part_size) {

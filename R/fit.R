@@ -4,8 +4,9 @@
 #' that is the CPU while the default is the GPU. The data goes to the device once if it fits there,
 #' and otherwise a batch at a time.
 #'
-#' Each epoch shuffles the samples, so whatever belongs to a sample, such as its weight, must travel
-#' as a row of `x` or `y`. Batches have no dimnames. Only the optimizer's parameters are trained.
+#' Each epoch shuffles the samples, so whatever belongs to a sample must travel in `x`, `y` or
+#' `weights`. Batches have no dimnames. Only the optimizer's parameters are trained, and none that
+#' [ag_freeze()] has frozen.
 #'
 #' The model is in training mode for the fit, and afterwards has the mode that it had. But a layer
 #' that is in [ag_eval()] and has only frozen parameters stays so, and keeps its running statistics.
@@ -15,6 +16,31 @@
 #'
 #' A loss that is no longer finite is an error, which first puts back the model and the optimizer of
 #' the epoch before; the error's field `history` has the epochs up to then.
+#'
+#' @section Several inputs and targets:
+#' A list `x` reaches the model's `$forward()` as one list of tensors, and a list `y` reaches `loss`
+#' so. A named metric then has a column for each target that it suits, such as `accuracy_kind`: it
+#' takes the output of the same name, or else in the same place, and is `NA` if that does not fit.
+#'
+#' @section Data larger than memory:
+#' `x` may be a function that gives the next batch, as `list(x, y)` or `list(x, y, weights)`, and
+#' `NULL` at the end of the epoch. If it has an argument, it gets the batch's number, from 1 in each
+#' epoch; if not, it must start again after its `NULL`. Each batch is dropped after its step, and
+#' the next is made and sent while a GPU still works. Metrics take a second pass.
+#'
+#' An [ag_dataloader()] brings its own `batch_size`, `shuffle` and `drop_last`. Anything else with
+#' `$reset()`, `$has_next()` and `$next_batch()` is read as a function is. With any of these, leave
+#' out `y`: `ag_fit(model, batches, loss)`.
+#'
+#' @section Weights:
+#' The loss becomes the weighted mean of the samples' losses, or for a sum their weighted sum, so a
+#' weight of 2 is like a second copy. A step divides by the mean of all the weights. With a function
+#' for `x`, or a loss that has class weights or ignores ids, it divides by its own. `val_loss` is
+#' weighted if its samples have weights; metrics are not.
+#'
+#' A loss is quickest if it takes `reduction = "none"`, or gives each sample's loss along the last
+#' dimension. Any other is called for one sample at a time. It is first tried on a few samples, and
+#' refused if it is neither a mean nor a sum over them.
 #'
 #' @section Losses and metrics:
 #' The column `loss` is the mean over the epoch's steps, each weighted by its samples, or by the
@@ -35,6 +61,7 @@
 #' the file exists the fit says so and resumes from it, up to `epochs`, and ends as an unbroken one
 #' would. It is an RDS file: resume only from one that you trust.
 #'
+#' A function's batches are not compared, and must be the same again for the same random numbers.
 #' It is an error if the file is of other data, another model or another loss. Layers, settings,
 #' code and the variables that the code names are compared; initial weights are not, nor variables
 #' that changed during the fit. Those, and settings that a callback changed, are not restored; the
@@ -45,14 +72,17 @@
 #' was; a rate that you assign to the first fit's optimizer becomes the present one.
 #'
 #' @param model A layer.
-#' @param x,y Arrays or tensors with the samples along the last dimension. A vector or a factor has
-#'   one value for each sample. `y` may be `NULL`.
+#' @param x,y Arrays or tensors with the samples along the last dimension, or lists of those. A
+#'   vector or a factor has one value for each sample. `y` may be `NULL`. `x` may also be a loader or
+#'   a function that yields batches.
 #' @param loss A function of the model's output and `y`, for one batch, that gives their mean loss
 #'   as a tensor. If it reads a value it cannot be compiled, and runs as it is after a warning.
 #' @param optimizer An optimizer of the model's parameters. The default is [optimizer_adam()].
 #' @param epochs The number of passes.
-#' @param batch_size The samples in a step. The last batch of an epoch may be smaller.
-#' @param validation `NULL`, the fraction of the samples to hold out at random, or `list(x, y)`.
+#' @param batch_size The samples in a step. The last batch of an epoch may be smaller. For
+#'   [optimizer_lbfgs()] the default is all of them. A loader or a function has its own.
+#' @param validation `NULL`, the fraction of the samples to hold out at random, `list(x, y)`,
+#'   `list(x, y, weights)`, a loader, or a function that yields batches.
 #' @param metrics `"accuracy"`, `"rmse"`, `"mae"`, or a list of those and of named functions. Each
 #'   function gets the output and `y` of all the samples, as tensors, and gives one number.
 #' @param patience If not `NULL`, the fit stops after this many epochs in which the validation loss
@@ -60,7 +90,7 @@
 #'   weights and running statistics of the best epoch.
 #' @param min_delta How much the loss must fall to count as an improvement.
 #' @param scheduler A scheduler, or a function that makes one from the optimizer. It steps after
-#'   each epoch; [lr_scheduler_one_cycle()] steps after each batch.
+#'   each epoch; [lr_scheduler_one_cycle()] steps whenever the optimizer does.
 #' @param max_norm The gradients' largest norm, as in [clip_grad_norm()].
 #' @param checkpoint A file to write after each epoch, and to resume from if it exists.
 #' @param callbacks A function, or a list of them. Each gets the epoch's row of the history, and may
@@ -69,6 +99,17 @@
 #' @param verbose Whether to show a progress bar.
 #' @param compile Whether the step may be compiled with [ag_compile()]. One that runs your own code
 #'   is recorded again after callbacks have run.
+#' @param weights `NULL`, or a number for each sample, none negative.
+#' @param augment What changes each training batch: an [ag_augment()], a `function(x)` of tensors, a
+#'   `function(x, y)` that gives `list(x, y)`, or a list of those. A function is not compiled, so it
+#'   may use R's random numbers. Validation and metrics see the samples as they are.
+#' @param accumulate The number of batches whose gradients make one step. It is the step of one
+#'   large batch, in less memory, except that a batch norm sees each batch alone.
+#' @param ema `NULL`, or the decay of a moving average of the weights and running statistics, such
+#'   as 0.99. It starts at the first step's and follows each step. Validation, metrics and
+#'   `patience` use it, and the model ends with it unless the fit is interrupted. Callbacks see the
+#'   weights themselves.
+#' @param steps_per_epoch `NULL`, or the most batches to take from a function in an epoch.
 #' @return The history: a data frame with the columns `epoch`, `loss`, `val_loss` and the metrics.
 #'   It has `print()` and `plot()` methods.
 #' @examples
@@ -98,7 +139,12 @@ ag_fit <- function(
   checkpoint = NULL,
   callbacks = NULL,
   verbose = interactive(),
-  compile = TRUE
+  compile = TRUE,
+  weights = NULL,
+  augment = NULL,
+  accumulate = 1,
+  ema = NULL,
+  steps_per_epoch = NULL
 ) {
   refuse_in_recording("ag_fit() cannot be used", "It compiles its own step.")
   frame <- sys.nframe()
@@ -106,11 +152,19 @@ ag_fit <- function(
   if (!is_layer(model)) {
     refuse(model, "model", "a model, such as an ag_sequential()", FALSE)
   }
-  if (missing(loss)) {
+  given <- list(x = x, y = if (!missing(y)) y, weights = weights)
+  # Batches hold their targets, so the loss may take the place of those.
+  if (missing(loss) && is.function(given$y)) {
+    loss <- given$y
+    given$y <- NULL
+  } else if (missing(loss)) {
     abort(
       "value",
       "`loss` is missing. Give one such as ag_mse_loss or ag_softmax_cross_entropy_loss."
     )
+  }
+  if (!is.null(steps_per_epoch)) {
+    given$steps_per_epoch <- check_whole(steps_per_epoch, "steps_per_epoch")
   }
   fit <- list2env(
     parent = emptyenv(),
@@ -128,13 +182,17 @@ ag_fit <- function(
         callbacks = lapply(c(list(), callbacks), check_function, "callbacks"),
         verbose = check_flag(verbose, "verbose"),
         compile = check_flag(compile, "compile"),
+        augment = check_augment(augment),
+        accumulate = check_whole(accumulate, "accumulate"),
         frame = frame,
         progress = list(rows = list(), best = Inf, best_epoch = NA_integer_, waited = 0L)
       ),
       optimizer_and_scheduler(model, optimizer, scheduler)
     )
   )
-  given <- list(x = x, y = if (!missing(y)) y)
+  if (is_lbfgs(fit$optimizer)) {
+    suit_lbfgs(fit, is_whole_batch = missing(batch_size))
+  }
   frozen <- frozen_layers(model, fit$optimizer)
   with_placement(
     fit_placement(model),
@@ -143,15 +201,24 @@ ag_fit <- function(
       TRUE,
       ag_no_grad({
         lapply(frozen, function(layer) ag_eval(layer))
-        prepare_samples(fit, given$x, given$y, validation)
+        prepare_samples(fit, given, validation)
+        fit$average <- if (!is.null(ema)) new_average(fit, check_share(ema, "ema"))
         if (!is.null(checkpoint)) {
           open_checkpoint(fit, given, validation)
         }
-        note_classes(model, levels_of(fit$train$data$y))
         run_fit(fit)
       })
     )
   )
+}
+
+suit_lbfgs <- function(fit, is_whole_batch) {
+  if (fit$accumulate > 1L || fit$max_norm < Inf) {
+    abort("value", "L-BFGS needs the true gradient of all samples: no `accumulate` or `max_norm`.")
+  }
+  if (is_whole_batch) {
+    fit$batch_size <- NULL
+  }
 }
 
 fit_placement <- function(model) {
@@ -220,6 +287,10 @@ optimizer_and_scheduler <- function(model, optimizer, scheduler) {
 }
 
 run_fit <- function(fit) {
+  if (is_streamed(fit$train) && has_epochs_left(fit)) {
+    meet_samples(fit)
+  }
+  note_classes(fit$model, levels_of(fit$train$data$y))
   fit$step <- new_step(fit)
   fit$optimizer$zero_grad()
   bar <- new_progress_bar(fit)
@@ -238,16 +309,20 @@ run_fit <- function(fit) {
     )
   } else if (!is.null(fit$progress$best_state)) {
     assign_by_name(learned_tensors(fit), fit$progress$best_state, fit$model)
+  } else if (!is.null(fit$average)) {
+    take_average(fit$average)
   }
   new_history(fit, ending)
 }
 
 is_out_of_patience <- function(fit) isTRUE(fit$progress$waited >= fit$patience)
 
+has_epochs_left <- function(fit) length(fit$progress$rows) < fit$epochs && !is_out_of_patience(fit)
+
 # Returns how the fit ended.
 run_epochs <- function(fit, bar) {
   tensors <- training_tensors(fit)
-  while (length(fit$progress$rows) < fit$epochs && !is_out_of_patience(fit)) {
+  while (has_epochs_left(fit)) {
     epoch <- length(fit$progress$rows) + 1L
     before <- training_state(fit, copies_of, tensors)
     loss <- train_epoch(fit, bar, before)
@@ -255,11 +330,16 @@ run_epochs <- function(fit, bar) {
       stop_diverged(fit, before, loss, epoch)
     }
     .Call(C_release, before$tensors)
-    if (!is.null(fit$scheduler) && !inherits(fit$scheduler, "lr_scheduler_one_cycle")) {
+    if (steps_each_epoch(fit)) {
       fit$scheduler$step()
     }
-    row <- c(epoch = epoch, loss = loss, evaluate_epoch(fit))
-    note_epoch(fit, row, tensors)
+    with_average(fit$average, {
+      row <- c(epoch = epoch, loss = loss, evaluate_epoch(fit))
+      note_epoch(fit, row, tensors)
+    })
+    if (is_plateau(fit$scheduler)) {
+      fit$scheduler$step(row[[monitored_column(fit)]])
+    }
     if (!is.null(fit$checkpoint)) {
       write_checkpoint(fit)
     }
@@ -274,11 +354,19 @@ run_epochs <- function(fit, bar) {
   if (is_out_of_patience(fit)) "patience" else "finished"
 }
 
+steps_each_epoch <- function(fit) {
+  is_by_batch <- inherits(fit$scheduler, "lr_scheduler_one_cycle") && !is_lbfgs(fit$optimizer)
+  !is.null(fit$scheduler) && !is_by_batch && !is_plateau(fit$scheduler)
+}
+
 # Returns whether the fit goes on.
 run_callbacks <- function(fit, row) {
   wishes <- lapply(fit$callbacks, function(callback) {
     withVisible(callback(history_frame(fit, list(row))))
   })
+  if (!is.null(fit$average)) {
+    renew_average(fit)
+  }
   if (fit$step$is_compiled && doubt_plans(fit$step$run)) {
     fit$step$run_short <- fit$step$eager
     if (fit$step$is_brief) fit$step <- new_step(fit, compile = FALSE)
@@ -317,7 +405,7 @@ note_epoch <- function(fit, row, tensors) {
 stop_diverged <- function(fit, before, loss, epoch) {
   restore_training_state(fit, before)
   holds_gaps <- any(vapply(
-    fit$train$data,
+    parts_in(fit$train$data),
     function(x) !is.finite(as.double(wide_sum(x, NULL))),
     NA
   ))
@@ -325,8 +413,10 @@ stop_diverged <- function(fit, before, loss, epoch) {
     "The data holds NA, NaN or Inf: remove or impute those values."
   } else {
     sprintf(
-      "Lower the learning rate (it is %g), standardise the data, or set `max_norm`.",
-      fit$optimizer$lr
+      "Lower the learning rate (it is %s), standardise the data, or set %s.%s",
+      paste(sprintf("%g", fit$optimizer$lr), collapse = " / "),
+      if (is_lbfgs(fit$optimizer)) "`line_search_fn`" else "`max_norm`",
+      if (is_streamed(fit$train)) " Or a batch may hold NA, NaN or Inf." else ""
     )
   }
   abort_with(

@@ -11,13 +11,14 @@
 #' @param model A layer. Variables that its own functions find in the global environment are not
 #'   copied.
 #' @param input_shape `NULL`, or the extents that one sample must have, with `NA` for any that may
-#'   vary.
+#'   vary. For a model that takes a named list of inputs, a list of those under the same names.
 #' @param batch_size How many samples to run at once.
 #' @param dtype,device Those of the copy; `NULL` keeps the model's.
 #' @param name `NULL`, or a label for printouts.
 #' @param object,engine An engine.
 #' @param x An array or a tensor with the samples along the last dimension, or a list of samples.
-#'   Those may differ in shape; ones that are alike run together.
+#'   Those may differ in shape; ones that are alike run together. If `input_shape` is a list, `x`
+#'   is the named list of inputs, as for [predict.ag_layer()].
 #' @param ... For `predict()`, `x` may be given as `newdata` or `new_data`.
 #' @return `ag_inference()` returns an engine. `predict()` returns an array, or for a list a list
 #'   with each sample's result, in the order given. `summary()` is as for [summary.ag_layer()].
@@ -44,22 +45,9 @@ ag_inference <- function(
   if (!is_layer(model)) {
     refuse(model, "model", "a model, such as an ag_sequential()", FALSE)
   }
-  if (
-    !is.null(input_shape) &&
-      (!length(input_shape) %in% 1:5 ||
-        !all(
-          is.na(input_shape) |
-            (is.numeric(input_shape) &&
-              is_whole(stats::na.omit(input_shape)) &&
-              min(input_shape, 1, na.rm = TRUE) >= 1)
-        ))
-  ) {
-    refuse(
-      input_shape,
-      "input_shape",
-      "1 to 5 extents, each positive or NA",
-      is.numeric(input_shape)
-    )
+  is_named_list <- has_parts(input_shape) && length(names(input_shape)) > 0L
+  for (shape in if (is_named_list) input_shape else if (!is.null(input_shape)) list(input_shape)) {
+    check_input_shape(shape)
   }
   if (!is.null(name) && !(is.character(name) && is_single(name))) {
     refuse(name, "name", "one string", is.character(name))
@@ -70,7 +58,7 @@ ag_inference <- function(
     usable_device(device %||% own[[1L]]),
     check_choice(dtype %||% own[[2L]], "dtype", float_dtypes)
   )
-  frozen <- frozen_copy(model, placement, input_shape)
+  frozen <- frozen_copy(model, placement, if (is.list(input_shape)) rep(NA, 3L) else input_shape)
   new_object(
     "ag_inference",
     list(
@@ -84,6 +72,13 @@ ag_inference <- function(
       .totals = c(samples = 0, batches = 0, seconds = 0)
     )
   )
+}
+
+check_input_shape <- function(shape) {
+  known <- if (is.atomic(shape)) shape[!is.na(shape)] else NA
+  if (!length(shape) %in% 1:5 || length(known) > 0L && !(is_whole(known) && all(known >= 1))) {
+    refuse(shape, "input_shape", "1 to 5 extents, each positive or NA", is.numeric(shape))
+  }
 }
 
 # The shapes of batch that were `seen`, those that have a plan, and any `usual` one among those.
@@ -104,7 +99,7 @@ max_served_shapes <- 16L
 
 # A shape is compiled at its second use, as recording costs more than it saves in one.
 run_served <- function(runner, batch) {
-  extents <- .Call(C_dim, batch, "x")
+  extents <- if (is.list(batch)) map_parts(batch, dim_of) else .Call(C_dim, batch, "x")
   for (planned in runner$planned) {
     if (identical(planned, extents)) {
       return(runner$compiled(batch))
@@ -154,9 +149,28 @@ predict.ag_inference <- function(object, x, ...) {
       return(if (is.atomic(out)) out else read_output(out))
     }
   }
-  out <- if (is.list(x)) serve_list(object, check_samples(x)) else serve_array(object, x)
+  out <- if (is.list(.subset2(object, "input_shape"))) {
+    serve_inputs(object, x)
+  } else if (is.list(x)) {
+    serve_list(object, check_samples(x))
+  } else {
+    serve_array(object, x)
+  }
   add_to_totals(object, c(0, 0, .Call(C_seconds) - began))
   out
+}
+
+serve_inputs <- function(engine, x) {
+  shapes <- .subset2(engine, "input_shape")
+  if (!is.list(check_samples(x)) || !identical(sort(names(x)), sort(names(shapes)))) {
+    refuse(x, "x", paste("a list of", toString(sprintf("`%s`", names(shapes)))), is.list(x))
+  }
+  x <- with_placement(placement_of(engine$.anchor), paired_samples(x[names(shapes)], NULL, TRUE)$x)
+  for (name in names(shapes)) {
+    what <- sprintf("Each sample of `x$%s`", name)
+    check_sample_shape(engine, utils::head(dim_of(x[[name]]), -1L), what, shapes[[name]])
+  }
+  serve(engine, x, sample_count(x))
 }
 
 serve_array <- function(engine, x) {
@@ -181,8 +195,7 @@ add_to_totals <- function(engine, amounts) {
   .Call(C_set_field, engine, ".totals", .subset2(engine, ".totals") + amounts)
 }
 
-check_sample_shape <- function(engine, extents, what) {
-  wanted <- .subset2(engine, "input_shape")
+check_sample_shape <- function(engine, extents, what, wanted = .subset2(engine, "input_shape")) {
   if (
     !is.null(wanted) && (length(extents) != length(wanted) || any(extents != wanted, na.rm = TRUE))
   ) {
@@ -328,6 +341,10 @@ print.ag_inference <- function(x, ...) {
 #' @rdname ag_inference
 #' @export
 summary.ag_inference <- function(object, input_shape = object$input_shape, ...) {
-  rows <- summary.ag_layer(object$model, if (!anyNA(input_shape)) input_shape)
+  is_open <- (missing(input_shape) || is_shape(input_shape)) && anyNA(unlist(input_shape))
+  if (missing(input_shape) && is.list(input_shape) && !is_open) {
+    input_shape <- lapply(input_shape, made_up_sample, object$model)
+  }
+  rows <- summary.ag_layer(object$model, if (!is_open) input_shape, ...)
   structure(rows, title = format(object))
 }

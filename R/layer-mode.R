@@ -6,7 +6,7 @@
 #'
 #' A layer is nested if it is in a field, or in a variable that the model's functions name. One
 #' whose parameters the model does not list, such as a teacher, keeps its mode, except during
-#' `predict()` and validation.
+#' `predict()` and validation. A batch norm stays in evaluation mode from [ag_freeze()] on.
 #'
 #' @param model A layer, a list or environment with `$forward` and `$parameters`, or a list of
 #'   those.
@@ -42,7 +42,7 @@ set_mode <- function(model, training, generic) {
 }
 
 takes_mode_at_once <- function(layer) {
-  is_plain_leaf(layer) && can_hold_mode(layer) && is.null(state$recorder)
+  is_plain_leaf(layer) && can_hold_mode(layer) && is.null(state$recorder) && !is_frozen(layer)
 }
 
 set_nested_mode <- function(model, training, generic) {
@@ -55,7 +55,7 @@ set_nested_mode <- function(model, training, generic) {
     state$changing_mode <- c(ancestors, model)
   }
   if (is_layer(model) && can_hold_mode(model)) {
-    model[["training"]] <- training
+    model <- hold_mode(model, training)
   }
   for (member in own_sublayers(model)) {
     if (is.list(member) || is_layer(member)) generic(member)
@@ -78,12 +78,15 @@ can_hold_mode <- function(layer) {
 with_mode <- function(model, training, code, layers = layers_within(model, all_sublayers)) {
   layers <- layers[vapply(layers, is.environment, NA)]
   modes <- lapply(layers, .subset2, "training")
+  frozen <- layers[lengths(lapply(layers, .subset2, ".is_frozen")) > 0L]
+  wishes <- lapply(frozen, wished_mode)
   was_training <- !isFALSE(.subset2(model, "training"))
   on.exit({
     if (was_training) ag_train(model) else ag_eval(model)
     for (i in which(lengths(modes) > 0L)) {
       if (can_hold_mode(layers[[i]])) assign("training", modes[[i]], layers[[i]])
     }
+    for (i in seq_along(frozen)) hold_mode(frozen[[i]], wishes[[i]])
   })
   if (training) {
     ag_train(model)

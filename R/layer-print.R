@@ -31,7 +31,7 @@ print.ag_layer <- function(x, ...) {
   cat(sprintf(
     "<%s: %s, %s mode>\n",
     format(x),
-    counted(count_parameters(x), "parameter"),
+    counted_parameters(count_parameters(x), count_frozen(x)),
     if (isTRUE(x$training)) "training" else "evaluation"
   ))
   members <- layer_members(x)

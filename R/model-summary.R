@@ -3,42 +3,32 @@
 #' Lists a model's layers and parameters, with the shape of what each layer gives for one sample.
 #'
 #' @param object A layer.
-#' @param input_shape The extents of one sample. `NULL` works them out if the model starts with a
-#'   dense layer or a norm, and otherwise leaves out the shapes.
+#' @param input,input_shape Under either name: some samples, as [predict.ag_layer()] takes them, or
+#'   as a plain vector the extents of one. `NULL` works those out if the model starts with a dense
+#'   layer or a norm, and otherwise leaves out the shapes.
+#' @param depth How many levels of chains and modules to open. `NULL` is all of them if there are
+#'   samples, and otherwise 1.
 #' @param ... Not used.
 #' @return A data frame with the columns `name`, `layer`, `output` and `parameters`. It prints with
-#'   the totals.
+#'   the totals. A layer that did not run has no `output`.
+#' @seealso [plot.ag_layer()]
 #' @examples
 #' model <- ag_sequential(ag_conv(1, 8, 3), ag_pool(), ag_flatten(), ag_linear(8 * 13 * 13, 10))
 #' summary(model, input_shape = c(28, 28, 1))
+#' summary(ag_sequential(model, ag_softmax), array(0, c(28, 28, 1, 5)))
 #' @export
-summary.ag_layer <- function(object, input_shape = NULL, ...) {
-  members <- listed_members(layer_members(object))
-  if (!any(vapply(members, is_layer, NA))) {
-    members <- list(self = object)
-  }
-  shape <- if (is.null(input_shape)) {
-    table_shape(object)
-  } else {
-    check_extents(input_shape, "input_shape")
-  }
+summary.ag_layer <- function(object, input_shape = NULL, ..., input = input_shape, depth = NULL) {
+  depth <- check_number(depth %||% if (is_shape(input)) 1 else Inf, "depth", min = 1)
+  members <- traced_members(object, depth)
+  input <- input %||% table_shape(object)
+  placement <- model_placement(object)
+  shapes <- with_placement(placement, traced_shapes(object, members, input))
+  count <- function(x) if (is_layer(x)) count_parameters(x) else is_parameter(x) * length(x)
   rows <- data.frame(
     name = names(members),
     layer = vapply(members, member_summary, "", brief = TRUE),
-    output = output_shapes(object, members, shape),
-    parameters = vapply(
-      members,
-      function(x) {
-        if (is_layer(x)) {
-          count_parameters(x)
-        } else if (is_ag_tensor(x)) {
-          length(x)
-        } else {
-          0
-        }
-      },
-      0
-    ),
+    output = shapes$members,
+    parameters = vapply(members, function(x) as.double(count(x)), 0),
     row.names = NULL
   )
   tensors <- parameter_list(state_tensors(object))
@@ -46,16 +36,29 @@ summary.ag_layer <- function(object, input_shape = NULL, ...) {
   structure(
     rows,
     class = c("ag_summary", "data.frame"),
-    title = sprintf(
-      "%s, %s on the %s",
-      format(object),
-      model_placement(object)[[2L]],
-      toupper(model_placement(object)[[1L]])
-    ),
-    input_shape = shape,
+    title = sprintf("%s, %s on the %s", format(object), placement[[2L]], toupper(placement[[1L]])),
+    input_shape = if (is_shape(input)) input else shapes$input,
     total = count_parameters(object),
+    frozen = count_frozen(object),
     bytes = bytes
   )
+}
+
+# Labels for the `input`, and for what each of the `members` gives.
+traced_shapes <- function(model, members, input) {
+  shapes <- rep(NA_character_, length(members))
+  if (is.null(input)) {
+    return(list(members = shapes))
+  }
+  batch <- example_batch(model, input)
+  report <- function(i, forward, ...) {
+    out <- forward(...)
+    shapes[[i]] <<- shape_label(out, batch$size)
+    out
+  }
+  label <- shape_label(batch$x, batch$size)
+  with_reports(model, members, report, ag_no_grad(member_of(model, "forward")(batch$x)))
+  list(input = label, members = shapes)
 }
 
 #' @export
@@ -69,28 +72,13 @@ print.ag_summary <- function(x, ...) {
     format(c("parameters", with_commas(x$parameters)), justify = "right")
   )
   cat(do.call(paste, c(columns, sep = "  ")), sep = "\n")
-  writeLines(toString(c(counted(attr(x, "total"), "parameter"), counted(attr(x, "bytes"), "byte"))))
+  total <- counted_parameters(attr(x, "total"), attr(x, "frozen") %||% 0)
+  writeLines(toString(c(total, counted(attr(x, "bytes"), "byte"))))
   invisible(x)
 }
 
 #' @export
 `[.ag_summary` <- function(x, ...) plain_frame(x)[...]
-
-# Layers, functions and parameters, with lists of them opened up.
-listed_members <- function(members) {
-  found <- list()
-  labels <- names_or_positions(members)
-  for (i in seq_along(members)) {
-    member <- members[[i]]
-    if (is_layer(member) || is.function(member) || is_ag_tensor(member)) {
-      found[[labels[[i]]]] <- member
-    } else if (is.list(member)) {
-      inner <- listed_members(member)
-      found[sprintf("%s_%s", labels[[i]], names(inner))] <- inner
-    }
-  }
-  found
-}
 
 # The layers that run one after another, with nested chains opened up.
 chain_of <- function(model) {
@@ -110,45 +98,4 @@ table_shape <- function(model) {
   ) {
     first$num_features
   }
-}
-
-# An R6 object's methods are locked.
-is_traceable <- function(x) {
-  is.environment(x) && is_layer(x) && !("forward" %in% names(x) && bindingIsLocked("forward", x))
-}
-
-# Runs one sample through the model while each member reports what it gives.
-output_shapes <- function(model, members, shape) {
-  shapes <- rep(NA_character_, length(members))
-  if (is.null(shape)) {
-    return(shapes)
-  }
-  traced <- which(vapply(members, is_traceable, NA))
-  originals <- lapply(members[traced], .subset2, "forward")
-  on.exit(
-    for (i in seq_along(traced)) {
-      layer <- members[[traced[[i]]]]
-      if (!is.null(originals[[i]])) {
-        assign("forward", originals[[i]], layer)
-      } else if (exists("forward", layer, inherits = FALSE)) {
-        rm("forward", envir = layer)
-      }
-    }
-  )
-  reporting <- function(i, forward) {
-    force(i)
-    force(forward)
-    function(...) {
-      out <- forward(...)
-      shapes[[i]] <<- if (is_ag_tensor(out)) format_dim(utils::head(dim_of(out), -1L)) else "a list"
-      out
-    }
-  }
-
-  for (i in traced) {
-    assign("forward", reporting(i, member_of(members[[i]], "forward")), members[[i]])
-  }
-  first_id <- max(0, unlist(lapply(layers_within(model), .subset2, "base")))
-  preserving_seed(predict.ag_layer(model, array(first_id, c(shape, 1L))))
-  shapes
 }

@@ -19,6 +19,7 @@ class_methods <- function() {
     ag_layer = c(parameters = member_parameters, params = member_parameters),
     ag_activation = c(forward = activation_forward),
     ag_adaptive_pool = c(forward = adaptive_pool_forward),
+    ag_augment = c(forward = augment_forward),
     ag_batch_norm = c(forward = batch_norm_forward),
     ag_channel_dropout = c(forward = channel_dropout_forward),
     ag_conv = c(forward = conv_forward),
@@ -47,6 +48,8 @@ class_methods <- function() {
     ag_transformer_block = c(forward = transformer_block_forward),
     ag_cache = c(positions = cache_positions, reset = reset_cache, length = cache_length),
     ag_optimizer = c(step = step_optimizer, zero_grad = clear_gradients),
+    ag_optimizer_lbfgs = c(step = step_lbfgs),
+    lr_scheduler_plateau = c(step = step_plateau),
     lr_scheduler = c(step = step_scheduler, get_lr = present_rate),
     ag_dataloader = c(
       reset = reset_loader,

@@ -24,8 +24,8 @@ warn_of_step <- function(doubt, parameters, grads) {
 }
 
 warn_of_no_gradient <- function(parameters, grads, outcome) {
-  is_frozen <- !any(vapply(parameters, function(x) .Call(C_requires_grad, x), NA))
-  if (is_frozen || (!is.null(grads) && length(grads) == 0L)) {
+  are_frozen <- !any(vapply(parameters, function(x) .Call(C_requires_grad, x), NA))
+  if (are_frozen || (!is.null(grads) && length(grads) == 0L)) {
     return()
   }
   warn(

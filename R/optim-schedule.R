@@ -1,7 +1,8 @@
 #' Learning-rate schedules
 #'
 #' A scheduler's `$step()` sets its optimizer's `$lr` and returns it invisibly; `$get_lr()` reads
-#' it. The peak of a cosine or a cycle is the optimizer's rate when the scheduler is made.
+#' it. The peak of a cosine or a cycle is the optimizer's rate when the scheduler is made. Each group
+#' of parameters follows the schedule from its own rate. See also [lr_scheduler_plateau()].
 #'
 #' * `lr_scheduler_step()` multiplies the rate by `gamma` at every `step_size`-th call.
 #' * `lr_scheduler_cosine()` sets, at call `k`, the rate at phase `t / T_max` of a half cosine,
@@ -107,6 +108,7 @@ half_cosine <- function(phase) (1 + cos(pi * phase)) / 2
 #' @export
 print.lr_scheduler <- function(x, ...) {
   calls <- counted(x$calls, "call")
-  cat(sprintf("<%s: lr = %s after %s>\n", class(x)[[1]], format(x$get_lr()), calls))
+  rate <- format_setting(x$get_lr())
+  cat(sprintf("<%s: lr = %s after %s>\n", class(x)[[1]], rate, calls))
   invisible(x)
 }

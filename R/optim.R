@@ -13,19 +13,27 @@
 #' `$t` counts the calls of `$step()`. Adam's bias correction counts, for each parameter, only the
 #' steps that updated it. Assigning another value to `$t` sets all those counts to that value.
 #'
+#' @section Groups:
+#' `params` may be a list of groups, each a list of `params` and of settings such as `lr` and
+#' `weight_decay`. A group takes what it does not set from the arguments. `$lr`, `$weight_decay` and
+#' any other setting that a group has then hold a number for each group, under the groups' names.
+#' Assign all of them or one; a single number is for every group. A scheduler scales each rate.
+#'
 #' @section Two copies of a gradient:
 #' [backward()] returns its gradients and also adds them to `$grad`. Clipping or assigning one copy
 #' leaves the other as it was, so a step that then uses the other gives a
 #' `vulkgrad_gradient_warning`. So does a step for which [backward()] found gradients only of other
 #' parameters, as when a model and its optimizer were saved apart: save them in one list.
 #'
-#' @param params A list of parameters, such as `model$parameters()`. Lists may be nested.
+#' @param params A list of parameters, such as `model$parameters()`. Lists may be nested,
+#'   and may be groups.
 #' @param lr The learning rate.
 #' @param momentum The share of the last update that SGD keeps.
 #' @param weight_decay The strength of the pull towards zero.
 #' @param beta1,beta2 The decay of Adam's averages of the gradient and of its square.
 #' @param eps Added to the root of the latter.
 #' @return An optimizer.
+#' @seealso [optimizer_rmsprop()], [optimizer_muon()] and [optimizer_lbfgs()].
 #' @examples
 #' w <- ag_param(c(3, -2))
 #' optimizer <- optimizer_adam(list(w), lr = 0.1)
@@ -35,7 +43,13 @@
 #' }
 #' w
 #' optimizer_sgd(list(w), lr = 0.1, momentum = 0.9)
-#' optimizer_adamw(list(w))
+#'
+#' body <- ag_linear(4, 8)
+#' head <- ag_linear(8, 1)
+#' optimizer_adamw(list(
+#'   body = list(params = body$parameters(), lr = 1e-4),
+#'   head = list(params = head$parameters(), weight_decay = 0)
+#' ))
 #' @export
 optimizer_adam <- function(
   params,
@@ -85,17 +99,15 @@ adam_fields <- function(beta1, beta2, eps) {
 }
 
 new_optimizer <- function(class, params, lr, weight_decay, fields) {
-  self <- new_object(
-    c(class, "ag_optimizer"),
-    c(
-      fields,
-      list(
-        params = if (is.list(params) && !is_layer(params)) params else parameter_list(params),
-        lr = check_nonnegative(lr, "lr"),
-        weight_decay = check_nonnegative(weight_decay, "weight_decay")
-      )
+  fields <- c(
+    fields,
+    list(
+      params = if (is.list(params) && !is_layer(params)) params else parameter_list(params),
+      lr = check_nonnegative(lr, "lr"),
+      weight_decay = check_nonnegative(weight_decay, "weight_decay")
     )
   )
+  self <- new_object(c(class, "ag_optimizer"), with_group_settings(fields, groups_in(params)))
   if (length(optimizer_slots(self)$parameters) == 0L) {
     abort("value", "`params` holds no parameter.")
   }
@@ -103,8 +115,8 @@ new_optimizer <- function(class, params, lr, weight_decay, fields) {
   self
 }
 
-# The distinct tensors in a tensor, a layer or a nested list of those.
-parameter_list <- function(params) {
+# The distinct tensors in a tensor, a layer, a group or a nested list of those.
+parameter_list <- function(params, name = "params") {
   flatten <- function(x) {
     if (is_ag_tensor(x)) {
       return(list(x))
@@ -113,9 +125,12 @@ parameter_list <- function(params) {
       x <- parameters_of(x)
     }
     if (!is.list(x)) {
-      refuse(x, "params", "a list of parameters, such as `model$parameters()`", FALSE)
+      refuse(x, name, "a list of parameters, such as `model$parameters()`, or a layer", FALSE)
     }
-    if (all(vapply(x, is_ag_tensor, NA))) x else do.call(c, lapply(unname(x), flatten))
+    if (all(vapply(x, is_ag_tensor, NA))) {
+      return(x)
+    }
+    do.call(c, lapply(if (is_group(x)) list(x[["params"]]) else unname(x), flatten))
   }
   tensors <- flatten(params)
   tensors[!duplicated(gradient_key(tensors))]
@@ -129,37 +144,37 @@ optimizer_slots <- function(self) {
   if (.Call(C_identical, slots$given, given)) {
     return(slots)
   }
-  moments <- if (is.null(given[[2L]])) {
-    2L
-  } else if (isTRUE(given[[2L]] == 0)) {
-    0L
-  } else {
-    1L
-  }
+  is_adam <- inherits(self, "ag_optimizer_adam")
   parameters <- unname(parameter_list(.subset2(self, "params")))
+  groups <- group_numbers(self, parameters)
   kept <- match(gradient_key(parameters), gradient_key(as.list(slots$parameters)))
-  counts <- if (moments == 2L) counts_to_keep(self, slots, kept)
+  counts <- if (is_adam) counts_to_keep(self, slots, kept)
   scaler <- loss_scaler(parameters, slots$scaler)
+  state <- lapply(seq_along(parameters), function(i) {
+    held <- if (!is.na(kept[[i]])) slots$state[[kept[[i]]]][-1L]
+    wanted <- moment_extents(self, dim_of(parameters[[i]]), groups[i] %||% 1L)
+    c(parameters[i], lapply(seq_along(wanted), function(k) {
+      if (k <= length(held)) held[[k]] else filled_like(master_of(parameters[[i]]), 0, wanted[[k]])
+    }))
+  })
   self$.slots <- slots <- list(
     given = given,
-    moments = moments,
+    moments = max(1L, lengths(state)) - 1L,
     parameters = parameters,
     gradients = lapply(parameters, ensure_gradient_cell),
     scaler = scaler,
-    skips = if (moments == 2L && !is.null(scaler)) {
+    skips = if (is_adam && !is.null(scaler)) {
       filled_like(scaler$scale, 0, c(1L, length(parameters)))
     },
-    state = lapply(seq_along(parameters), function(i) {
-      if (!is.na(kept[[i]]) && slots$moments == moments) {
-        return(slots$state[[kept[[i]]]])
-      }
-      c(
-        parameters[i],
-        lapply(seq_len(moments), function(unused) filled_like(master_of(parameters[[i]]), 0))
-      )
-    })
+    state = state,
+    groups = groups,
+    stepper = if (isTRUE(.subset2(self, ".is_composed"))) {
+      "composed"
+    } else if (!is.null(groups)) {
+      "groups"
+    }
   )
-  if (moments == 2L) {
+  if (is_adam) {
     write_counts(self, slots, counts)
   }
   slots
@@ -172,7 +187,9 @@ step_optimizer <- function(self, grads = NULL) {
   if (!is.null(doubt)) {
     warn_of_step(doubt, slots$parameters, grads)
   }
-  if (is.null(state$recorder)) {
+  if (!is.null(slots$stepper)) {
+    step_in_parts(self, slots, gradients)
+  } else if (is.null(state$recorder)) {
     apply_update(slots, gradients, .Call(C_step_settings, self, gradients))
     .Call(C_count_step, self, gradients)
   } else {
@@ -187,12 +204,28 @@ apply_update <- function(slots, gradients, settings) {
   .Call(C_update, slots$state, gradients, settings, guard, slots$skips)
 }
 
-# A replay reads the settings and counts the step itself, in one call before the update.
-record_step <- function(self, slots, gradients) {
+overflow_guard <- function(slots, gradients) {
+  if (!is.null(slots$scaler)) adjust_loss_scale(slots$scaler, gradients)
+}
+
+reached_by <- function(gradients) lapply(gradients, function(g) if (!is.null(g)) TRUE)
+
+note_array_gradients <- function(gradients) {
   if (!all(vapply(gradients, function(g) is.null(g) || is_ag_tensor(g), NA))) {
     give_up("its gradients are R arrays")
   }
-  reached <- lapply(gradients, function(g) if (!is.null(g)) TRUE)
+}
+
+# For an optimizer whose step is not a single kernel.
+step_in_parts <- function(self, slots, gradients) {
+  note_array_gradients(gradients)
+  switch(slots$stepper, groups = step_groups, composed = step_composed)(self, slots, gradients)
+}
+
+# A replay reads the settings and counts the step itself, in one call before the update.
+record_step <- function(self, slots, gradients) {
+  note_array_gradients(gradients)
+  reached <- reached_by(gradients)
   uncounted <- mget(intersect(c("t", ".counts"), names(self)), self)
   on.exit(list2env(uncounted, self))
   settings <- at_each_run(bquote(.Call(C_begin_step, .(self), .(reached))))
@@ -201,7 +234,7 @@ record_step <- function(self, slots, gradients) {
 }
 
 setting_names <- function(self) {
-  intersect(c("lr", "momentum", "beta1", "beta2", "eps", "weight_decay", "t"), names(self))
+  intersect(c(numeric_settings, "max_iter", "history_size", "t"), names(self))
 }
 
 clear_gradients <- function(self) {
@@ -214,14 +247,25 @@ print.ag_optimizer <- function(x, ...) {
   name <- c(
     ag_optimizer_sgd = "SGD",
     ag_optimizer_adam = "Adam",
-    ag_optimizer_adamw = "AdamW"
+    ag_optimizer_adamw = "AdamW",
+    ag_optimizer_rmsprop = "RMSprop",
+    ag_optimizer_muon = "Muon",
+    ag_optimizer_lbfgs = "L-BFGS"
   )[[class(x)[[1]]]]
   settings <- setting_names(x)
   cat(sprintf(
-    "<%s optimizer of %s: %s>\n",
+    "<%s optimizer of %s%s: %s>\n",
     name,
     counted(length(optimizer_slots(x)$parameters), "tensor"),
-    paste(settings, vapply(mget(settings, x), format, ""), sep = " = ", collapse = ", ")
+    if (is.null(x$.group_count)) "" else paste(" in", counted(x$.group_count, "group")),
+    format_settings(mget(settings, x))
   ))
   invisible(x)
+}
+
+# The numbers of several groups stand side by side.
+format_setting <- function(values) paste(vapply(values, format, ""), collapse = " / ")
+
+format_settings <- function(settings) {
+  toString(paste(names(settings), vapply(settings, format_setting, ""), sep = " = "))
 }

@@ -5,7 +5,9 @@
 #'
 #' @param object A layer. Wrap a list or environment of your own in [ag_sequential()].
 #' @param x An array or a tensor, with the samples along the last dimension. A plain vector is one
-#'   sample, and so is a matrix that is given to a model for sequences of features.
+#'   sample, and so is a matrix that is given to a model for sequences of features. Or a list of
+#'   inputs, which reaches `$forward()` as one list; as in [ag_fit()], a vector or a factor in it has
+#'   one value for each sample.
 #' @param batch_size How many samples to run at once.
 #' @param ... `x` may be given as `newdata` or `new_data`.
 #' @return An array, or a list of arrays if the model gives a list.
@@ -54,6 +56,11 @@ check_samples <- function(x) {
 }
 
 batch_of <- function(x, first, count, like) {
+  if (is.list(x)) {
+    return(map_parts(x, function(part) {
+      ag_to_device(batch_of(part, first, count, like), device_of(like))
+    }))
+  }
   if (is.environment(x) || is.factor(x)) {
     whole <- if (is.factor(x)) ag_tensor(x, device_of(like)) else x
     return(with_levels_of(.Call(C_slice, whole, length(dim_of(whole)), first, count), whole))
@@ -65,9 +72,12 @@ batch_of <- function(x, first, count, like) {
 max_waiting_elements <- 2^22
 
 run_in_batches <- function(forward, x, batch_size, intake) {
-  extents <- .Call(C_dim, if (is.list(x)) check_samples(x) else x, "x")
+  if (is.list(x)) {
+    x <- paired_samples(check_samples(x), NULL, TRUE)$x
+  }
+  extents <- .Call(C_dim, first_part(x), "x")
   count <- extents[[length(extents)]]
-  if (count <= batch_size || length(extents) < intake$least_rank) {
+  if (count <= batch_size || (length(extents) < intake$least_rank && !is.list(x))) {
     return(read_output(run_batch(forward, x, 1L, count, intake$like)))
   }
   done <- waiting <- list()
@@ -88,7 +98,7 @@ run_in_batches <- function(forward, x, batch_size, intake) {
 run_batch <- function(forward, x, first, count, like) {
   batch <- batch_of(x, first, count, like)
   out <- forward(batch)
-  if (is.environment(out) && !identical(out, batch)) {
+  if (is.environment(out) && is.environment(batch) && !identical(out, batch)) {
     .Call(C_release, batch)
   }
   out

@@ -16,7 +16,7 @@ ag_dataloader(
 \arguments{
 \item{x, y}{Arrays or tensors of any rank; a vector or factor has one value for each sample.
 Factors and integers without \code{NA} become i32, so that ids stay exact, as do whole numbers too
-large for the default dtype. \code{y} may be \code{NULL}.}
+large for the default dtype. \code{y} may be \code{NULL}. Either may be a list of such parts.}
 
 \item{batch_size}{The number of samples in a batch.}
 
@@ -42,6 +42,8 @@ A loader is an environment with:
 \item \verb{$epoch()}, which resets and returns a list of all the batches.
 \item \verb{$n_batches()}, and \verb{$order}, the samples' present order.
 }
+
+\code{\link[=ag_fit]{ag_fit()}} takes one in place of \code{x} and \code{y}.
 }
 \examples{
 loader <- ag_dataloader(iris[1:4], iris$Species, batch_size = 50, col_major = FALSE)

@@ -21,14 +21,20 @@ ag_fit(
   checkpoint = NULL,
   callbacks = NULL,
   verbose = interactive(),
-  compile = TRUE
+  compile = TRUE,
+  weights = NULL,
+  augment = NULL,
+  accumulate = 1,
+  ema = NULL,
+  steps_per_epoch = NULL
 )
 }
 \arguments{
 \item{model}{A layer.}
 
-\item{x, y}{Arrays or tensors with the samples along the last dimension. A vector or a factor has
-one value for each sample. \code{y} may be \code{NULL}.}
+\item{x, y}{Arrays or tensors with the samples along the last dimension, or lists of those. A
+vector or a factor has one value for each sample. \code{y} may be \code{NULL}. \code{x} may also be a loader or
+a function that yields batches.}
 
 \item{loss}{A function of the model's output and \code{y}, for one batch, that gives their mean loss
 as a tensor. If it reads a value it cannot be compiled, and runs as it is after a warning.}
@@ -37,9 +43,11 @@ as a tensor. If it reads a value it cannot be compiled, and runs as it is after 
 
 \item{epochs}{The number of passes.}
 
-\item{batch_size}{The samples in a step. The last batch of an epoch may be smaller.}
+\item{batch_size}{The samples in a step. The last batch of an epoch may be smaller. For
+\code{\link[=optimizer_lbfgs]{optimizer_lbfgs()}} the default is all of them. A loader or a function has its own.}
 
-\item{validation}{\code{NULL}, the fraction of the samples to hold out at random, or \code{list(x, y)}.}
+\item{validation}{\code{NULL}, the fraction of the samples to hold out at random, \code{list(x, y)},
+\code{list(x, y, weights)}, a loader, or a function that yields batches.}
 
 \item{metrics}{\code{"accuracy"}, \code{"rmse"}, \code{"mae"}, or a list of those and of named functions. Each
 function gets the output and \code{y} of all the samples, as tensors, and gives one number.}
@@ -51,7 +59,7 @@ weights and running statistics of the best epoch.}
 \item{min_delta}{How much the loss must fall to count as an improvement.}
 
 \item{scheduler}{A scheduler, or a function that makes one from the optimizer. It steps after
-each epoch; \code{\link[=lr_scheduler_one_cycle]{lr_scheduler_one_cycle()}} steps after each batch.}
+each epoch; \code{\link[=lr_scheduler_one_cycle]{lr_scheduler_one_cycle()}} steps whenever the optimizer does.}
 
 \item{max_norm}{The gradients' largest norm, as in \code{\link[=clip_grad_norm]{clip_grad_norm()}}.}
 
@@ -65,6 +73,22 @@ that of an assignment is.}
 
 \item{compile}{Whether the step may be compiled with \code{\link[=ag_compile]{ag_compile()}}. One that runs your own code
 is recorded again after callbacks have run.}
+
+\item{weights}{\code{NULL}, or a number for each sample, none negative.}
+
+\item{augment}{What changes each training batch: an \code{\link[=ag_augment]{ag_augment()}}, a \verb{function(x)} of tensors, a
+\verb{function(x, y)} that gives \code{list(x, y)}, or a list of those. A function is not compiled, so it
+may use R's random numbers. Validation and metrics see the samples as they are.}
+
+\item{accumulate}{The number of batches whose gradients make one step. It is the step of one
+large batch, in less memory, except that a batch norm sees each batch alone.}
+
+\item{ema}{\code{NULL}, or the decay of a moving average of the weights and running statistics, such
+as 0.99. It starts at the first step's and follows each step. Validation, metrics and
+\code{patience} use it, and the model ends with it unless the fit is interrupted. Callbacks see the
+weights themselves.}
+
+\item{steps_per_epoch}{\code{NULL}, or the most batches to take from a function in an epoch.}
 }
 \value{
 The history: a data frame with the columns \code{epoch}, \code{loss}, \code{val_loss} and the metrics.
@@ -76,8 +100,9 @@ that is the CPU while the default is the GPU. The data goes to the device once i
 and otherwise a batch at a time.
 }
 \details{
-Each epoch shuffles the samples, so whatever belongs to a sample, such as its weight, must travel
-as a row of \code{x} or \code{y}. Batches have no dimnames. Only the optimizer's parameters are trained.
+Each epoch shuffles the samples, so whatever belongs to a sample must travel in \code{x}, \code{y} or
+\code{weights}. Batches have no dimnames. Only the optimizer's parameters are trained, and none that
+\code{\link[=ag_freeze]{ag_freeze()}} has frozen.
 
 The model is in training mode for the fit, and afterwards has the mode that it had. But a layer
 that is in \code{\link[=ag_eval]{ag_eval()}} and has only frozen parameters stays so, and keeps its running statistics.
@@ -88,6 +113,37 @@ then makes the same call again, the interrupt ends the loop there.
 A loss that is no longer finite is an error, which first puts back the model and the optimizer of
 the epoch before; the error's field \code{history} has the epochs up to then.
 }
+\section{Several inputs and targets}{
+
+A list \code{x} reaches the model's \verb{$forward()} as one list of tensors, and a list \code{y} reaches \code{loss}
+so. A named metric then has a column for each target that it suits, such as \code{accuracy_kind}: it
+takes the output of the same name, or else in the same place, and is \code{NA} if that does not fit.
+}
+
+\section{Data larger than memory}{
+
+\code{x} may be a function that gives the next batch, as \code{list(x, y)} or \code{list(x, y, weights)}, and
+\code{NULL} at the end of the epoch. If it has an argument, it gets the batch's number, from 1 in each
+epoch; if not, it must start again after its \code{NULL}. Each batch is dropped after its step, and
+the next is made and sent while a GPU still works. Metrics take a second pass.
+
+An \code{\link[=ag_dataloader]{ag_dataloader()}} brings its own \code{batch_size}, \code{shuffle} and \code{drop_last}. Anything else with
+\verb{$reset()}, \verb{$has_next()} and \verb{$next_batch()} is read as a function is. With any of these, leave
+out \code{y}: \code{ag_fit(model, batches, loss)}.
+}
+
+\section{Weights}{
+
+The loss becomes the weighted mean of the samples' losses, or for a sum their weighted sum, so a
+weight of 2 is like a second copy. A step divides by the mean of all the weights. With a function
+for \code{x}, or a loss that has class weights or ignores ids, it divides by its own. \code{val_loss} is
+weighted if its samples have weights; metrics are not.
+
+A loss is quickest if it takes \code{reduction = "none"}, or gives each sample's loss along the last
+dimension. Any other is called for one sample at a time. It is first tried on a few samples, and
+refused if it is neither a mean nor a sum over them.
+}
+
 \section{Losses and metrics}{
 
 The column \code{loss} is the mean over the epoch's steps, each weighted by its samples, or by the
@@ -110,6 +166,7 @@ A checkpoint has the state of the model, the optimizer, the scheduler and R's ra
 the file exists the fit says so and resumes from it, up to \code{epochs}, and ends as an unbroken one
 would. It is an RDS file: resume only from one that you trust.
 
+A function's batches are not compared, and must be the same again for the same random numbers.
 It is an error if the file is of other data, another model or another loss. Layers, settings,
 code and the variables that the code names are compared; initial weights are not, nor variables
 that changed during the fit. Those, and settings that a callback changed, are not restored; the

@@ -27,7 +27,7 @@ ag_inference_stats(engine)
 copied.}
 
 \item{input_shape}{\code{NULL}, or the extents that one sample must have, with \code{NA} for any that may
-vary.}
+vary. For a model that takes a named list of inputs, a list of those under the same names.}
 
 \item{batch_size}{How many samples to run at once.}
 
@@ -38,7 +38,8 @@ vary.}
 \item{object, engine}{An engine.}
 
 \item{x}{An array or a tensor with the samples along the last dimension, or a list of samples.
-Those may differ in shape; ones that are alike run together.}
+Those may differ in shape; ones that are alike run together. If \code{input_shape} is a list, \code{x}
+is the named list of inputs, as for \code{\link[=predict.ag_layer]{predict.ag_layer()}}.}
 
 \item{...}{For \code{predict()}, \code{x} may be given as \code{newdata} or \code{new_data}.}
 }

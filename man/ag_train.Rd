@@ -24,7 +24,7 @@ that holds no layer they do nothing.
 \details{
 A layer is nested if it is in a field, or in a variable that the model's functions name. One
 whose parameters the model does not list, such as a teacher, keeps its mode, except during
-\code{predict()} and validation.
+\code{predict()} and validation. A batch norm stays in evaluation mode from \code{\link[=ag_freeze]{ag_freeze()}} on.
 }
 \examples{
 model <- ag_sequential(ag_linear(2, 2), ag_dropout(0.5))

@@ -7,7 +7,8 @@
 clip_grad_norm(params, grads, max_norm)
 }
 \arguments{
-\item{params}{A list of parameters, such as \code{model$parameters()}. Lists may be nested.}
+\item{params}{A list of parameters, such as \code{model$parameters()}. Lists may be nested,
+and may be groups.}
 
 \item{grads}{The result of \code{\link[=backward]{backward()}}, for \verb{$step(grads)}. \code{NULL} clips the parameters' own
 \verb{$grad}, for \verb{$step()}. A step that then uses the other of the two gives a warning.}

@@ -27,7 +27,8 @@ optimizer_adamw(
 optimizer_sgd(params, lr = 0.01, momentum = 0, weight_decay = 0)
 }
 \arguments{
-\item{params}{A list of parameters, such as \code{model$parameters()}. Lists may be nested.}
+\item{params}{A list of parameters, such as \code{model$parameters()}. Lists may be nested,
+and may be groups.}
 
 \item{lr}{The learning rate.}
 
@@ -59,6 +60,14 @@ AdamW shrinks the parameter by \code{lr * weight_decay} instead.
 \verb{$t} counts the calls of \verb{$step()}. Adam's bias correction counts, for each parameter, only the
 steps that updated it. Assigning another value to \verb{$t} sets all those counts to that value.
 }
+\section{Groups}{
+
+\code{params} may be a list of groups, each a list of \code{params} and of settings such as \code{lr} and
+\code{weight_decay}. A group takes what it does not set from the arguments. \verb{$lr}, \verb{$weight_decay} and
+any other setting that a group has then hold a number for each group, under the groups' names.
+Assign all of them or one; a single number is for every group. A scheduler scales each rate.
+}
+
 \section{Two copies of a gradient}{
 
 \code{\link[=backward]{backward()}} returns its gradients and also adds them to \verb{$grad}. Clipping or assigning one copy
@@ -76,5 +85,14 @@ for (i in 1:100) {
 }
 w
 optimizer_sgd(list(w), lr = 0.1, momentum = 0.9)
-optimizer_adamw(list(w))
+
+body <- ag_linear(4, 8)
+head <- ag_linear(8, 1)
+optimizer_adamw(list(
+  body = list(params = body$parameters(), lr = 1e-4),
+  head = list(params = head$parameters(), weight_decay = 0)
+))
+}
+\seealso{
+\code{\link[=optimizer_rmsprop]{optimizer_rmsprop()}}, \code{\link[=optimizer_muon]{optimizer_muon()}} and \code{\link[=optimizer_lbfgs]{optimizer_lbfgs()}}.
 }

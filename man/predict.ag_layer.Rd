@@ -10,7 +10,9 @@
 \item{object}{A layer. Wrap a list or environment of your own in \code{\link[=ag_sequential]{ag_sequential()}}.}
 
 \item{x}{An array or a tensor, with the samples along the last dimension. A plain vector is one
-sample, and so is a matrix that is given to a model for sequences of features.}
+sample, and so is a matrix that is given to a model for sequences of features. Or a list of
+inputs, which reaches \verb{$forward()} as one list; as in \code{\link[=ag_fit]{ag_fit()}}, a vector or a factor in it has
+one value for each sample.}
 
 \item{batch_size}{How many samples to run at once.}
 

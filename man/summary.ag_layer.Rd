@@ -4,19 +4,23 @@
 \alias{summary.ag_layer}
 \title{Summarize a model}
 \usage{
-\method{summary}{ag_layer}(object, input_shape = NULL, ...)
+\method{summary}{ag_layer}(object, input_shape = NULL, ..., input = input_shape, depth = NULL)
 }
 \arguments{
 \item{object}{A layer.}
 
-\item{input_shape}{The extents of one sample. \code{NULL} works them out if the model starts with a
-dense layer or a norm, and otherwise leaves out the shapes.}
-
 \item{...}{Not used.}
+
+\item{input, input_shape}{Under either name: some samples, as \code{\link[=predict.ag_layer]{predict.ag_layer()}} takes them, or
+as a plain vector the extents of one. \code{NULL} works those out if the model starts with a dense
+layer or a norm, and otherwise leaves out the shapes.}
+
+\item{depth}{How many levels of chains and modules to open. \code{NULL} is all of them if there are
+samples, and otherwise 1.}
 }
 \value{
 A data frame with the columns \code{name}, \code{layer}, \code{output} and \code{parameters}. It prints with
-the totals.
+the totals. A layer that did not run has no \code{output}.
 }
 \description{
 Lists a model's layers and parameters, with the shape of what each layer gives for one sample.
@@ -24,4 +28,8 @@ Lists a model's layers and parameters, with the shape of what each layer gives f
 \examples{
 model <- ag_sequential(ag_conv(1, 8, 3), ag_pool(), ag_flatten(), ag_linear(8 * 13 * 13, 10))
 summary(model, input_shape = c(28, 28, 1))
+summary(ag_sequential(model, ag_softmax), array(0, c(28, 28, 1, 5)))
+}
+\seealso{
+\code{\link[=plot.ag_layer]{plot.ag_layer()}}
 }

@@ -20,9 +20,15 @@ topics <- list(
   ),
   "More layers" = c("ag_temporal_conv", "ag_resize", "ag_group_norm", "ag_embedding_bag"),
   "Initial weights" = "ag_init_xavier",
-  "Models" = c("ag_sequential", "ag_module", "ag_cache", "ag_train", "summary.ag_layer"),
-  "Training" = c("optimizer_adam", "lr_scheduler_step", "clip_grad_norm", "ag_dataloader"),
-  "Fitting" = c("ag_fit", "ag_mlp", "dp_train"),
+  "Models" = c(
+    "ag_sequential", "ag_module", "ag_cache", "ag_train", "ag_freeze", "summary.ag_layer",
+    "plot.ag_layer"
+  ),
+  "Training" = c(
+    "optimizer_adam", "optimizer_rmsprop", "optimizer_lbfgs", "lr_scheduler_step",
+    "lr_scheduler_plateau", "clip_grad_norm", "ag_dataloader"
+  ),
+  "Fitting" = c("ag_fit", "ag_augment", "ag_mlp", "dp_train"),
   "Serving" = c("predict.ag_layer", "ag_inference", "ag_feedforward"),
   "Files" = c("ag_save_model", "ag_state", "ag_read_safetensors", "ag_load_pytorch"),
   "Speed" = c("ag_compile", "ag_profile"),

@@ -41,8 +41,8 @@ good_arguments <- function(folder) {
     ),
     each(
       c(
-        ops("eval", "train", "state", "inference", "sequential"),
-        paste0("optimizer_", c("sgd", "adam", "adamw"))
+        ops("eval", "train", "state", "inference", "sequential", "freeze", "unfreeze"),
+        paste0("optimizer_", c("sgd", "adam", "adamw", "rmsprop", "muon", "lbfgs"))
       ),
       function() list(model())
     ),
@@ -105,6 +105,7 @@ good_arguments <- function(folder) {
         ag_write_safetensors = list(list(a = 1), tempfile(tmpdir = folder)),
         backward = list(with_grad_tape(sum(ag_param(1)))),
         clip_grad_norm = list(model(), NULL, 1),
+        lr_scheduler_plateau = list(optimizer()),
         dp_train = list(model, list(x()), function(out, y) sum(out), n_iter = 1, verbose = FALSE)
       )
     )
