@@ -9,7 +9,7 @@ gather_gradients <- function(lesson, objective, size) {
   for (i in which(!vapply(gradients, is.null, NA))) {
     cell <- gradient_cell(parameters[[i]])
     v <- list(total = cell, g = gradients[[i]], times = if (is_sum) 1 else divisor)
-    total <- if (is_empty(cell)) computed(g * times, v) else computed(total + g * times, v)
+    total <- if (is_empty(cell)) computed(~ g * times, v) else computed(~ total + g * times, v)
     .Call(C_assign, cell, placed_like(total, master_of(parameters[[i]]), "grad"))
     prim_release(list(total, v$g))
   }
@@ -22,7 +22,7 @@ gather_gradients <- function(lesson, objective, size) {
 settle_gradients <- function(lesson) {
   for (cell in Filter(Negate(is_empty), optimizer_slots(lesson$optimizer)$gradients)) {
     v <- list(total = cell, divisor = placed_like(lesson$gathered, cell, "divisor"))
-    settled <- computed(total / where(divisor, divisor, 1), v)
+    settled <- computed(~ total / where(divisor, divisor, 1), v)
     .Call(C_assign, cell, settled)
     prim_release(settled)
   }

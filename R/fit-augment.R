@@ -87,7 +87,7 @@ drawn_axis <- function(self, image, axis) {
   if (all(.subset2(self, "cutout") > 0L)) {
     v <- list(at = prim_convert(seq_len(extent), device, "f32"), side = side)
     v$first <- one_of(extent - side + 1L)
-    found$hole <- computed((at >= first) * (at < first + side), v)
+    found$hole <- computed(~ (at >= first) * (at < first + side), v)
   }
   found
 }

@@ -38,7 +38,7 @@ update_average <- function(average) {
   }
   for (i in which(vapply(average$tensors, moves, NA))) {
     v <- list(mean = average$means[[i]], x = master_of(average$tensors[[i]]), share = average$share)
-    following <- computed(mean + share * (x - mean), v)
+    following <- computed(~ mean + share * (x - mean), v)
     .Call(C_assign, v$mean, following)
     prim_release(following)
   }

@@ -138,6 +138,7 @@ refuse_checkpoint <- function(fit, difference) {
 
 announce_resume <- function(fit, changed, caveat) {
   done <- length(fit$progress$rows)
+  settings <- format_settings(mget(changed, fit$optimizer))
   inform(
     "%s",
     paste(collapse = " ", c(
@@ -145,7 +146,7 @@ announce_resume <- function(fit, changed, caveat) {
       if (done >= fit$epochs || is_out_of_patience(fit)) {
         "No epoch is left to train; delete the file to start again."
       } else if (length(changed) > 0L) {
-        sprintf("The optimizer's new settings give %s.", format_settings(mget(changed, fit$optimizer)))
+        sprintf("The optimizer's new settings give %s.", settings)
       },
       caveat
     ))

@@ -1,5 +1,5 @@
-# A set of samples is a list of `data` (see R/samples.R) and the `positions` in it that belong to the
-# set. The data is on the default device if it fits. Batches from a function have a `stream` too.
+# A set of samples is a list of `data` (see R/samples.R) and the `positions` in it that belong to
+# the set. The data is on the default device if it fits. A function's batches have a `stream` too.
 
 # `given` has the user's `x`, `y`, `weights` and `steps_per_epoch`.
 prepare_samples <- function(fit, given, validation) {

@@ -31,7 +31,8 @@ new_stream <- function(source, name, limit = Inf) {
     # The last pass may have ended at its limit, just before the function's NULL.
     function(number) source() %||% if (number == 1L) source()
   }
-  list2env(mget(c("yield", "is_numbered", "name", "limit")), parent = emptyenv())
+  fields <- list(yield = yield, is_numbered = is_numbered, name = name, limit = limit)
+  list2env(fields, parent = emptyenv())
 }
 
 is_streamed <- function(samples) !is.null(samples$stream)

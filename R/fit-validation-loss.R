@@ -4,8 +4,8 @@
 # Past this many elements of output, the loss gets them in parts of this size.
 max_elements_in_loss <- 2^24
 
-# Gives `add(out, batch, size)`, which takes the next batch; `room()`, the most samples that this may
-# have; and `value(seen)`. With a `count` of NA the batches may differ in shape, so none are joined.
+# Gives `add(out, batch, size)`, which takes the next batch; `room()`, the most samples that this
+# may have; and `value(seen)`. With a `count` of NA, batches may differ in shape and are not joined.
 new_whole_loss <- function(fit, count, limit = max_elements_in_loss) {
   tally <- new_tally(count)
   waiting <- list()

@@ -73,8 +73,8 @@
 #'
 #' @param model A layer.
 #' @param x,y Arrays or tensors with the samples along the last dimension, or lists of those. A
-#'   vector or a factor has one value for each sample. `y` may be `NULL`. `x` may also be a loader or
-#'   a function that yields batches.
+#'   vector or a factor has one value for each sample. `y` may be `NULL`. `x` may also be a loader
+#'   or a function that yields batches.
 #' @param loss A function of the model's output and `y`, for one batch, that gives their mean loss
 #'   as a tensor. If it reads a value it cannot be compiled, and runs as it is after a warning.
 #' @param optimizer An optimizer of the model's parameters. The default is [optimizer_adam()].

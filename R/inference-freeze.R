@@ -49,7 +49,8 @@ simplified <- function(layers, input_is_table) {
   rank <- if (input_is_table) "as the input's" else "unknown"
   trusts_input <- FALSE
   kept <- list()
-  for (layer in Filter(function(layer) !is_stock(layer, "ag_dropout"), layers)) {
+  is_idle <- function(layer) is_stock(layer, "ag_dropout", "ag_channel_dropout", "ag_augment")
+  for (layer in Filter(Negate(is_idle), layers)) {
     joined <- if (length(kept) > 0L) joined_pair(kept[[length(kept)]], layer, rank != "unknown")
     if (is.null(joined)) {
       kept <- c(kept, list(layer))
@@ -93,15 +94,17 @@ with_activation <- function(layer, activation) {
 }
 
 norm_as_line <- function(norm) {
-  slope <- c(norm$gamma$data / sqrt(norm$running_var + norm$eps))
-  list(slope = slope, intercept = c(norm$beta$data - slope * norm$running_mean))
+  slope <- c((norm$gamma$data %||% 1) / sqrt(norm$running_var + norm$eps))
+  list(slope = slope, intercept = c((norm$beta$data %||% 0) - slope * norm$running_mean))
 }
 
-bias_of <- function(layer) if (is.null(layer$b)) numeric(dim_of(layer$W)[[4L]]) else c(layer$b$data)
+output_axis <- function(layer) if (is_kind(layer, "ag_conv")) 4L else 1L
+
+bias_of <- function(layer) c(layer$b$data %||% numeric(dim_of(layer$W)[[output_axis(layer)]]))
 
 with_norm_after <- function(layer, line) {
   if (length(line$slope) == length(bias_of(layer))) {
-    weight <- sweep(layer$W$data, if (is_kind(layer, "ag_conv")) 4L else 1L, line$slope, `*`)
+    weight <- sweep(layer$W$data, output_axis(layer), line$slope, `*`)
     affine_like(layer, weight, line$slope * bias_of(layer) + line$intercept, NULL)
   }
 }
@@ -122,5 +125,6 @@ with_norm_before <- function(line, layer) {
 affine_like <- function(layer, weight, bias, activation) {
   fields <- mget(setdiff(names(layer), "training"), layer)
   fields[c("W", "b", "activation")] <- list(ag_param(weight), ag_param(bias), activation)
+  fields$bias <- TRUE
   list2env(fields, new_layer(class(layer)[[1L]]))
 }

@@ -6,16 +6,16 @@
 model_graph <- function(model, members, input) {
   batch <- example_batch(model, input)
   graph <- list2env(list(nodes = list(), sources = integer(), known = list(), size = batch$size))
-  report <- function(i, forward, ...) {
+  report <- function(.i, .forward, ...) {
     from <- sources_of(graph, list(...))
     if (isTRUE(graph$is_within)) {
-      return(forward(...))
+      return(.forward(...))
     }
     graph$is_within <- TRUE
-    out <- ag_no_grad(forward(...))
+    out <- ag_no_grad(.forward(...))
     graph$is_within <- FALSE
     note <- shape_label(out, batch$size)
-    add_node(graph, member_node(members[i], from, if (!is.na(note)) note), out)
+    add_node(graph, member_node(members[.i], from, if (!is.na(note)) note), out)
   }
   entered <- function(x, name) {
     if (is.list(x)) {

@@ -51,9 +51,9 @@ traced_shapes <- function(model, members, input) {
     return(list(members = shapes))
   }
   batch <- example_batch(model, input)
-  report <- function(i, forward, ...) {
-    out <- forward(...)
-    shapes[[i]] <<- shape_label(out, batch$size)
+  report <- function(.i, .forward, ...) {
+    out <- .forward(...)
+    shapes[[.i]] <<- shape_label(out, batch$size)
     out
   }
   label <- shape_label(batch$x, batch$size)
@@ -93,7 +93,7 @@ table_shape <- function(model) {
   if (inherits(first, "ag_linear")) {
     dim_of(first$W)[[2L]]
   } else if (
-    inherits(first, "ag_layer_norm") ||
+    inherits(first, c("ag_layer_norm", "ag_rms_norm")) ||
       (inherits(first, "ag_batch_norm") && !any(vapply(chain_of(model), inherits, NA, "ag_conv")))
   ) {
     first$num_features

@@ -90,6 +90,7 @@ is_traceable <- function(x) {
 }
 
 # Evaluates `code` in evaluation mode. Meanwhile a call of member `i` is `report(i, forward, ...)`.
+# The first two of its arguments start with a dot, so that no layer's own match them.
 with_reports <- function(model, members, report, code) {
   chains <- Filter(function(layer) is_kind(layer, "ag_sequential"), layers_within(model))
   calls <- integer(length(members))
@@ -97,10 +98,15 @@ with_reports <- function(model, members, report, code) {
   reporting <- function(member, forward) {
     places <- which(vapply(members, identical, NA, member))
     force(forward)
-    function(...) {
+    named <- setdiff(further_arguments(member), "...")
+    reporter <- function(...) {
+      given <- c(list(...), mget(intersect(names(match.call()), named), environment()))
       turn <- calls[[places[[1L]]]] <<- calls[[places[[1L]]]] + 1L
-      report(places[[min(turn, length(places))]], forward, ...)
+      call_with(report, c(list(places[[min(turn, length(places))]], forward), given))
     }
+    # A chain passes on only the arguments that it sees a layer take.
+    formals(reporter) <- c(formals(reporter), sapply(named, function(name) NULL, simplify = FALSE))
+    reporter
   }
   # A function or a list has no field to replace, so its chain gets another in its place.
   stand_in <- function(link) {

@@ -146,31 +146,30 @@ follow_master <- function(parameter) {
 
 # Computes a formula from those of the `operands` that it names.
 computed <- function(formula, operands) {
-  formula <- substitute(formula)
-  prim_map(formula, operands[all.vars(formula)])
+  prim_map(formula[[2L]], operands[all.vars(formula)])
 }
 
 rmsprop_rule <- function(self, s, g, held) {
   v <- c(s, list(p = held[[1L]], square = held[[2L]], g = g))
-  v$g <- computed(g + weight_decay * p, v)
-  v$square <- computed(alpha * square + alpha_rest * g * g, v)
+  v$g <- computed(~ g + weight_decay * p, v)
+  v$square <- computed(~ alpha * square + alpha_rest * g * g, v)
   moments <- list(v$square)
   if (.subset2(self, "centered")) {
     v$mean <- held[[3L]]
-    v$mean <- computed(mean + alpha_rest * (g - mean), v)
+    v$mean <- computed(~ mean + alpha_rest * (g - mean), v)
     moments <- c(moments, v$mean)
     # Rounding can take the difference below zero.
-    v$move <- computed(g / (sqrt(relu(square - mean * mean)) + eps), v)
+    v$move <- computed(~ g / (sqrt(relu(square - mean * mean)) + eps), v)
   } else {
-    v$move <- computed(g / (sqrt(square) + eps), v)
+    v$move <- computed(~ g / (sqrt(square) + eps), v)
   }
   spent <- list(v$g, v$move)
   if (length(held) > length(moments) + 1L) {
     v$last <- held[[length(held)]]
-    v$move <- computed(momentum * last + move, v)
+    v$move <- computed(~ momentum * last + move, v)
     moments <- c(moments, v$move)
   }
-  value <- computed(p - lr * move, v)
+  value <- computed(~ p - lr * move, v)
   prim_release(spent)
   c(value, moments)
 }
@@ -180,8 +179,8 @@ muon_rule <- function(self, s, g, held) {
     return(adamw_rule(s, g, held))
   }
   v <- c(s, list(p = held[[1L]], mean = held[[2L]], g = g))
-  v$mean <- computed(mean + momentum_rest * (g - mean), v)
-  ahead <- if (.subset2(self, "nesterov")) computed(g + momentum * (mean - g), v) else v$mean
+  v$mean <- computed(~ mean + momentum_rest * (g - mean), v)
+  ahead <- if (.subset2(self, "nesterov")) computed(~ g + momentum * (mean - g), v) else v$mean
   extents <- dim_of(g)
   last <- extents[[length(extents)]]
   flat <- as.integer(c(length(g) / max(last, 1L), last))
@@ -193,7 +192,7 @@ muon_rule <- function(self, s, g, held) {
     original = sqrt(max(1, sides[[1L]] / max(sides[[2L]], 1L))),
     0.2 * sqrt(max(sides))
   )
-  value <- computed(p * (1 - lr * weight_decay) - lr * gain * move, v)
+  value <- computed(~ p * (1 - lr * weight_decay) - lr * gain * move, v)
   prim_release(list(move, v$move))
   list(value, v$mean)
 }
@@ -203,13 +202,13 @@ muon_rule <- function(self, s, g, held) {
 orthogonalized <- function(x, steps, eps) {
   is_tall <- dim_of(x)[[1L]] > dim_of(x)[[2L]]
   v <- list(x = x, norm = .Call(C_norm, list(x), Inf)[[1L]], eps = eps)
-  x <- computed(x / maximum(norm, eps), v)
+  x <- computed(~ x / maximum(norm, eps), v)
   for (step in seq_len(steps)) {
     v <- list(x = x, gram = prim_matmul(x, x, if (is_tall) transpose_first else transpose_second))
     v$square <- prim_matmul(v$gram, v$gram)
-    v$mix <- computed(2.0315 * square - 4.775 * gram, v)
+    v$mix <- computed(~ 2.0315 * square - 4.775 * gram, v)
     v$rest <- if (is_tall) prim_matmul(x, v$mix) else prim_matmul(v$mix, x)
-    x <- computed(3.4445 * x + rest, v)
+    x <- computed(~ 3.4445 * x + rest, v)
     prim_release(v)
   }
   x
@@ -219,11 +218,11 @@ orthogonalized <- function(x, steps, eps) {
 adamw_rule <- function(s, g, held) {
   v <- c(s, stats::setNames(held, c("p", "mean", "square", "count")), list(g = g))
   v[c("log_beta1", "log_beta2")] <- list(log(0.9), log(0.999))
-  v$count <- computed(count + 1, v)
-  v$mean <- computed(0.9 * mean + 0.1 * g, v)
-  v$square <- computed(0.999 * square + 0.001 * g * g, v)
-  v$spread <- computed(sqrt(square / -expm1(count * log_beta2)) + 1e-8, v)
-  value <- computed(p * (1 - lr * weight_decay) + lr * mean / expm1(count * log_beta1) / spread, v)
+  v$count <- computed(~ count + 1, v)
+  v$mean <- computed(~ 0.9 * mean + 0.1 * g, v)
+  v$square <- computed(~ 0.999 * square + 0.001 * g * g, v)
+  v$spread <- computed(~ sqrt(square / -expm1(count * log_beta2)) + 1e-8, v)
+  value <- computed(~ p - lr * (weight_decay * p - mean / expm1(count * log_beta1) / spread), v)
   prim_release(v$spread)
   list(value, v$mean, v$square, v$count)
 }

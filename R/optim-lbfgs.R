@@ -69,7 +69,7 @@ step_lbfgs <- function(self, closure) {
   if (!identical(sizes, self$.memory$sizes)) {
     self$.memory <- list(sizes = sizes, pairs = list())
   }
-  run <- list2env(list(position = numbers_in_line(lapply(parameters, master_of)), calls = 0L))
+  run <- list2env(list(position = numbers_in_line(parameters), calls = 0L))
   run$evaluate <- function(position) {
     run$calls <- run$calls + 1L
     spread_numbers(parameters, position)
@@ -85,7 +85,7 @@ step_lbfgs <- function(self, closure) {
   invisible(start$loss)
 }
 
-numbers_in_line <- function(tensors) as.double(unlist(lapply(tensors, function(x) .Call(C_read, x))))
+numbers_in_line <- function(tensors) as.double(unlist(lapply(tensors, read_data)))
 
 spread_numbers <- function(parameters, values) {
   done <- 0

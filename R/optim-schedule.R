@@ -1,8 +1,8 @@
 #' Learning-rate schedules
 #'
 #' A scheduler's `$step()` sets its optimizer's `$lr` and returns it invisibly; `$get_lr()` reads
-#' it. The peak of a cosine or a cycle is the optimizer's rate when the scheduler is made. Each group
-#' of parameters follows the schedule from its own rate. See also [lr_scheduler_plateau()].
+#' it. The peak of a cosine or a cycle is the optimizer's rate when the scheduler is made. Each
+#' group of parameters follows the schedule from its own rate. See also [lr_scheduler_plateau()].
 #'
 #' * `lr_scheduler_step()` multiplies the rate by `gamma` at every `step_size`-th call.
 #' * `lr_scheduler_cosine()` sets, at call `k`, the rate at phase `t / T_max` of a half cosine,

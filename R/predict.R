@@ -6,8 +6,8 @@
 #' @param object A layer. Wrap a list or environment of your own in [ag_sequential()].
 #' @param x An array or a tensor, with the samples along the last dimension. A plain vector is one
 #'   sample, and so is a matrix that is given to a model for sequences of features. Or a list of
-#'   inputs, which reaches `$forward()` as one list; as in [ag_fit()], a vector or a factor in it has
-#'   one value for each sample.
+#'   inputs, which reaches `$forward()` as one list; as in [ag_fit()], a vector or a factor in it
+#'   has one value for each sample.
 #' @param batch_size How many samples to run at once.
 #' @param ... `x` may be given as `newdata` or `new_data`.
 #' @return An array, or a list of arrays if the model gives a list.
@@ -37,6 +37,11 @@ new_data_in <- function(..., newdata = NULL, new_data = NULL) {
   newdata %||% new_data %||% abort("value", "Give predict() the data, after the model.")
 }
 
+sequence_layers <- c(
+  "ag_lstm", "ag_gru", "ag_multihead_attention", "ag_temporal_conv", "ag_temporal_conv_transpose",
+  "ag_temporal_pool"
+)
+
 # How a model takes its input: as tensors placed like `like`, which have a batch from `least_rank`
 # dimensions on.
 intake_of <- function(model, placement, layers = layers_within(model, all_sublayers)) {
@@ -44,7 +49,7 @@ intake_of <- function(model, placement, layers = layers_within(model, all_sublay
   takes_ids <- has("ag_embedding")
   # Halves would round ids.
   dtype <- if (takes_ids && placement[[2L]] %in% half_dtypes) "f32" else placement[[2L]]
-  takes_sequences <- !takes_ids && has(c("ag_lstm", "ag_gru", "ag_multihead_attention"))
+  takes_sequences <- !takes_ids && has(sequence_layers)
   list(like = .Call(C_fill, 1L, placement[[1L]], dtype, 0), least_rank = 2L + takes_sequences)
 }
 

@@ -53,6 +53,6 @@ test_devices("a fit augments in training only, and targets alike if asked", {
 })
 
 test_that("an augmentation prints, and refuses a table", {
-  expect_output(print(ag_augment(TRUE, 2)), "ag_augment(flip = horizontal, shift = 2,", fixed = TRUE)
+  expect_output(print(ag_augment(TRUE, 2)), "flip = horizontal, shift = 2, cutout = 0")
   expect_refusal(ag_augment(TRUE)$forward(diag(2)), "shape", "needs images")
 })

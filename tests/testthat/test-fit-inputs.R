@@ -38,7 +38,7 @@ test_that("lists that do not agree are refused by the name of the part", {
   expect_refusal(predict(two_way_net(), turned), "shape", "`x\\$who`")
   expect_refusal(fit(list()), "value", "empty")
   expect_refusal(fit(list(who = "a")), "type", "`x\\$who`")
-  expect_refusal(fit(validation = list(data$x[1], data$y)), "value", "training data has `x\\$who`, ")
+  expect_refusal(fit(validation = list(data$x[1], data$y)), "value", "data has `x\\$who`, ")
 })
 
 test_devices("a loader and a function train as their batches do", {

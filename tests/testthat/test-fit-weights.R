@@ -17,7 +17,8 @@ test_devices("a weight is like that many copies of a sample, with any loss", {
     fit <- function(data, ...) {
       fitted_by_sgd(seeded_net(), data$x, data$y, losses[[name]], validation = data, ...)
     }
-    expect_close(fit(c(data, list(weights = weights)), weights = weights), fit(copies), label = name)
+    weighted <- fit(c(data, list(weights = weights)), weights = weights)
+    expect_close(weighted, fit(copies), label = name)
   }
   each <- function(out, y) (out - y)^2
   fit <- function(loss) fitted_by_sgd(seeded_net(), data$x, data$y, loss, weights = weights)

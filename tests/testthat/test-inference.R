@@ -221,3 +221,15 @@ test_devices("a summary has each layer's shape and parameters", {
   expect_identical(summary(small_nets$gpt()$model, 7)$output, c("12 x 7", NA, "11 x 7"))
   expect_identical(summary(ag_lstm(2, 3))$parameters, 84)
 })
+
+test_that("layers and norms without a bias or a gain are folded too", {
+  model <- ag_sequential(
+    ag_linear(3, 4, bias = FALSE), ag_batch_norm(4, bias = FALSE), ag_activation("tanh"),
+    ag_batch_norm(4, affine = FALSE), ag_linear(4, 2, bias = FALSE)
+  )
+  x <- normal(3, 9)
+  model$forward(x + 1)
+  engine <- ag_inference(model)
+  expect_length(engine$model$layers, 2)
+  expect_close(predict(engine, x), predict(model, x))
+})

@@ -52,3 +52,11 @@ test_that("a deep net, and one whose input is unknown, are drawn", {
   expect_identical(drawn(deep), list(titles = rep("module()", 30), arrows = 29L))
   expect_refusal(drawn(deep, 5), "shape")
 })
+
+test_that("a chain still passes its named arguments on while it is traced", {
+  repeated <- function(x, times = 1) ag_cat(rep(list(x), times), 1)
+  chain <- ag_sequential(ag_linear(2, 3), repeated, ag_module(\(self, x, times) repeated(x, times)))
+  model <- ag_module(function(self, x) self$chain$forward(x, times = 2), chain = chain)
+  expect_identical(summary(model, diag(2))$output, c("3", "6", "12"))
+  expect_identical(drawn(model, 2)$arrows, 4L)
+})

@@ -132,11 +132,12 @@ test_devices("L-BFGS moves as PyTorch's does", placements = full_placements, {
       loss
     })
     for (i in seq_len(if (name == "wolfe") 1 else 2)) all[[2]]$step(closure)
-    expect_close(problem$values(), pytorch[[name]], if (dtype == "f64") 1e-6 else 1e-3, label = name)
+    tolerance <- if (dtype == "f64") 1e-6 else 1e-3
+    expect_close(problem$values(), pytorch[[name]], tolerance, label = name)
   }
 })
 
-test_devices("L-BFGS backs off from NaN, and leaves what is frozen", placements = half_placements, {
+test_devices("L-BFGS avoids NaN, and leaves what is frozen", placements = half_placements, {
   w <- ag_param(c(3, 0.2))
   v <- ag_param(5)
   optimizer <- optimizer_lbfgs(list(w, v), 30, max_iter = 3, max_eval = 20, line_search_fn = "strong_wolfe")
