@@ -98,9 +98,9 @@ with_reports <- function(model, members, report, code) {
   reporting <- function(member, forward) {
     places <- which(vapply(members, identical, NA, member))
     force(forward)
-    named <- setdiff(further_arguments(member), "...")
+    named <- setdiff(as.character(further_arguments(member)), "...")
     reporter <- function(...) {
-      given <- c(list(...), mget(intersect(names(match.call()), named), environment()))
+      given <- c(list(...), mget(named[named %in% names(match.call())], environment()))
       turn <- calls[[places[[1L]]]] <<- calls[[places[[1L]]]] + 1L
       call_with(report, c(list(places[[min(turn, length(places))]], forward), given))
     }

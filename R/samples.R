@@ -12,7 +12,7 @@ parts_in <- function(x, name = NULL) {
   if (!has_parts(x)) {
     return(if (!is.null(x)) structure(list(x), names = name))
   }
-  labels <- paste0(name, if (!is.null(name)) "$", names_or_positions(x))
+  labels <- sprintf("%s%s", if (is.null(name)) "" else paste0(name, "$"), names_or_positions(x))
   do.call(c, unname(Map(parts_in, x, labels)))
 }
 

@@ -33,8 +33,8 @@ ag_fit(
 \item{model}{A layer.}
 
 \item{x, y}{Arrays or tensors with the samples along the last dimension, or lists of those. A
-vector or a factor has one value for each sample. \code{y} may be \code{NULL}. \code{x} may also be a loader or
-a function that yields batches.}
+vector or a factor has one value for each sample. \code{y} may be \code{NULL}. \code{x} may also be a loader
+or a function that yields batches.}
 
 \item{loss}{A function of the model's output and \code{y}, for one batch, that gives their mean loss
 as a tensor. If it reads a value it cannot be compiled, and runs as it is after a warning.}

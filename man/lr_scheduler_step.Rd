@@ -32,8 +32,8 @@ A scheduler.
 }
 \description{
 A scheduler's \verb{$step()} sets its optimizer's \verb{$lr} and returns it invisibly; \verb{$get_lr()} reads
-it. The peak of a cosine or a cycle is the optimizer's rate when the scheduler is made. Each group
-of parameters follows the schedule from its own rate. See also \code{\link[=lr_scheduler_plateau]{lr_scheduler_plateau()}}.
+it. The peak of a cosine or a cycle is the optimizer's rate when the scheduler is made. Each
+group of parameters follows the schedule from its own rate. See also \code{\link[=lr_scheduler_plateau]{lr_scheduler_plateau()}}.
 }
 \details{
 \itemize{

@@ -11,8 +11,8 @@
 
 \item{x}{An array or a tensor, with the samples along the last dimension. A plain vector is one
 sample, and so is a matrix that is given to a model for sequences of features. Or a list of
-inputs, which reaches \verb{$forward()} as one list; as in \code{\link[=ag_fit]{ag_fit()}}, a vector or a factor in it has
-one value for each sample.}
+inputs, which reaches \verb{$forward()} as one list; as in \code{\link[=ag_fit]{ag_fit()}}, a vector or a factor in it
+has one value for each sample.}
 
 \item{batch_size}{How many samples to run at once.}
 

@@ -53,6 +53,7 @@ every_object <- function() {
     ag_prelu = ag_prelu(4),
     ag_channel_dropout = ag_channel_dropout(0.3),
     ag_embedding_bag = ag_embedding_bag(5, 2, padding_id = 0),
+    ag_augment = ag_augment(TRUE, 1, 1),
     ag_flatten = ag_flatten(),
     ag_activation = ag_activation("leaky_relu", 0.2),
     ag_lstm = ag_lstm(4, 2),
@@ -62,6 +63,8 @@ every_object <- function() {
     optimizer_sgd = trained(optimizer_sgd, momentum = 0.9),
     optimizer_adam = trained(optimizer_adam),
     optimizer_adamw = trained(optimizer_adamw),
+    optimizer_rmsprop = trained(optimizer_rmsprop, momentum = 0.5),
+    optimizer_muon = trained(optimizer_muon),
     lr_scheduler_step = lr_scheduler_step(trained(optimizer_sgd), 1),
     lr_scheduler_cosine = lr_scheduler_cosine(trained(optimizer_sgd), 4),
     lr_scheduler_one_cycle = lr_scheduler_one_cycle(trained(optimizer_sgd), 9),
@@ -109,7 +112,7 @@ use_object <- function(object) {
 use_layer <- function(layer, x) {
   if (inherits(layer, "ag_embedding")) {
     x <- c(0, 4)
-  } else if (inherits(layer, c("ag_conv", "ag_conv_transpose", "ag_pool"))) {
+  } else if (inherits(layer, c("ag_conv", "ag_conv_transpose", "ag_pool", "ag_augment"))) {
     x <- array(x, c(4, 3, 1, 1))
   }
   list(

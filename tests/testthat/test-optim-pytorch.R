@@ -140,7 +140,7 @@ test_devices("L-BFGS moves as PyTorch's does", placements = full_placements, {
 test_devices("L-BFGS avoids NaN, and leaves what is frozen", placements = half_placements, {
   w <- ag_param(c(3, 0.2))
   v <- ag_param(5)
-  optimizer <- optimizer_lbfgs(list(w, v), 30, max_iter = 3, max_eval = 20, line_search_fn = "strong_wolfe")
+  optimizer <- optimizer_lbfgs(list(w, v), 30, 3, max_eval = 20, line_search_fn = "strong_wolfe")
   loss <- function() sum(w - log(w)) + 0.01 * (v - w[1])^2
   optimizer$step(loss)
   before <- ag_freeze(v)$data
