@@ -66,6 +66,7 @@ every_object <- function() {
     optimizer_rmsprop = trained(optimizer_rmsprop, momentum = 0.5),
     optimizer_muon = trained(optimizer_muon),
     lr_scheduler_step = lr_scheduler_step(trained(optimizer_sgd), 1),
+    lr_scheduler_plateau = lr_scheduler_plateau(trained(optimizer_sgd), patience = 0),
     lr_scheduler_cosine = lr_scheduler_cosine(trained(optimizer_sgd), 4),
     lr_scheduler_one_cycle = lr_scheduler_one_cycle(trained(optimizer_sgd), 9),
     ag_dataloader = ag_dataloader(matrix(1:12, 2), factor(c(1, 2, 1, 2, 3, 3)), 2),
@@ -92,6 +93,8 @@ use_object <- function(object) {
     object$step(backward(with_grad_tape(sum(object$params$W^3))))
     object$zero_grad()
     list(object$params$W$data, object$params$W$grad, object$t)
+  } else if (inherits(object, "lr_scheduler_plateau")) {
+    c(object$step(1), object$step(2), object$get_lr())
   } else if (inherits(object, "lr_scheduler")) {
     c(object$step(), object$step(), object$get_lr())
   } else if (inherits(object, "ag_dataloader")) {
