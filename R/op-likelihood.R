@@ -12,7 +12,8 @@
 #'   Stirling's formula.
 #' @param eps The least variance, or what is added to a rate before its logarithm is taken.
 #' @param log_input,log_target Whether `pred`, or `target`, is a logarithm.
-#' @param quantile A probability, or one for each row of `pred`.
+#' @param quantile A probability, or one for each row of `pred`. A tensor of them gets no
+#'   gradient.
 #' @param log_pred The logarithms of the predicted probabilities.
 #' @param reduction The mean over all elements, their sum, or each element's own loss. The mean
 #'   divergence of the samples is `"batchmean"`: the sum divided by the last extent.
@@ -108,7 +109,9 @@ formula_op(
 #' @export
 ag_quantile_loss <- function(pred, target, quantile = 0.5, reduction = c("mean", "sum", "none")) {
   extents <- dim_of(pred, "pred")
-  if (!is.numeric(quantile) || anyNA(quantile) || any(quantile < 0 | quantile > 1)) {
+  is_valid <- is_ag_tensor(quantile) ||
+    (is.numeric(quantile) && !anyNA(quantile) && all(quantile >= 0 & quantile <= 1))
+  if (!is_valid) {
     refuse(quantile, "quantile", "probabilities", is.numeric(quantile))
   }
   if (!length(quantile) %in% c(1L, extents[[1L]])) {
@@ -122,7 +125,7 @@ ag_quantile_loss <- function(pred, target, quantile = 0.5, reduction = c("mean",
   is_shared <- length(quantile) > 1L && prod(dim_of(target, "target")) == prod(extents[-1L])
   target <- matching(target, if (is_shared) prim_slice(as_tensor(pred), 1L, 1L, 1L) else pred)
   operands <- lapply(placed_together(list(pred = pred, target = target)), widened)
-  reduce_loss(apply_op(ops$pinball, c(operands, list(level = c(quantile)))), reduction)
+  reduce_loss(apply_op(ops$pinball, c(operands, list(level = as_column(quantile)))), reduction)
 }
 
 formula_op(

@@ -130,6 +130,16 @@ test_that("what a loss leaves out may hold anything", {
   expect_close(ag_gaussian_nll_loss(0, 0, ag_tensor(-1)), NaN)
 })
 
+test_that("a compiled loss takes its quantiles and signs as arguments", {
+  pred <- normal(2, 3)
+  target <- normal(2, 3)
+  loss <- function(q, s) ag_quantile_loss(pred, target, q) + ag_cosine_loss(pred, target, s)
+  compiled <- ag_compile(loss)
+  compiled(c(0.5, 0.5), c(1, 1, 1))
+  expect_close(compiled(c(0.1, 0.8), c(1, -1, 1)), loss(c(0.1, 0.8), c(1, -1, 1)))
+  expect_identical(ag_plans(compiled)$replays, 1)
+})
+
 test_that("initialisers draw with the stated spread", {
   withr::local_seed(1)
   kernels <- ag_param(ag_zeros(c(3, 2, 20, 80)))
