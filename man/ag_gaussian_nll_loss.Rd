@@ -57,7 +57,8 @@ divergence of the samples is \code{"batchmean"}: the sum divided by the last ext
 
 \item{log_input, log_target}{Whether \code{pred}, or \code{target}, is a logarithm.}
 
-\item{quantile}{A probability, or one for each row of \code{pred}.}
+\item{quantile}{A probability, or one for each row of \code{pred}. A tensor of them gets no
+gradient.}
 
 \item{log_pred}{The logarithms of the predicted probabilities.}
 }
