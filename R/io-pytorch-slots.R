@@ -119,7 +119,7 @@ steps_into <- function(x) {
       member = members[[i]],
       word = if (is_part) block_parts[[words[[i]]]] else words[[i]],
       label = labels[[i]],
-      is_ordered = is_chain || !is_layer(x)
+      is_ordered = is_chain || is_part || !is_layer(x)
     )
   })
 }

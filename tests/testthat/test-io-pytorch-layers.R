@@ -157,6 +157,29 @@ test_that("a transformer layer also loads into its parts, or by a list of module
   expect_identical(unname(ag_state(own)), unname(ag_state(block)))
 })
 
+test_that("blocks take the parts of a transformer that has names of its own", {
+  arrays <- group_of("transformer", "state")
+  arrays <- arrays[startsWith(names(arrays), "encoder")]
+  path <- withr::local_tempfile()
+  ag_write_safetensors(arrays, path)
+  expected <- ag_state(ag_load_pytorch(torch_stack(2), path))
+  theirs <- c(encoder.norm = "ln_f", self_attn = "attn", norm = "ln_", linear = "mlp.")
+  for (name in names(theirs)) {
+    names(arrays) <- sub(name, theirs[[name]], names(arrays), fixed = TRUE)
+  }
+  ag_write_safetensors(arrays, path)
+  layers <- torch_stack(2)$layers
+  model <- expect_silent(ag_load_pytorch(parts(layers = layers[1:2], ln_f = layers[[3]]), path))
+  expect_identical(unname(ag_state(model)), unname(expected))
+})
+
+test_that("a cell loads as a recurrent layer", {
+  source <- ag_state(ag_lstm(2, 3))
+  path <- withr::local_tempfile()
+  ag_write_safetensors(setNames(source, c("weight_ih", "weight_hh", "bias_ih", "bias_hh")), path)
+  expect_identical(ag_state(ag_load_pytorch(ag_lstm(2, 3), path)), source)
+})
+
 test_that("a misfit names the argument that would mend it", {
   refused <- function(model, case, pattern) {
     expect_refusal(ag_load_pytorch(model, file_of(case)), "shape", pattern)
