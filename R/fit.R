@@ -236,7 +236,7 @@ fit_placement <- function(model) {
 # The layers that are in evaluation mode throughout, and have parameters but none that will change.
 # A model that is in that mode as a whole may just have been loaded, so there it takes frozen ones.
 frozen_layers <- function(model, optimizer) {
-  is_evaluating <- function(layer) is.environment(layer) && isFALSE(layer$training)
+  is_evaluating <- function(layer) is.environment(layer) && isFALSE(wished_mode(layer))
   Filter(x = Filter(is_evaluating, layers_within(model)), function(layer) {
     parameters <- parameter_list(layer)
     learns <- vapply(parameters, function(x) x$requires_grad, NA)
@@ -267,6 +267,9 @@ optimizer_and_scheduler <- function(model, optimizer, scheduler) {
     )
   ) {
     abort("value", "`optimizer` holds none of this model's parameters.")
+  }
+  if (!any(vapply(parameter_list(list(model, optimizer$params)), requires_grad, NA))) {
+    abort("value", "Every parameter is frozen, so nothing can learn. See ag_unfreeze().")
   }
   started <- starting_settings(optimizer, scheduler)
   if (is.function(scheduler)) {

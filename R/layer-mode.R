@@ -77,16 +77,17 @@ can_hold_mode <- function(layer) {
 # Afterwards each layer has the mode that it had.
 with_mode <- function(model, training, code, layers = layers_within(model, all_sublayers)) {
   layers <- layers[vapply(layers, is.environment, NA)]
-  modes <- lapply(layers, .subset2, "training")
-  frozen <- layers[lengths(lapply(layers, .subset2, ".is_frozen")) > 0L]
-  wishes <- lapply(frozen, wished_mode)
-  was_training <- !isFALSE(.subset2(model, "training"))
+  modes <- lapply(layers, wished_mode)
+  was_training <- !isFALSE(wished_mode(model))
   on.exit({
     if (was_training) ag_train(model) else ag_eval(model)
     for (i in which(lengths(modes) > 0L)) {
-      if (can_hold_mode(layers[[i]])) assign("training", modes[[i]], layers[[i]])
+      if (is_frozen(layers[[i]])) {
+        hold_mode(layers[[i]], modes[[i]])
+      } else if (can_hold_mode(layers[[i]])) {
+        assign("training", modes[[i]], layers[[i]])
+      }
     }
-    for (i in seq_along(frozen)) hold_mode(frozen[[i]], wishes[[i]])
   })
   if (training) {
     ag_train(model)

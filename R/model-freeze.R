@@ -29,7 +29,7 @@ set_frozen <- function(model, frozen) {
   }
   for (layer in Filter(keeps_statistics, layers_within(model))) {
     training <- wished_mode(layer)
-    layer$.is_frozen <- frozen
+    layer$.is_frozen <- if (frozen) TRUE
     hold_mode(layer, training)
   }
   invisible(model)
@@ -37,7 +37,7 @@ set_frozen <- function(model, frozen) {
 
 keeps_statistics <- function(layer) is_own_object(layer) && length(.subset2(layer, ".buffers")) > 0L
 
-is_frozen <- function(layer) isTRUE(.subset2(layer, ".is_frozen"))
+is_frozen <- function(layer) !is.null(.subset2(layer, ".is_frozen"))
 
 # The mode that a layer would be in if it were not frozen.
 wished_mode <- function(layer) .subset2(layer, if (is_frozen(layer)) ".wished_mode" else "training")

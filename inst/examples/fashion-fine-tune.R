@@ -1,5 +1,5 @@
-# Trains a net on six kinds of garment, then fine-tunes it for the other four from 20 images of
-# each: first only a new head on the frozen body, then both, at two rates.
+# Trains a net on Fashion-MNIST, then fine-tunes it for mirrored photos, in which shoes point the
+# other way, from 20 of each kind: first only the head, on a frozen body; then both, at two rates.
 # usage: Rscript fashion-fine-tune.R [FOLDER]
 library(vulkgrad)
 source(system.file("examples", "fashion-data.R", package = "vulkgrad"))
@@ -10,11 +10,8 @@ if (ag_gpu_available()) {
 }
 train <- read_fashion("train", c(28, 28, 1), folder)
 test <- read_fashion("t10k", c(28, 28, 1), folder)
-some <- function(set, i) list(x = set$x[, , , i, drop = FALSE], y = factor(set$y[i]))
-new_kinds <- match(c("pullover", "dress", "sandal", "boot"), fashion_classes) - 1
-old <- some(train, !train$y %in% new_kinds)
-few <- some(train, sapply(new_kinds, function(kind) which(train$y == kind)[1:20]))
-test <- some(test, test$y %in% new_kinds)
+mirrored <- function(set, i) list(x = set$x[28:1, , , i, drop = FALSE], y = set$y[i])
+test <- mirrored(test, TRUE)
 
 new_body <- function() {
   stage <- function(from, to) {
@@ -23,28 +20,29 @@ new_body <- function() {
   ag_sequential(stage(1, 16), stage(16, 32), stage(32, 64), ag_flatten())
 }
 fit <- function(model, data, ...) ag_fit(model, data$x, data$y, ag_softmax_cross_entropy_loss, ...)
-accuracy <- function(model) 100 * mean(max.col(t(predict(model, test$x))) == as.integer(test$y))
+accuracy <- function(model) 100 * mean(max.col(t(predict(model, test$x))) - 1 == test$y)
 
 set.seed(1)
 body <- new_body()
-print(fit(ag_sequential(body, ag_linear(1024, 6)), old, epochs = 2, batch_size = 64))
+head <- ag_linear(1024, 10)
+model <- ag_sequential(body, head)
+print(fit(model, train, epochs = 1, batch_size = 64))
+found <- c("before fine-tuning" = accuracy(model))
 
-head <- ag_linear(1024, 4)
-model <- ag_sequential(ag_freeze(body), head)
+few <- mirrored(train, sapply(0:9, function(kind) sample(which(train$y == kind), 20)))
 optimizer <- optimizer_adamw(list(
   body = list(params = body$parameters(), lr = 1e-4),
-  head = list(params = head$parameters(), lr = 3e-3)
+  head = list(params = head$parameters(), lr = 1e-3)
 ))
 jitter <- ag_augment(shift = 1)
-invisible(fit(model, few, optimizer, epochs = 40, augment = jitter))
-frozen <- accuracy(model)
-invisible(fit(ag_unfreeze(model), few, optimizer, epochs = 40, augment = jitter))
+ag_freeze(body)
+history <- fit(model, few, optimizer, epochs = 20, augment = jitter)
+found[["with the body frozen"]] <- accuracy(model)
+ag_unfreeze(body)
+history <- fit(model, few, optimizer, epochs = 20, augment = jitter)
+found[["with both at two rates"]] <- accuracy(model)
 
-scratch <- ag_sequential(new_body(), ag_linear(1024, 4))
-invisible(fit(scratch, few, epochs = 80, augment = jitter))
-cat(sprintf(
-  "Test accuracy %.1f%% with the body frozen, %.1f%% fine-tuned, %.1f%% from scratch.\n",
-  frozen,
-  accuracy(model),
-  accuracy(scratch)
-))
+scratch <- ag_sequential(new_body(), ag_linear(1024, 10))
+history <- fit(scratch, few, epochs = 80, augment = jitter)
+found[["from scratch (the baseline)"]] <- accuracy(scratch)
+cat(sprintf("Test accuracy %.1f%% %s.\n", found, names(found)), sep = "")

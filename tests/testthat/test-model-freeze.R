@@ -48,3 +48,17 @@ test_that("freezing drops gradients, is saved, is printed, and remembers the mod
   expect_false(ag_unfreeze(ag_eval(ag_freeze(norm)))$training)
   expect_refusal(ag_freeze(1), "type", "`model`")
 })
+
+test_that("a callback may freeze and thaw, and something must be left to learn", {
+  model <- new_tuned()
+  norm <- model$body$layers[[2]]
+  x <- normal(3, 8)
+  fit <- function(...) ag_fit(model, x, x[1:2, ], ag_mse_loss, epochs = 2, ...)
+  fit(callbacks = function(row) ag_freeze(model$body))
+  expect_false(norm$training)
+  before <- norm$running_mean
+  fit(callbacks = function(row) ag_unfreeze(model))
+  expect_true(all(norm$running_mean != before))
+  ag_freeze(model)
+  expect_refusal(fit(), "value", "Every parameter is frozen")
+})
