@@ -152,7 +152,7 @@ label_judge <- function(fit, targets, classes, nlevels) {
     )
   }
   threshold <- if (gives_probabilities(fit)) 0.5 else 0
-  if (threshold == 0 && mean(labels) != 0 && is_regression_loss(fit$loss)) {
+  if (threshold == 0 && mean(labels) != 0 && !is.null(fit$loss) && is_regression_loss(fit$loss)) {
     inform(
       "\"accuracy\" asks whether the output is above 0, but `loss` pulls it to %g or %g. %s",
       labels[[1L]],

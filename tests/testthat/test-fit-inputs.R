@@ -112,3 +112,12 @@ test_that("bad streams are refused", {
   expect_refusal(fit(ag_dataloader(data$x, data$y)), "value", "drop_last")
   expect_refusal(fit(data$x, y = data$y, steps_per_epoch = 1), "value", "is a function")
 })
+
+test_that("accuracy reads each target in its own way", {
+  x <- withr::with_seed(1, normal(3, 40))
+  model <- ag_module(function(self, x) list(self$gain * x$a[1, ], x$a), gain = ag_param(1))
+  y <- list(sign = as.numeric(x[1, ] > 0), largest = max.col(t(x)) - 1)
+  loss <- function(out, y) ag_bce_with_logits_loss(out[[1]], y$sign)
+  history <- expect_silent(ag_fit(model, list(a = x), y, loss, epochs = 1, metrics = "accuracy"))
+  expect_identical(c(history$accuracy_sign, history$accuracy_largest), c(1, 1))
+})

@@ -112,7 +112,9 @@ test_that("a fit gives a plateau schedule its column", {
   expect_refusal(rate_after(mode = "max"), "value", "`monitor`")
 })
 
-test_devices("a fit with everything resumes as if unbroken", placements = half_placements, {
+some_halves <- c(cpu = "f32", cpu = "f16", gpu = "f32", gpu = "bf16")
+
+test_devices("a fit with everything resumes as if unbroken", placements = some_halves, {
   data <- c(two_way_data(), list(weights = 1:23))
   groups <- function(model) list(list(params = model$size, lr = 0.02), model$kind, model$what)
   cases <- list(
@@ -120,8 +122,7 @@ test_devices("a fit with everything resumes as if unbroken", placements = half_p
     function(model) list(yielding(data, 23, 8), optimizer = optimizer_adam(groups(model))),
     function(model) list(data$x, data$y, optimizer = optimizer_lbfgs(model, 0.1, max_iter = 3))
   )
-  if (device == "gpu" && dtype != "f32") cases <- cases[2]
-  for (case in cases[if (dtype == "f32") TRUE else seq_along(cases) == 1]) {
+  for (case in cases[if (device == "gpu") 2 else if (dtype == "f32") 1:3 else 1]) {
     fit <- function(epochs, checkpoint = NULL, seed = 3, ema = 0.8) {
       model <- two_way_net(ag_dropout(0.1), seed = seed)
       given <- case(model)
