@@ -123,11 +123,11 @@ with_reports <- function(model, members, report, code) {
     lapply(layers, \(x) list(x, "forward", reporting(x, member_of(x, "forward")))),
     lapply(chains, \(x) list(x, "layers", lapply(member_of(x, "layers"), stand_in)))
   )
-  preserving_seed(with_mode(model, FALSE, with_fields(changes, code)))
+  preserving_seed(with_mode(model, FALSE, with_changed_fields(changes, code)))
 }
 
 # Each change is a list of an environment, a name and a value.
-with_fields <- function(changes, code) {
+with_changed_fields <- function(changes, code) {
   originals <- lapply(changes, function(change) .subset2(change[[1L]], change[[2L]]))
   on.exit(for (i in seq_along(changes)) {
     home <- changes[[i]][[1L]]

@@ -2,32 +2,35 @@
 
 usage: python tools/write-optimizer-fixture.py
 """
+
 import json
+from collections.abc import Callable
+from typing import Any
 
 import torch
-from torch import optim
+from torch import Tensor, optim
 from torch.optim import lr_scheduler as schedules
 
 torch.set_default_dtype(torch.float64)
 
 
-def wave(rows, columns, phase):
+def wave(rows: int, columns: int, phase: float) -> Tensor:
     numbers = torch.arange(1, rows * columns + 1, dtype=torch.float64)
     return torch.sin(phase * numbers**2).reshape(columns, rows).T.contiguous()
 
 
-def problem():
+def problem() -> tuple[list[Tensor], Callable[[], Tensor]]:
     p = [wave(*made).requires_grad_() for made in [(5, 3, 0.3), (5, 1, 0.5), (2, 5, 0.7)]]
     x, y = wave(3, 11, 1.1), wave(2, 11, 1.3)
     return p, lambda: ((p[2] @ torch.tanh(p[0] @ x + p[1]) - y) ** 2).mean()
 
 
-def trained(make, steps=6):
+def trained(make: Callable[[list[Tensor]], Any], steps: int = 6) -> list[float]:
     p, loss = problem()
     made = make(p)
     optimizers = made if isinstance(made, list) else [made]
 
-    def closure():
+    def closure() -> Tensor:
         for tensor in p:
             tensor.grad = None
         value = loss()
@@ -41,21 +44,21 @@ def trained(make, steps=6):
     return torch.cat([tensor.detach().T.flatten() for tensor in p]).tolist()
 
 
-def groups(p, **first):
+def groups(p: list[Tensor], **first: Any) -> list[dict[str, Any]]:
     return [
         dict(params=p[:2], lr=0.003, weight_decay=0.2, **first),
         dict(params=p[2:]),
     ]
 
 
-def muon(p, **more):
+def muon(p: list[Tensor], **more: Any) -> list[optim.Optimizer]:
     return [optim.Muon([p[0], p[2]], 0.02, **more), optim.AdamW([p[1]], 0.02, weight_decay=0.1)]
 
 
-def plateau(**settings):
+def plateau(**settings: Any) -> list[float]:
     optimizer = optim.SGD(groups(problem()[0]), 0.1)
     scheduler = schedules.ReduceLROnPlateau(optimizer, **settings)
-    rates = []
+    rates: list[float] = []
     for value in wave(24, 1, 0.9).flatten().tolist():
         scheduler.step(value)
         rates += scheduler.get_last_lr()
