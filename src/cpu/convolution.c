@@ -1,208 +1,310 @@
-// A convolution and its gradients. A thread pads one group of one image, and unfolds a few lines of
-// it at a time into a matrix that stays in its cache, for a product with the weights.
+// Runs a convolution or one of its gradients. Threads share the tasks and, within a task, the
+// channels of the sliced side, so no sum depends on their number.
+#include "cpu/convolution.h"
+
 #include <string.h>
 
-#include "cpu/cpu.h"
+// A move takes about as long as this many multiply-adds.
+#define PRODUCTS_PER_MOVE 8
+// The channels whose planes wait together for their transforms.
+#define TRANSFORMED_TOGETHER 4
 
-#define UNFOLDED_BYTES ((int64_t)128 * 1024)
-#define LEAST_PIXELS 96
-// The weights' gradient is summed over at most this many runs of images, whatever the threads.
-#define MAX_RUNS 16
-// Kernels read and write whole vectors past the end of a line.
-#define SLACK 64
+// A matrix for each point and task, with a column for each channel of the output.
+typedef struct {
+  char *data;
+  int64_t column, point_step, task_step;
+} matrices;
 
 typedef struct {
-  const vg_node *node;
-  const vg_kernels *kernels;
-  const vg_tensor *image, *weight, *grid; // x, the weights and y, or the gradient of each
-  vg_unfolding unfolding;                 // without its place
-  int64_t taps, outputs, blocks, runs;    // for each group; `blocks` of lines
-  size_t element, padded_bytes, room_bytes;
+  vg_convolution c;
+  matrices weights;
+  int64_t *a_at, *b_at, depth;
   char *rooms;
-  vg_tensor partial; // [outputs, taps, groups, runs]
+  int64_t room_bytes;
 } convolution_job;
 
-// A unit is one group of one image.
-static char *unit_data(const convolution_job *job, const vg_tensor *x, int64_t unit) {
-  return (char *)vg_host_data(x) +
-         unit * (vg_bytes(x) / (job->node->window.groups * x->shape.dim[3]));
-}
-
-static void copy_unit(const convolution_job *job, const vg_unfolding *u, int64_t unit,
-                      bool into_padded) {
-  const int64_t *size = job->image->shape.dim;
-  const int *padding = job->node->window.padding;
-  const size_t bytes = size[0] * job->element;
-  char *line = unit_data(job, job->image, unit);
-  for (int64_t c = 0; c < u->channels; c++) {
-    for (int64_t y = 0; y < size[1]; y++, line += bytes) {
-      char *padded =
-          (char *)u->padded +
-          (c * u->padded_area + (y + padding[1]) * u->padded_width + padding[0]) * job->element;
-      memcpy(into_padded ? padded : line, into_padded ? line : padded, bytes);
-    }
-  }
-}
-
-static vg_unfolding unfolding_for(const convolution_job *job, int part) {
-  vg_unfolding u = job->unfolding;
-  u.padded = job->rooms + vg_lane_of(part) * job->room_bytes;
-  u.columns = (char *)u.padded + job->padded_bytes;
-  memset(u.padded, 0, job->padded_bytes);
-  return u;
-}
-
-// The three matrices of one block of lines.
+// One thread's work on one group of one patch.
 typedef struct {
-  vg_plane columns, weight, grid;
-  int64_t pixels;
-} block_planes;
+  const convolution_job *job;
+  char *whole, *sliced, *planes, *packing;
+  vg_patch whole_patch, sliced_patch;
+  int64_t length, task, group;
+  bool starts_task;
+} visit;
 
-static block_planes aim_at(const convolution_job *job, vg_unfolding *u, int64_t unit,
-                           int64_t block) {
-  const int64_t *grid = job->grid->shape.dim, group = unit % job->node->window.groups;
-  const vg_dtype dtype = job->grid->dtype;
-  u->first_line = vg_part_start(grid[1], block, job->blocks);
-  u->lines = vg_part_start(grid[1], block + 1, job->blocks) - u->first_line;
-  vg_plane weights = {vg_host_data(job->weight), dtype, 1, job->taps};
-  vg_plane pixels = {unit_data(job, job->grid, unit), dtype, 1, grid[0] * grid[1]};
-  return (block_planes){{u->columns, dtype, 1, u->pitch},
-                        vg_plane_at(weights, 0, group * job->outputs),
-                        vg_plane_at(pixels, u->first_line * grid[0], 0),
-                        u->lines * grid[0]};
+static int64_t transform_room(const vg_convolution *c) {
+  if (c->points == 1) return 0;
+  return TRANSFORMED_TOGETHER *
+         vg_max(vg_channel_room(&c->whole.tiling), vg_channel_room(&c->sliced.tiling));
 }
 
-static void forward_part(const void *data, int part, int parts) {
-  const convolution_job *job = data;
-  const vg_node *node = job->node;
-  vg_unfolding u = unfolding_for(job, part);
-  const int64_t total = job->blocks * node->window.groups * job->grid->shape.dim[3];
-  const int64_t first = vg_part_start(total, part, parts);
-  for (int64_t i = first; i < vg_part_start(total, part + 1, parts); i++) {
-    const int64_t unit = i / job->blocks;
-    if (i == first || i % job->blocks == 0) copy_unit(job, &u, unit, true);
-    block_planes b = aim_at(job, &u, unit, i % job->blocks);
-    job->kernels->unfold(&u, false);
-    vg_gemm_block product =
-        vg_plain_product(b.grid, b.columns, b.weight, b.pixels, job->outputs, job->taps, false);
-    product.finish.program = &node->program;
+static vg_transform transform_of(const visit *v, const vg_side *side, char *room, int64_t channel) {
+  return (vg_transform){
+      (float *)v->planes + channel % TRANSFORMED_TOGETHER * vg_channel_room(&side->tiling),
+      (float *)room + channel * side->pitch, side->tap_at, side->point_step, v->length};
+}
+
+static void read_side(const visit *v, bool is_whole, int64_t first, int64_t count) {
+  const vg_convolution *c = &v->job->c;
+  const vg_side *side = is_whole ? &c->whole : &c->sliced;
+  const vg_patch *patch = is_whole ? &v->whole_patch : &v->sliced_patch;
+  char *room = is_whole ? v->whole : v->sliced;
+  first += v->group * side->channels;
+  if (c->points == 1) {
+    vg_move_patch(&side->tiling, patch, side->tensor, first, count, room, VG_READ);
+    return;
+  }
+  const vg_winograd_kernels *winograd = c->kernels->winograd;
+  for (int64_t i = 0; i < count; i++) {
+    if (i % TRANSFORMED_TOGETHER == 0) {
+      vg_move_patch(&side->tiling, patch, side->tensor, first + i,
+                    vg_min(TRANSFORMED_TOGETHER, count - i), v->planes, VG_READ);
+    }
+    const vg_transform transform = transform_of(v, side, room, i);
+    (side->has_windows ? winograd->transform_pixels : winograd->transform_outputs)(&transform);
+  }
+}
+
+static void finish_and_write(const visit *v, char *planes, int64_t first, int64_t count) {
+  const vg_convolution *c = &v->job->c;
+  const vg_tiling *tiling = &c->sliced.tiling;
+  const vg_node *node = c->node;
+  if (node->primitive == VG_CONVOLVE && !vg_program_copies(&node->program)) {
+    const int64_t room = vg_channel_room(tiling);
+    const vg_plane sums = {planes, c->weight->dtype, 1, room};
+    vg_map_block finish = {&node->program,
+                           node->operand_count - 1,
+                           room - tiling->pitch + v->sliced_patch.length,
+                           count,
+                           {sums, sums},
+                           false};
     if (node->operand_count == 4) {
-      vg_plane bias = {vg_host_data(&node->operand[3]), b.grid.dtype, 0, 1};
-      product.finish.planes[product.finish.plane_count++] =
-          vg_plane_at(bias, 0, unit % node->window.groups * job->outputs);
+      const vg_plane bias = {vg_host_data(&node->operand[3]), sums.dtype, 0, 1};
+      finish.planes[2] = vg_plane_at(bias, 0, first);
     }
-    job->kernels->gemm(&product, vg_packing_room(part));
+    c->kernels->map(&finish);
+  }
+  vg_move_patch(tiling, &v->sliced_patch, c->sliced.tensor, first, count, planes, VG_WRITE);
+}
+
+static void write_sums(const visit *v, int64_t first, int64_t count) {
+  const vg_convolution *c = &v->job->c;
+  first += v->group * c->sliced.channels;
+  if (c->points == 1) {
+    finish_and_write(v, v->sliced, first, count);
+    return;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    const vg_transform transform = transform_of(v, &c->sliced, v->sliced, i);
+    c->kernels->winograd->restore_outputs(&transform);
+    const int64_t earlier = i % TRANSFORMED_TOGETHER;
+    if (earlier + 1 == TRANSFORMED_TOGETHER || i + 1 == count)
+      finish_and_write(v, v->planes, first + i - earlier, earlier + 1);
   }
 }
 
-static void to_input_part(const void *data, int part, int parts) {
+// The weights of these channels of the sliced side.
+static char *weights_at(const visit *v, int64_t first, int64_t point) {
+  const vg_convolution *c = &v->job->c;
+  const matrices *w = &v->job->weights;
+  const bool outputs_are_sliced =
+      c->node->primitive == VG_CONVOLVE || (c->points > 1 && c->method == VG_GATHERING);
+  const int64_t offset = outputs_are_sliced ? (v->group * c->sliced.channels + first) * w->column
+                                            : v->group * c->whole.channels * w->column +
+                                                  first * (c->points > 1 ? 1 : c->taps);
+  return w->data + (offset + point * w->point_step + v->task * w->task_step) * c->element;
+}
+
+static void multiply(const visit *v, int64_t first, int64_t columns, int64_t b_column,
+                     int64_t c_column) {
+  const convolution_job *job = v->job;
+  const vg_convolution *c = &job->c;
+  for (int64_t point = 0; point < c->points; point++) {
+    c->kernels->multiply_listed(&(vg_listed_product){
+        v->whole + point * c->whole.point_step * c->element, weights_at(v, first, point),
+        v->sliced + point * c->sliced.point_step * c->element, job->a_at, job->b_at, b_column,
+        c_column, v->length, columns, job->depth, false});
+  }
+}
+
+static void gather_slice(const visit *v, int64_t first, int64_t count) {
+  const vg_convolution *c = &v->job->c;
+  const bool is_turned = c->node->primitive == VG_CONVOLVE_TO_INPUT && c->points == 1;
+  multiply(v, first, count, is_turned ? c->taps : v->job->weights.column, c->sliced.pitch);
+  write_sums(v, first, count);
+}
+
+static void fold_slice(const visit *v, int64_t first, int64_t count) {
+  const vg_convolution *c = &v->job->c;
+  const vg_tensor *image = c->sliced.tensor;
+  const vg_patch *patch = &v->sliced_patch;
+  multiply(v, first, count * c->taps, 1, c->sliced.tiling.pitch);
+  first += v->group * c->sliced.channels;
+  const int64_t bytes = image->shape.dim[0] * image->shape.dim[1] * c->element;
+  for (int64_t i = patch->first[2]; v->starts_task && i < patch->first[2] + patch->count[2]; i++)
+    memset((char *)vg_host_data(image) + (i * image->shape.dim[2] + first) * bytes, 0,
+           count * bytes);
+  vg_move_patch(&c->sliced.tiling, patch, image, first, count, v->sliced, VG_ADD);
+}
+
+static void weigh_slice(const visit *v, int64_t first, int64_t count) {
+  const convolution_job *job = v->job;
+  const vg_convolution *c = &job->c;
+  read_side(v, false, first, count);
+  for (int64_t point = 0; point < c->points; point++) {
+    const vg_dtype dtype = c->weight->dtype;
+    const vg_plane a = {v->sliced + point * c->sliced.point_step * c->element, dtype,
+                        c->sliced.pitch, 1},
+                   b = {v->whole + point * c->whole.point_step * c->element, dtype, 1,
+                        c->whole.pitch},
+                   sums = {weights_at(v, first, point), dtype, 1, job->weights.column};
+    if (c->packs) {
+      const vg_gemm_block product =
+          vg_plain_product(sums, a, b, count, c->whole.channels, v->length, !v->starts_task);
+      c->kernels->gemm(&product, v->packing);
+    } else {
+      c->kernels->dot_listed(&(vg_listed_product){
+          a.data, b.data, sums.data, job->a_at, NULL, b.column_stride, sums.column_stride,
+          count * (c->points > 1 ? 1 : c->taps), c->whole.channels, v->length, !v->starts_task});
+    }
+  }
+}
+
+// `first` and `end` count the channels of all the groups.
+static void visit_channels(visit *v, int64_t first, int64_t end) {
+  static void (*const methods[])(const visit *, int64_t, int64_t) = {
+      [VG_GATHERING] = gather_slice, [VG_FOLDING] = fold_slice, [VG_WEIGHING] = weigh_slice};
+  const vg_convolution *c = &v->job->c;
+  const int64_t channels = c->sliced.channels;
+  for (v->group = first / channels; v->group * channels < end; v->group++) {
+    read_side(v, true, 0, c->whole.channels);
+    const int64_t last = vg_min(channels, end - v->group * channels);
+    for (int64_t i = vg_max(0, first - v->group * channels); i < last; i += c->sliced.held)
+      methods[c->method](v, i, vg_min(c->sliced.held, last - i));
+  }
+}
+
+// Parts meet at a whole number of a product's columns, or of its vectors.
+static int64_t part_start(const vg_convolution *c, int part, int parts) {
+  const int64_t start = vg_part_start(c->tasks * c->sliced.tensor->shape.dim[2], part, parts);
+  return start - start % c->sliced.channels % (c->packs ? 16 : VG_GEMM_TILE_COLUMNS);
+}
+
+static void convolution_part(const void *data, int part, int parts) {
   const convolution_job *job = data;
-  const int64_t units = job->node->window.groups * job->grid->shape.dim[3];
-  for (int64_t unit = vg_part_start(units, part, parts);
-       unit < vg_part_start(units, part + 1, parts); unit++) {
-    vg_unfolding u = unfolding_for(job, part);
-    for (int64_t block = 0; block < job->blocks; block++) {
-      block_planes b = aim_at(job, &u, unit, block);
-      vg_gemm_block product = vg_plain_product(b.columns, b.grid, vg_turned(b.weight), b.pixels,
-                                               job->taps, job->outputs, false);
-      job->kernels->gemm(&product, vg_packing_room(part));
-      job->kernels->unfold(&u, true);
+  const vg_convolution *c = &job->c;
+  visit v = {job, .whole = job->rooms + vg_lane_of(part) * job->room_bytes,
+             .packing = vg_packing_room(part)};
+  v.sliced = v.whole + c->points * c->whole.point_step * c->element;
+  v.planes = v.sliced + c->points * c->sliced.point_step * c->element;
+  const int64_t channels = c->sliced.tensor->shape.dim[2],
+                patches = vg_patch_count(&c->whole.tiling);
+  const int64_t first = part_start(c, part, parts), end = part_start(c, part + 1, parts);
+  for (v.task = first / channels; first < end && v.task * channels < end; v.task++) {
+    const int64_t first_patch = vg_part_start(patches, v.task, c->tasks);
+    for (int64_t i = first_patch; i < vg_part_start(patches, v.task + 1, c->tasks); i++) {
+      v.whole_patch = vg_patch_at(&c->whole.tiling, i);
+      v.sliced_patch = vg_patch_at(&c->sliced.tiling, i);
+      v.length = c->whole.has_windows ? v.whole_patch.length : v.sliced_patch.length;
+      v.starts_task = i == first_patch;
+      visit_channels(&v, vg_max(0, first - v.task * channels),
+                     vg_min(channels, end - v.task * channels));
     }
-    copy_unit(job, &u, unit, false);
   }
 }
 
-// The sums are kept turned, so that the product packs the gradient and not the larger columns.
-static void to_weight_part(const void *data, int part, int parts) {
+static void *new_room(int64_t bytes) { return vg_storage_new(VG_CPU, bytes)->host; }
+
+// Where each term of a sum lies in the two factors, or for the weights each row in the first.
+static void list_offsets(convolution_job *job) {
+  const vg_convolution *c = &job->c;
+  const vg_side *side = c->method == VG_WEIGHING ? &c->sliced : &c->whole;
+  const int64_t taps = c->points > 1 || c->method == VG_FOLDING ? 1 : c->taps;
+  const bool is_turned = c->node->primitive == VG_CONVOLVE_TO_INPUT && c->points == 1;
+  job->depth = taps * side->held;
+  job->a_at = new_room(2 * job->depth * (int64_t)sizeof(int64_t));
+  job->b_at = job->a_at + job->depth;
+  for (int64_t tap = 0; tap < taps; tap++) {
+    const int64_t offset = vg_tap_offset(&side->tiling, tap);
+    for (int64_t channel = 0, k = tap; channel < side->held; channel++, k += taps) {
+      job->a_at[k] = channel * side->pitch + offset;
+      job->b_at[k] = is_turned ? channel * job->weights.column + taps - 1 - tap : k;
+    }
+  }
+}
+
+static matrices weight_matrices(const vg_convolution *c) {
+  const bool sums = c->method == VG_WEIGHING;
+  const int64_t count = vg_count(c->weight), tasks = sums ? c->tasks : 1;
+  matrices w = {vg_host_data(c->weight), count / c->weight->shape.dim[3], count, 0};
+  if (c->points > 1) {
+    w.column = vg_round_up(sums ? c->sliced.channels : c->whole.channels, 16);
+    w.point_step = w.column * (sums ? c->whole : c->sliced).tensor->shape.dim[2];
+    w.point_step = (w.point_step / 16 | 1) * 16;
+  }
+  if (c->points * tasks > 1) w.data = new_room(c->points * tasks * w.point_step * c->element);
+  if (sums) w.task_step = c->points * w.point_step;
+  return w;
+}
+
+// Into Winograd's points, or for their gradient out of them.
+static void transform_weights_part(const void *data, int part, int parts) {
   const convolution_job *job = data;
-  const int64_t groups = job->node->window.groups, total = groups * job->runs,
-                images = job->grid->shape.dim[3];
-  vg_unfolding u = unfolding_for(job, part);
-  for (int64_t i = vg_part_start(total, part, parts); i < vg_part_start(total, part + 1, parts);
-       i++) {
-    const vg_plane sums = vg_plane_at(vg_plane_of(&job->partial), 0, i * job->taps);
-    const int64_t first = vg_part_start(images, i / groups, job->runs);
-    for (int64_t image = first; image < vg_part_start(images, i / groups + 1, job->runs); image++) {
-      copy_unit(job, &u, image * groups + i % groups, true);
-      for (int64_t block = 0; block < job->blocks; block++) {
-        block_planes b = aim_at(job, &u, image * groups + i % groups, block);
-        job->kernels->unfold(&u, false);
-        vg_gemm_block product = vg_plain_product(sums, vg_turned(b.grid), b.columns, job->outputs,
-                                                 job->taps, b.pixels, image > first || block > 0);
-        job->kernels->gemm(&product, vg_packing_room(part));
-      }
+  const vg_convolution *c = &job->c;
+  const matrices *w = &job->weights;
+  const bool is_turned = c->node->primitive == VG_CONVOLVE_TO_INPUT;
+  const int64_t inputs = c->weight->shape.dim[2],
+                outputs = c->weight->shape.dim[3] / c->node->window.groups;
+  const int64_t columns = (is_turned ? inputs : outputs) * c->node->window.groups;
+  for (int64_t j = vg_part_start(columns, part, parts); j < vg_part_start(columns, part + 1, parts);
+       j++) {
+    const int64_t kernel = is_turned ? j / inputs * inputs * outputs + j % inputs : j * inputs;
+    const vg_transform transform = {(float *)vg_host_data(c->weight) + kernel * c->taps,
+                                    (float *)w->data + j * w->column, NULL, w->point_step,
+                                    is_turned ? outputs : inputs};
+    if (c->method == VG_WEIGHING) {
+      c->kernels->winograd->restore_taps(&transform, c->tasks, w->task_step);
+    } else {
+      c->kernels->winograd->transform_taps(&transform, (is_turned ? inputs : 1) * c->taps,
+                                           is_turned);
     }
   }
 }
 
-static void find_weight_slope(convolution_job *job, int parts) {
-  vg_shape shape = {4, {job->outputs, job->taps, job->node->window.groups, job->runs, 1, 1}};
-  job->partial = vg_tensor_new(VG_CPU, job->weight->dtype, &shape);
-  vg_parallel(to_weight_part, job, parts);
-  vg_axis_split split = vg_split_at(&shape, 3);
-  shape.dim[3] = 1;
-  vg_tensor operand[2] = {vg_tensor_new(VG_CPU, job->weight->dtype, &shape), job->partial};
-  vg_cpu_reduce(&(vg_node){VG_REDUCE, 1, 2, operand, .split = split, .reduce = {VG_SUM, 1, 0}});
-  operand[1] = vg_swapped(&operand[0], 0, 1);
-  operand[0] = vg_reshaped(job->weight, &operand[1].shape);
-  vg_cpu_map(&(vg_node){.primitive = VG_MAP, 1, 2, operand});
+static void transform_weights(const convolution_job *job) {
+  vg_parallel(transform_weights_part, job,
+              vg_parts_for(4 * (double)vg_count(job->c.weight), VG_ELEMENTS_PER_PART));
 }
 
-static void lay_out(convolution_job *job) {
-  const vg_window *window = &job->node->window;
-  const int64_t *image = job->image->shape.dim, *grid = job->grid->shape.dim;
-  job->element = vg_dtype_size(job->grid->dtype);
-  job->taps = vg_split_at(&job->weight->shape, 3).inner;
-  job->outputs = grid[2] / window->groups;
-  job->runs = vg_min(MAX_RUNS, grid[3]);
-  int64_t pixels = vg_max(LEAST_PIXELS, UNFOLDED_BYTES / (int64_t)job->element / job->taps);
-  job->blocks = vg_ceil_div(grid[1], vg_max(1, pixels / grid[0]));
-  vg_unfolding *u = &job->unfolding;
-  *u = (vg_unfolding){window, .channels = image[2] / window->groups, .grid_width = grid[0],
-                      .padded_width = image[0] + 2 * (int64_t)window->padding[0]};
-  u->padded_area = u->padded_width * (image[1] + 2 * (int64_t)window->padding[1]);
-  // An odd number of cache lines, of which the last takes the spill of a line's last vector.
-  u->pitch = (vg_ceil_div(vg_ceil_div(grid[1], job->blocks) * grid[0] + 15, 16) | 1) * 16;
-  job->padded_bytes = vg_round_up(u->padded_area * u->channels * (int64_t)job->element + SLACK, 64);
-  job->room_bytes = job->padded_bytes + u->pitch * job->taps * job->element;
-}
-
-// What the parts share out.
-static int64_t units_of(const convolution_job *job) {
-  const int64_t images = job->grid->shape.dim[3];
-  const vg_primitive primitive = job->node->primitive;
-  return job->node->window.groups * (primitive == VG_CONVOLVE            ? images * job->blocks
-                                     : primitive == VG_CONVOLVE_TO_INPUT ? images
-                                                                         : job->runs);
+static void add_tasks_part(const void *data, int part, int parts) {
+  const convolution_job *job = data;
+  const vg_convolution *c = &job->c;
+  const int64_t count = vg_count(c->weight), first = vg_part_start(count, part, parts);
+  c->kernels->reduce(VG_SUM, (char *)vg_host_data(c->weight) + first * c->element,
+                     job->weights.data + first * c->element,
+                     vg_part_start(count, part + 1, parts) - first, count, c->tasks, 1);
 }
 
 void vg_cpu_convolution(const vg_node *node) {
-  const vg_tensor *out = node->operand;
-  convolution_job job = {node, vg_kernels_for(out->dtype), .image = out + 1, .weight = out + 2,
-                         .grid = out};
-  if (node->primitive == VG_CONVOLVE_TO_INPUT) job.image = out, job.grid = out + 1;
-  if (node->primitive == VG_CONVOLVE_TO_WEIGHT) job.weight = out, job.grid = out + 2;
-  lay_out(&job);
-  int parts =
-      vg_parts_for((double)vg_count(job.grid) * (double)(job.taps + 8), VG_PRODUCTS_PER_PART);
-  parts = vg_parts_among(parts, units_of(&job));
-  job.rooms = vg_storage_new(VG_CPU, vg_lane_count(parts) * job.room_bytes)->host;
+  convolution_job job = {.c = vg_lay_out_convolution(node)};
+  const vg_convolution *c = &job.c;
+  job.weights = weight_matrices(c);
+  list_offsets(&job);
+  const vg_side *places = node->primitive == VG_CONVOLVE ? &c->sliced : &c->whole;
+  const double work = (double)vg_count(places->tensor) *
+                      (double)(c->taps * c->weight->shape.dim[2] + 2 * PRODUCTS_PER_MOVE);
+  const int parts = vg_parts_for(work, VG_PRODUCTS_PER_PART);
+  job.room_bytes =
+      (c->points * (c->whole.point_step + c->sliced.point_step) + transform_room(c)) * c->element;
+  job.rooms = new_room(vg_lane_count(parts) * job.room_bytes);
   vg_reserve_packing(parts);
-  if (node->primitive == VG_CONVOLVE_TO_WEIGHT) {
-    find_weight_slope(&job, parts);
-  } else {
-    vg_parallel(node->primitive == VG_CONVOLVE ? forward_part : to_input_part, &job, parts);
+  if (c->points > 1 && c->method != VG_WEIGHING) transform_weights(&job);
+  vg_parallel(convolution_part, &job, parts);
+  if (c->method != VG_WEIGHING) return;
+  if (c->points > 1) {
+    transform_weights(&job);
+  } else if (c->tasks > 1) {
+    vg_parallel(add_tasks_part, &job,
+                vg_parts_for((double)(c->tasks * vg_count(c->weight)), VG_ELEMENTS_PER_PART));
   }
-}
-
-static void pool_part(const void *data, int part, int parts) {
-  const vg_node *node = data;
-  int64_t planes = vg_split_at(&node->operand->shape, 1).outer;
-  vg_kernels_for(node->operand->dtype)
-      ->pool(node, vg_part_start(planes, part, parts), vg_part_start(planes, part + 1, parts));
-}
-
-void vg_cpu_pool(const vg_node *node) {
-  double work = 4 * (double)(vg_count(node->operand) + vg_count(vg_inputs(node)));
-  vg_parallel(pool_part, node, vg_parts_for(work, VG_ELEMENTS_PER_PART));
 }

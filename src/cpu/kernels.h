@@ -35,13 +35,42 @@ typedef struct {
 #define VG_GEMM_SCRATCH_BYTES (VG_GEMM_A_BYTES + VG_GEMM_B_BYTES)
 #define VG_GEMM_TILE_COLUMNS 6
 
-// Some lines of the windows of a padded image, as a matrix with a row for each window and a column
-// for each tap. Both buffers have a vector to spare after each line.
+// Pixels along the width, the height, the batch and the channels, and their places in the planes
+// of a patch. Reading fills the rest of each plane with zeros. Writing needs a first step of 1.
+typedef enum { VG_READ, VG_WRITE, VG_ADD } vg_direction;
 typedef struct {
-  const vg_window *window;
-  void *padded, *columns;
-  int64_t channels, padded_width, padded_area, grid_width, first_line, lines, pitch;
-} vg_unfolding;
+  void *pixels, *plane;
+  int64_t count[4], pixel_step[4], plane_step[4];
+  int64_t start, pitch; // where a plane has the first pixel, and its length
+} vg_box;
+
+// A product that takes `a` in whole vectors, from the offsets `a_at`.
+typedef struct {
+  const void *a, *b;
+  void *c;
+  const int64_t *a_at, *b_at;
+  int64_t b_column, c_column, rows, columns, depth;
+  bool add; // to what `c` holds
+} vg_listed_product;
+
+// Rows of plain values and of Winograd's points, with an element for each square or kernel.
+#define VG_POINTS 16
+typedef struct {
+  float *plain, *points;
+  const int64_t *plain_at;
+  int64_t point_step, length;
+} vg_transform;
+
+typedef struct {
+  // A row for each of 4 x 4 pixels.
+  void (*transform_pixels)(const vg_transform *transform);
+  // Two rows, each of pairs of outputs.
+  void (*transform_outputs)(const vg_transform *transform);
+  void (*restore_outputs)(const vg_transform *transform);
+  // Kernels of nine taps, `lead` apart; and dense ones, from the sum of several sets of points.
+  void (*transform_taps)(const vg_transform *transform, int64_t lead, bool flips);
+  void (*restore_taps)(const vg_transform *transform, int64_t terms, int64_t term_step);
+} vg_winograd_kernels;
 
 // The extents of a tile of scores, and room for one thread's tiles.
 #define VG_ATTENTION_QUERIES 64L
@@ -88,8 +117,11 @@ typedef struct {
   void (*softmax)(const vg_node *node, int64_t begin, int64_t end);
   void (*layer_norm)(const vg_node *node, int64_t begin, int64_t end);
   void (*pool)(const vg_node *node, int64_t begin, int64_t end);
-  // Folding adds the matrix back into the image.
-  void (*unfold)(const vg_unfolding *unfolding, bool fold);
+  void (*move_box)(const vg_box *box, vg_direction move);
+  // c[i, j] <- the sum over k of a[a_at[k] + i] b[b_at[k], j], and of a[a_at[i] + k] b[k, j].
+  void (*multiply_listed)(const vg_listed_product *product);
+  void (*dot_listed)(const vg_listed_product *product);
+  const vg_winograd_kernels *winograd; // null in f64
   void (*attend)(const vg_attention_task *task);
   // Sets the queries' gradient, and adds to those of the keys and, after them, the values. Either
   // may be null.

@@ -1,5 +1,6 @@
 // Defines the table KERNELS, for vectors of VECTOR_BITS that hold floats of REAL_BITS.
 #include "cpu/kernels/attention.h"
+#include "cpu/kernels/convolution.h"
 #include "cpu/kernels/factor.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/gemv.h"
@@ -13,6 +14,7 @@
 #include "cpu/kernels/softmax.h"
 #include "cpu/kernels/streams.h"
 #include "cpu/kernels/update.h"
+#include "cpu/kernels/winograd.h"
 
 #if REAL_BITS == 64
 #define F64_KERNELS run_scalars, weigh_columns, dot_rows
@@ -20,8 +22,9 @@
 #define F64_KERNELS NULL, NULL, NULL
 #endif
 
-const vg_kernels KERNELS = {TILE_ROWS,     map_block,       gemm_block,         reduce_block,
-                            sum_squares,   softmax_columns, layer_norm_columns, pool_planes,
-                            unfold_lines,  attend,          attention_slopes,   pack_recurrent,
-                            recur,         update_range,    substitute,         eliminate,
-                            cholesky_leaf, STREAM_KERNELS,  F64_KERNELS};
+const vg_kernels KERNELS = {TILE_ROWS,      map_block,        gemm_block,         reduce_block,
+                            sum_squares,    softmax_columns,  layer_norm_columns, pool_planes,
+                            move_box,       multiply_listed,  dot_listed,         WINOGRAD_KERNELS,
+                            attend,         attention_slopes, pack_recurrent,     recur,
+                            update_range,   substitute,       eliminate,          cholesky_leaf,
+                            STREAM_KERNELS, F64_KERNELS};

@@ -36,29 +36,12 @@ KERNEL void copy_queries(const vg_attention_task *t, real *tile, const vg_tensor
                          bool into_tile) {
   const vg_plane plane = head_plane(t, x, t->first_query);
   const int64_t width = x->shape.dim[0];
-  for (int64_t row = 0; row < t->queries; row += LANES) {
-    real *first = (real *)plane.data + row * plane.column_stride;
-    for (int64_t d = 0; d < width; d += LANES) {
-      vector square[LANES];
-      for (int64_t i = 0; i < LANES; i++) {
-        if (into_tile) {
-          square[i] = row + i < t->queries
-                          ? load_some(first + i * plane.column_stride + d, width - d)
-                          : K(0);
-        } else {
-          square[i] = d + i < width ? load(tile + (d + i) * QUERIES + row) : K(0);
-        }
-      }
-      transpose(square);
-      for (int64_t i = 0; i < LANES; i++) {
-        if (into_tile) {
-          store(tile + (d + i) * QUERIES + row, square[i]);
-        } else if (row + i < t->queries) {
-          store_some(first + i * plane.column_stride + d, square[i], width - d);
-        }
-      }
-    }
+  if (!into_tile) {
+    copy_turned((real *)plane.data, plane.column_stride, tile, QUERIES, t->queries, width);
+    return;
   }
+  for (int64_t d = 0; d < width; d++) store(tile + d * QUERIES + padded_rows(t) - LANES, K(0));
+  copy_turned(tile, QUERIES, (const real *)plane.data, plane.column_stride, width, t->queries);
 }
 
 KERNEL void multiply_planes(const vg_attention_task *t, vg_plane out, vg_plane a, vg_plane b,

@@ -75,7 +75,16 @@ FUNCTION bool is_direct(const vg_plane *plane, int64_t rows, int64_t columns) {
     statement;                                                                                     \
   }
 
+FUNCTION bool is_turned(const vg_plane *plane, int64_t columns) {
+  return plane->dtype == REAL_DTYPE && plane->row_stride > 1 && plane->column_stride == 1 &&
+         columns > LANES / 4;
+}
+
 KERNEL void read_plane(real *to, const vg_plane *plane, int64_t rows, int64_t columns) {
+  if (is_turned(plane, columns)) {
+    copy_turned(to, rows, (const real *)plane->data, plane->row_stride, columns, rows);
+    return;
+  }
   for (int64_t j = 0; j < columns; j++, to += rows) {
     const char *column = vg_plane_at(*plane, 0, j).data;
     if (plane->dtype == REAL_DTYPE && plane->row_stride == 0) {
@@ -107,6 +116,10 @@ FUNCTION void narrow(float *to, const real *from, int64_t count) {
 }
 
 KERNEL void write_plane(const vg_plane *plane, const real *from, int64_t rows, int64_t columns) {
+  if (is_turned(plane, columns)) {
+    copy_turned((real *)plane->data, plane->row_stride, from, rows, rows, columns);
+    return;
+  }
   for (int64_t j = 0; j < columns; j++, from += rows) {
     char *column = vg_plane_at(*plane, 0, j).data;
     if (plane->dtype == REAL_DTYPE && plane->row_stride == 1) {

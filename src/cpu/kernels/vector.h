@@ -78,6 +78,14 @@ FUNCTION vector load(const real *from) {
 
 FUNCTION void store(real *to, vector value) { memcpy(to, &value, sizeof value); }
 
+// Otherwise the compiler may load a vector again for each of its uses.
+FUNCTION vector in_register(vector x) {
+#if VECTOR_BITS > 128
+  __asm__("" : "+v"(x));
+#endif
+  return x;
+}
+
 // The address may lie outside the array, so it is computed as a number.
 FUNCTION void fetch_ahead(const real *place, size_t bytes) {
   __builtin_prefetch((const void *)((uintptr_t)place + bytes)); // NOLINT(performance-no-int-to-ptr)
@@ -167,6 +175,8 @@ FUNCTION vector load_padded(const real *from, int64_t count, real padding) {
 
 #define TWO_EVEN(i) 4 * (i), 4 * (i) + 2
 #define EVEN_LANES(a, b) SHUFFLE(a, b, TWO_EVEN, 0)
+#define TWO_ODD(i) 4 * (i) + 1, 4 * (i) + 3
+#define ODD_LANES(a, b) SHUFFLE(a, b, TWO_ODD, 0)
 
 FUNCTION void transpose(vector *rows) {
   UNROLLED for (int64_t round = 1; round < LANES; round *= 2) {
@@ -176,6 +186,24 @@ FUNCTION void transpose(vector *rows) {
       zipped[2 * i + 1] = ZIP(rows[i], rows[i + LANES / 2], LANES / 2);
     }
     UNROLLED for (int64_t i = 0; i < LANES; i++) rows[i] = zipped[i];
+  }
+}
+
+// to[j + i * to_lead] <- from[i + j * from_lead]
+KERNEL __attribute__((noinline)) void copy_turned(real *to, int64_t to_lead, const real *from,
+                                                  int64_t from_lead, int64_t rows,
+                                                  int64_t columns) {
+  for (int64_t j = 0; j < columns; j += LANES) {
+    for (int64_t i = 0; i < rows; i += LANES) {
+      vector square[LANES];
+      UNROLLED for (int k = 0; k < LANES; k++) {
+        square[k] = load_some(from + i + vg_min(j + k, columns - 1) * from_lead, rows - i);
+      }
+      transpose(square);
+      UNROLLED for (int k = 0; k < LANES; k++) {
+        if (i + k < rows) store_some(to + j + (i + k) * to_lead, square[k], columns - j);
+      }
+    }
   }
 }
 

@@ -1,0 +1,39 @@
+// A convolution or one of its gradients, as products over the planes of patches.
+#ifndef VG_CPU_CONVOLUTION_H
+#define VG_CPU_CONVOLUTION_H
+
+#include "cpu/cpu.h"
+#include "cpu/patches.h"
+
+typedef enum {
+  VG_GATHERING, // each output sums its window: forward, or with the kernel flipped, to the input
+  VG_FOLDING,   // each place adds to the pixels of its window
+  VG_WEIGHING   // to the weights
+} vg_convolution_method;
+
+// One of the two images.
+typedef struct {
+  const vg_tensor *tensor;
+  vg_tiling tiling;
+  int64_t channels, held;    // of one group, and how many a thread has in its room
+  int64_t pitch, point_step; // in that room, from one channel and from one point to the next
+  int64_t tap_at[VG_POINTS]; // for Winograd's transforms
+  bool has_windows;
+} vg_side;
+
+typedef struct {
+  const vg_node *node;
+  const vg_kernels *kernels;
+  const vg_tensor *weight; // or their gradient
+  vg_convolution_method method;
+  // A thread holds all the channels of a group of `whole`, and takes those of `sliced` in turn.
+  vg_side whole, sliced;
+  int64_t points;      // VG_POINTS with Winograd's transforms, or else 1
+  int64_t taps, tasks; // a task is a run of patches that one thread takes in order
+  bool packs; // the weights' gradient is an ordinary product, with the channels along its vectors
+  int64_t element; // in bytes
+} vg_convolution;
+
+vg_convolution vg_lay_out_convolution(const vg_node *node);
+
+#endif

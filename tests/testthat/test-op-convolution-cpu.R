@@ -1,0 +1,126 @@
+# The CPU's methods and tilings. Sums of small whole numbers are exact in each of them.
+
+whole_numbers <- function(extents) array(sample(-3:3, prod(extents), TRUE) + 0, extents)
+
+# The result, and the gradients for a random one of the result, by a product for each tap.
+convolution_by_taps <- function(x, w, stride, padding, dilation, groups) {
+  kernel <- dim(w)
+  padded <- to_x <- array(0, dim(x) + c(2 * padding, 0, 0))
+  inside <- lapply(1:2, function(i) padding[[i]] + seq_len(dim(x)[[i]]))
+  padded[inside[[1]], inside[[2]], , ] <- x
+  places <- (dim(padded)[1:2] - (kernel[1:2] - 1) * dilation - 1) %/% stride + 1
+  g <- whole_numbers(c(places, kernel[[4]], dim(x)[[4]]))
+  as_rows <- function(z) matrix(aperm(z, c(1, 2, 4, 3)), ncol = dim(z)[[3]])
+  as_image <- function(z) aperm(array(z, c(places, dim(x)[[4]], ncol(z))), c(1, 2, 4, 3))
+  y <- 0 * g
+  to_w <- 0 * w
+  steps <- expand.grid(i = seq_len(kernel[[1]]), j = seq_len(kernel[[2]]), group = seq_len(groups))
+  for (step in asplit(steps, 1)) {
+    at <- lapply(1:2, function(i) {
+      seq((step[[i]] - 1) * dilation[[i]] + 1, by = stride[[i]], length.out = places[[i]])
+    })
+    ins <- (step[[3]] - 1) * kernel[[3]] + seq_len(kernel[[3]])
+    outs <- (step[[3]] - 1) * kernel[[4]] / groups + seq_len(kernel[[4]] / groups)
+    seen <- as_rows(padded[at[[1]], at[[2]], ins, , drop = FALSE])
+    tap <- matrix(w[step[[1]], step[[2]], , outs], length(ins))
+    slope <- as_rows(g[, , outs, , drop = FALSE])
+    y[, , outs, ] <- y[, , outs, , drop = FALSE] + as_image(seen %*% tap)
+    to_w[step[[1]], step[[2]], , outs] <- crossprod(seen, slope)
+    to_x[at[[1]], at[[2]], ins, ] <- to_x[at[[1]], at[[2]], ins, , drop = FALSE] +
+      as_image(tcrossprod(slope, tap))
+  }
+  list(y = y, g = g, to_x = to_x[inside[[1]], inside[[2]], , , drop = FALSE], to_w = to_w)
+}
+
+expect_exact_convolution <- function(
+  image,
+  kernel,
+  stride = 1,
+  padding = 0,
+  dilation = 1,
+  groups = 1
+) {
+  geometry <- c(lapply(list(stride, padding, dilation), rep_len, 2), groups)
+  given <- lapply(list(image, kernel, c(kernel[[4]], 1)), whole_numbers)
+  wanted <- do.call(convolution_by_taps, c(given[1:2], geometry))
+  g <- wanted$g
+  wanted <- c(sweep(wanted$y, 3, given[[3]], `+`), wanted$to_x, wanted$to_w)
+  for (isa in c("portable", "avx2", "")) {
+    local_instruction_set(isa)
+    inputs <- lapply(given, ag_param)
+    backward(with_grad_tape(sum((y <- do.call(ag_conv2d, c(inputs, geometry))) * g)))
+    label <- paste(isa, ag_default_dtype(), toString(c(image, kernel, unlist(geometry))))
+    expect_close(c(y$data, inputs[[1]]$grad, inputs[[2]]$grad), wanted, 0, label = label)
+  }
+}
+
+test_that("convolutions of any geometry are exact, on every instruction set", {
+  withr::local_seed(1)
+  for (trial in 1:20) {
+    local_defaults("cpu", sample(c("f32", "f64"), 1))
+    pair <- function(...) sample(c(...), 2, TRUE)
+    kernel <- pair(1, 2, 3, 5)
+    dilation <- pair(1, 1, 2, 3, 7)
+    groups <- sample(c(1, 1, 2, 3), 1)
+    channels <- pair(1, 1, 2, 7, 15)
+    spare <- sample(c(sample(70, 1), sample(9, 1)))
+    expect_exact_convolution(
+      c((kernel - 1) * dilation + spare, groups * channels[[1]], sample(3, 1)),
+      c(kernel, channels * c(1, groups)),
+      stride = pair(1, 1, 1, 2, 2, 3),
+      padding = pair(0, 1, 2, 6),
+      dilation = dilation,
+      groups = groups
+    )
+  }
+})
+
+test_that("convolutions of many patches, slices and partial sums are exact", {
+  local_defaults("cpu", "f32")
+  withr::local_seed(2)
+  expect_exact_convolution(c(2101, 1, 2, 2), c(4, 1, 2, 3), dilation = 5)
+  expect_exact_convolution(c(2101, 3, 2, 1), c(3, 2, 1, 2), padding = 1, groups = 2)
+  expect_exact_convolution(c(101, 99, 3, 2), c(3, 3, 1, 3), stride = 2, padding = 1, groups = 3)
+  expect_exact_convolution(c(29, 31, 53, 2), c(1, 1, 53, 41))
+  expect_exact_convolution(c(19, 21, 67, 3), c(1, 1, 67, 65))
+  expect_exact_convolution(c(5, 5, 31, 50), c(5, 5, 31, 7))
+})
+
+test_that("Winograd's transforms are exact", {
+  local_defaults("cpu", "f32")
+  withr::local_seed(3)
+  expect_exact_convolution(c(47, 45, 17, 2), c(3, 3, 17, 29), padding = 1)
+  expect_exact_convolution(c(6, 7, 38, 5), c(3, 3, 19, 32), groups = 2)
+  expect_exact_convolution(c(801, 2, 16, 1), c(3, 3, 16, 16), padding = c(0, 3))
+})
+
+test_that("a NaN reaches only the outputs whose window has it", {
+  local_defaults("cpu", "f32")
+  withr::local_seed(4)
+  for (channels in c(2, 16)) {
+    x <- whole_numbers(c(9, 8, channels, 2))
+    x[9, 3, 1, 1] <- x[4, 8, 2, 1] <- x[1, 1, 2, 2] <- NaN
+    w <- whole_numbers(c(3, 3, channels, channels))
+    wanted <- convolution_by_taps(x, w, c(1, 1), c(1, 1), c(1, 1), 1)
+    expect_close(ag_conv2d(x, w, padding = 1), wanted$y, 0)
+  }
+})
+
+test_that("every method gives the same bits on any number of threads", {
+  local_defaults("cpu", "f32")
+  withr::local_seed(5)
+  shapes <- list(c(37, 35, 20, 5), c(3, 3, 20, 26), c(5, 5, 1, 26), c(3, 3, 26, 9))
+  inputs <- lapply(shapes, normal)
+  results <- lapply(c(1, several_threads), function(threads) {
+    previous <- ag_threads(threads)
+    withr::defer(ag_threads(previous))
+    p <- lapply(inputs, ag_param)
+    loss <- with_grad_tape({
+      y <- ag_conv2d(ag_conv2d(p[[1]], p[[2]], padding = 1), p[[3]], padding = 2, groups = 26)
+      sum(ag_conv2d(y, p[[4]], stride = 2)^2)
+    })
+    backward(loss)
+    c(loss$data, lapply(p, `[[`, "grad"))
+  })
+  expect_identical(results[[1]], results[[2]])
+})
