@@ -152,12 +152,28 @@ predict.ag_inference <- function(object, x, ...) {
   out <- if (is.list(.subset2(object, "input_shape"))) {
     serve_inputs(object, x)
   } else if (is.list(x)) {
-    serve_list(object, check_samples(x))
+    check_samples(x)
+    with_inputs_hint(x, serve_list(object, x))
   } else {
     serve_array(object, x)
   }
   add_to_totals(object, c(0, 0, .Call(C_seconds) - began))
   out
+}
+
+# predict() on a model takes a named list as its inputs, so its user may expect that here.
+with_inputs_hint <- function(x, code) {
+  if (is.null(names(x))) {
+    return(code)
+  }
+  tryCatch(code, vulkgrad_error = function(error) {
+    error$message <- paste0(
+      error$message,
+      "\n`x` was taken as a list of samples. For several inputs, give ag_inference() a list as ",
+      "`input_shape`."
+    )
+    stop(error)
+  })
 }
 
 serve_inputs <- function(engine, x) {

@@ -122,6 +122,20 @@ node_colours <- c(
   join = "white"
 )
 
+least_text_height <- 0.12
+
+# Leaves out a layer's last settings, rather than shrink its title until nobody can read it.
+shortened <- function(titles, widths) {
+  repeat {
+    shorter <- sub(", [^,]*(, \\.{3})?\\)$", ", ...)", titles)
+    is_cut <- graphics::strwidth(titles) > widths & shorter != titles
+    if (!any(is_cut)) {
+      return(titles)
+    }
+    titles[is_cut] <- shorter[is_cut]
+  }
+}
+
 draw_graph <- function(nodes, layout) {
   half <- layout$inches / layout$scale / 2
   graphics::plot.window(
@@ -156,6 +170,7 @@ draw_graph <- function(nodes, layout) {
     by_width <- 0.92 * widths / pmax(graphics::strwidth(text), 1e-9)
     graphics::text(x, y, text, cex = pmin(by_width, height / graphics::strheight("M")), ...)
   }
-  write(field("title"), y + ifelse(is_join, 0, 0.15), 0.2)
+  titles <- shortened(field("title"), 0.92 * widths * graphics::strheight("M") / least_text_height)
+  write(titles, y + ifelse(is_join, 0, 0.15), 0.2)
   write(field("note"), y - 0.17, 0.17, col = "grey25")
 }

@@ -75,6 +75,10 @@ example_batch <- function(model, input) {
 
 # The extents of one sample's share.
 shape_label <- function(x, size) {
+  # A recurrent layer's state does not have its samples last.
+  if (is.list(x) && identical(names(x), c("output", "state"))) {
+    x <- x$output
+  }
   labels <- vapply(Filter(is_ag_tensor, parts_in(x)), FUN.VALUE = "", function(part) {
     extents <- dim_of(part)
     last <- extents[[length(extents)]]

@@ -25,6 +25,7 @@ test_devices("lists of inputs and targets train as the plain loop does", {
   expect_identical(c(last$classes, last$val_classes), c(25, 152))
   expect_length(history, 9)
 
+  expect_error(predict(ag_inference(model), list(what = diag(3), who = 1:3)), "several inputs")
   engine <- ag_inference(model, list(what = 3, who = 1), batch_size = 64)
   expect_close(predict(engine, held$x)$size, out$size)
   expect_refusal(predict(engine, held$x[1]), "value", "`what`, `who`")

@@ -60,3 +60,14 @@ test_that("a chain still passes its named arguments on while it is traced", {
   expect_identical(summary(model, diag(2))$output, c("3", "6", "12"))
   expect_identical(drawn(model, 2)$arrows, 4L)
 })
+
+test_that("a long title loses its last settings, and a recurrent layer shows its output", {
+  block <- ag_transformer_block(4, 2, norm_first = FALSE, activation = "relu", qkv_bias = TRUE)
+  title <- drawn(ag_sequential(block), c(4, 3))$titles[[2]]
+  expect_match(title, "^transformer_block\\(4, 2, .*\\.{3}\\)$")
+  model <- ag_module(
+    function(self, x) self$memory$forward(x, return_state = TRUE)$state$h,
+    memory = ag_lstm(2, 5, layers = 3)
+  )
+  expect_identical(summary(model, array(0, c(2, 6, 8)))$output, "5 x 6")
+})
