@@ -39,6 +39,16 @@ every_object <- function() {
     ag_embedding = ag_embedding(5, 2),
     ag_multihead_attention = ag_multihead_attention(4, 2),
     ag_transformer_block = ag_transformer_block(4, 2, 4, dropout = 0.1, causal = TRUE),
+    # What is cached belongs to a layer, so the two are saved together.
+    ag_cache = local({
+      writer <- ag_module(
+        users(function(self, x) self$inner$forward(x, causal_mask = TRUE, cache = self$cache)),
+        inner = ag_multihead_attention(4, 2),
+        cache = ag_cache(20)
+      )
+      writer$forward(diag(4))
+      writer
+    }),
     ag_conv = ag_conv(1, 2, 2, activation = "relu"),
     ag_pool = ag_pool("avg"),
     ag_conv_transpose = ag_conv_transpose(1, 2, 2, 2),
@@ -65,6 +75,7 @@ every_object <- function() {
     optimizer_adamw = trained(optimizer_adamw),
     optimizer_rmsprop = trained(optimizer_rmsprop, momentum = 0.5),
     optimizer_muon = trained(optimizer_muon),
+    optimizer_lbfgs = trained(optimizer_lbfgs, max_iter = 2),
     lr_scheduler_step = lr_scheduler_step(trained(optimizer_sgd), 1),
     lr_scheduler_plateau = lr_scheduler_plateau(trained(optimizer_sgd), patience = 0),
     lr_scheduler_cosine = lr_scheduler_cosine(trained(optimizer_sgd), 4),
@@ -89,6 +100,8 @@ use_object <- function(object) {
     list(object$data, object$dtype, object$requires_grad)
   } else if (inherits(object, "ag_layer")) {
     use_layer(object, x)
+  } else if (inherits(object, "ag_optimizer_lbfgs")) {
+    list(object$step(function() sum(object$params$W^4)), object$params$W$data)
   } else if (inherits(object, "ag_optimizer")) {
     object$step(backward(with_grad_tape(sum(object$params$W^3))))
     object$zero_grad()
