@@ -15,6 +15,8 @@
 #' @param ... Nothing; the arguments after it must be named.
 #' @param groups The number of equal groups of channels that are convolved apart.
 #' @param bias Whether there is a `$b`.
+#' @param padding_mode `"zeros"`, or `"reflect"`, `"replicate"` or `"circular"` as in [ag_pad()].
+#' @inheritParams ag_max_pool2d
 #' @param type `"max"` or `"avg"`.
 #' @return A layer.
 #' @examples
@@ -37,10 +39,14 @@ ag_conv <- function(
   ...,
   dilation = 1,
   groups = 1,
-  bias = TRUE
+  bias = TRUE,
+  padding_mode = "zeros"
 ) {
   if (...length() > 0L) {
-    abort("value", "After `activation`, give only `dilation`, `groups` and `bias`, by name.")
+    abort(
+      "value",
+      "After `activation`, give only `dilation`, `groups`, `bias` and `padding_mode`, by name."
+    )
   }
   new_conv_layer("ag_conv", 2L, environment())
 }
@@ -96,6 +102,10 @@ new_conv_layer <- function(class, axes, given, output_padding = NULL) {
     kernel_size = given$kernel_size,
     stride = given$stride,
     padding = given$padding,
+    padding_mode = if (!is_transposed) {
+      modes <- c("zeros", "reflect", "replicate", "circular")
+      check_choice(given$padding_mode %||% "zeros", "padding_mode", modes)
+    },
     output_padding = output_padding,
     dilation = given$dilation,
     groups = groups,
@@ -115,12 +125,35 @@ layer_geometry <- function(self, axes, output_padding = .subset2(self, "output_p
   )
 }
 
+pads_with_zeros <- function(self) (.subset2(self, "padding_mode") %||% "zeros") == "zeros"
+
+# A list of `x` and the layer's `geometry`. The primitives pad only with zeros, so any other padding
+# moves from the geometry into `x`.
+padded_by_mode <- function(self, x, axes) {
+  geometry <- layer_geometry(self, axes)
+  if (pads_with_zeros(self)) {
+    return(list(x = x, geometry = geometry))
+  }
+  weight <- .subset2(self, "W")
+  check_kernels(x, weight, NULL, geometry)
+  margins <- margins_of(geometry, reach_of(dim_of(weight)[seq_len(axes)], geometry) - 1)
+  features <- if (axes == 1L) 0
+  x <- ag_pad(
+    as_operand(x, weight, "x"),
+    c(features, margins$before),
+    c(features, margins$after),
+    mode = .subset2(self, "padding_mode")
+  )
+  list(x = x, geometry = replace(geometry, "padding", list(integer(axes))))
+}
+
 conv_forward <- function(self, x) {
   weight <- .subset2(self, "W")
   bias <- .subset2(self, "b")
   activation <- .subset2(self, "activation")
-  if (is.character(.subset2(self, "padding"))) {
-    return(convolve_padded(x, weight, bias, layer_geometry(self, 2L), activation))
+  if (is.character(.subset2(self, "padding")) || !pads_with_zeros(self)) {
+    padded <- padded_by_mode(self, x, 2L)
+    return(convolve_padded(padded$x, weight, bias, padded$geometry, activation))
   }
   steps <- check_steps(
     .subset2(self, "stride"),
@@ -142,25 +175,39 @@ conv_transpose_forward <- function(self, x) {
 
 #' @rdname ag_conv
 #' @export
-ag_pool <- function(type = c("max", "avg"), size = 2, stride = size, padding = 0) {
+ag_pool <- function(
+  type = c("max", "avg"),
+  size = 2,
+  stride = size,
+  padding = 0,
+  ceil_mode = FALSE
+) {
   pool_window(size, stride, padding)
-  new_pool_layer("ag_pool", type, size, stride, padding)
+  new_pool_layer("ag_pool", type, size, stride, padding, ceil_mode)
 }
 
-new_pool_layer <- function(class, type, size, stride, padding) {
+new_pool_layer <- function(class, type, size, stride, padding, ceil_mode = FALSE) {
   new_layer(
     class,
     type = check_choice(type, "type", c("max", "avg")),
     size = size,
     stride = stride,
     padding = padding,
+    ceil_mode = check_flag(ceil_mode, "ceil_mode"),
     .shown = c("type", "size", "stride")
   )
 }
 
-pool_forward <- function(self, x) {
-  pool <- if (.subset2(self, "type") == "max") ag_max_pool2d else ag_avg_pool2d
-  pool(x, .subset2(self, "size"), .subset2(self, "stride"), .subset2(self, "padding"))
+pool_forward <- function(self, x) pool_as_set(self, x, ag_max_pool2d, ag_avg_pool2d)
+
+pool_as_set <- function(self, x, by_max, by_mean) {
+  (if (.subset2(self, "type") == "max") by_max else by_mean)(
+    x,
+    .subset2(self, "size"),
+    .subset2(self, "stride"),
+    .subset2(self, "padding"),
+    .subset2(self, "ceil_mode") %||% FALSE
+  )
 }
 
 #' @rdname ag_conv

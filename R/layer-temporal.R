@@ -6,6 +6,7 @@
 #'
 #' @param in_channels,out_channels The first extent of the input and of the output.
 #' @param kernel_size,size,stride,dilation,output_padding One whole number.
+#' @param bias Whether there is a `$b`.
 #' @inheritParams ag_conv1d
 #' @inheritParams ag_conv
 #' @return A layer.
@@ -26,7 +27,8 @@ ag_temporal_conv <- function(
   dilation = 1,
   groups = 1,
   bias = TRUE,
-  activation = NULL
+  activation = NULL,
+  padding_mode = "zeros"
 ) {
   new_conv_layer("ag_temporal_conv", 1L, environment())
 }
@@ -49,23 +51,29 @@ ag_temporal_conv_transpose <- function(
 }
 
 temporal_conv_forward <- function(self, x) {
+  padded <- padded_by_mode(self, x, 1L)
   convolve_in_time(
-    x,
+    padded$x,
     .subset2(self, "W"),
     .subset2(self, "b"),
-    layer_geometry(self, 1L),
+    padded$geometry,
     .subset2(self, "activation")
   )
 }
 
 #' @rdname ag_temporal_conv
 #' @export
-ag_temporal_pool <- function(type = c("max", "avg"), size = 2, stride = size, padding = 0) {
+ag_temporal_pool <- function(
+  type = c("max", "avg"),
+  size = 2,
+  stride = size,
+  padding = 0,
+  ceil_mode = FALSE
+) {
   window_in_time(size, stride, padding)
-  new_pool_layer("ag_temporal_pool", type, size, stride, padding)
+  new_pool_layer("ag_temporal_pool", type, size, stride, padding, ceil_mode)
 }
 
 temporal_pool_forward <- function(self, x) {
-  pool <- if (.subset2(self, "type") == "max") ag_max_pool1d else ag_avg_pool1d
-  pool(x, .subset2(self, "size"), .subset2(self, "stride"), .subset2(self, "padding"))
+  pool_as_set(self, x, ag_max_pool1d, ag_avg_pool1d)
 }

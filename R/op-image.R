@@ -60,7 +60,9 @@ ag_conv_transpose2d <- function(
 #'
 #' @param x Images: a tensor or an array.
 #' @param size,stride,padding,factor One whole number, or `c(width, height)`. The padding is at most
-#'   half the size. Pixels that no whole window covers are left out.
+#'   half the size. Pixels that no whole window covers are left out, unless `ceil_mode` is set.
+#' @param ceil_mode Whether a last window may reach past the end, padding included, if it starts
+#'   within the input. Its mean is of the part that does not reach past.
 #' @return A tensor.
 #' @seealso [ag_pool()] for the layer.
 #' @examples
@@ -68,15 +70,16 @@ ag_conv_transpose2d <- function(
 #' ag_max_pool2d(image, 2)
 #' ag_upsample2d(ag_avg_pool2d(image, 2), 2)
 #' @export
-ag_max_pool2d <- function(x, size, stride = size, padding = 0) {
-  max_pool(x, pool_window(size, stride, padding))
+ag_max_pool2d <- function(x, size, stride = size, padding = 0, ceil_mode = FALSE) {
+  window <- pool_window(size, stride, padding)
+  window_maxima(x, window, pool_overhang(x, window, ceil_mode))
 }
 
 #' @rdname ag_max_pool2d
 #' @export
-ag_avg_pool2d <- function(x, size, stride = size, padding = 0) {
+ag_avg_pool2d <- function(x, size, stride = size, padding = 0, ceil_mode = FALSE) {
   window <- pool_window(size, stride, padding)
-  pooled_sum(x, window, prod(window[1:2]))
+  window_means(x, window, pool_overhang(x, window, ceil_mode))
 }
 
 #' @rdname ag_max_pool2d

@@ -1,5 +1,32 @@
 # Pooling and its reverse. R/op-image.R checks their windows.
 
+# How far the last window reaches past the padding, along each of the two axes.
+pool_overhang <- function(x, window, ceil_mode) {
+  if (!check_flag(ceil_mode, "ceil_mode")) {
+    return(c(0, 0))
+  }
+  extents <- as.double(dim_of(x)[1:2])
+  stride <- window[3:4]
+  padding <- window[5:6]
+  last_whole_start <- extents + 2 * padding - window[1:2]
+  overhang <- -last_whole_start %% stride
+  overhang * (extents > 0 & last_whole_start + overhang < extents + padding)
+}
+
+window_maxima <- function(x, window, overhang) {
+  max_pool(if (any(overhang > 0)) ag_pad(as_float_tensor(x), 0, overhang, -Inf) else x, window)
+}
+
+window_means <- function(x, window, overhang) {
+  size <- window[1:2]
+  if (all(overhang == 0)) {
+    return(pooled_sum(x, window, prod(size)))
+  }
+  means <- pooled_sum(with_zeros(x, c(0, 0), overhang), window, prod(size))
+  covered <- function(axis) size[[axis]] - c(numeric(dim_of(means)[[axis]] - 1L), overhang[[axis]])
+  ag_mul(means, prod(size) / outer(covered(1L), covered(2L)))
+}
+
 pool_rule <- function(g, saved, needs) list(prim_spread(g, saved$window, saved$by, saved$dim))
 
 max_pool <- define_op(

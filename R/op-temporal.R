@@ -11,6 +11,7 @@
 #'   `"same"`, as in [ag_conv2d()], or `"causal"`, which puts all the zeros of `"same"` first, so
 #'   that no output depends on a later input.
 #' @inheritParams ag_conv2d
+#' @inheritParams ag_max_pool2d
 #' @return A tensor, `[channels out, time, batch]`.
 #' @seealso [ag_temporal_conv()] for the layers.
 #' @examples
@@ -41,14 +42,20 @@ ag_conv_transpose1d <- function(
 
 #' @rdname ag_conv1d
 #' @export
-ag_max_pool1d <- function(x, size, stride = size, padding = 0) {
-  max_pool(x, window_in_time(size, stride, padding, x))
+ag_max_pool1d <- function(x, size, stride = size, padding = 0, ceil_mode = FALSE) {
+  pool_in_time(window_maxima, x, window_in_time(size, stride, padding), ceil_mode)
 }
 
 #' @rdname ag_conv1d
 #' @export
-ag_avg_pool1d <- function(x, size, stride = size, padding = 0) {
-  pooled_sum(x, window_in_time(size, stride, padding, x), size)
+ag_avg_pool1d <- function(x, size, stride = size, padding = 0, ceil_mode = FALSE) {
+  pool_in_time(window_means, x, window_in_time(size, stride, padding), ceil_mode)
+}
+
+pool_in_time <- function(pool, x, window, ceil_mode) {
+  overhang <- pool_overhang(x, window, ceil_mode)
+  check_reach(x, window[[2L]], 2 * window[[6L]] + overhang[[2L]], "window")
+  pool(x, window, overhang)
 }
 
 # The result is a view with time fastest, which the next such convolution takes without a copy.
@@ -86,15 +93,12 @@ check_reach <- function(x, reach, zeros, what) {
 }
 
 # To the primitives, each sequence is a plane of features by time.
-window_in_time <- function(size, stride, padding, x = NULL) {
+window_in_time <- function(size, stride, padding) {
   size <- check_steps_in_time(size, "size")
   stride <- check_steps_in_time(stride, "stride")
   padding <- check_steps_in_time(padding, "padding", 0)
   if (2L * padding > size) {
     abort("value", "`padding` (%d) must be at most half of `size` (%d).", padding, size)
-  }
-  if (!is.null(x)) {
-    check_reach(x, size, 2 * padding, "window")
   }
   c(1L, size, 1L, stride, 0L, padding, 1L, 1L, 1L)
 }

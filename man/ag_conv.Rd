@@ -17,7 +17,8 @@ ag_conv(
   ...,
   dilation = 1,
   groups = 1,
-  bias = TRUE
+  bias = TRUE,
+  padding_mode = "zeros"
 )
 
 ag_conv_transpose(
@@ -33,7 +34,13 @@ ag_conv_transpose(
   activation = NULL
 )
 
-ag_pool(type = c("max", "avg"), size = 2, stride = size, padding = 0)
+ag_pool(
+  type = c("max", "avg"),
+  size = 2,
+  stride = size,
+  padding = 0,
+  ceil_mode = FALSE
+)
 
 ag_flatten()
 }
@@ -51,7 +58,12 @@ ag_flatten()
 
 \item{bias}{Whether there is a \verb{$b}.}
 
+\item{padding_mode}{\code{"zeros"}, or \code{"reflect"}, \code{"replicate"} or \code{"circular"} as in \code{\link[=ag_pad]{ag_pad()}}.}
+
 \item{type}{\code{"max"} or \code{"avg"}.}
+
+\item{ceil_mode}{Whether a last window may reach past the end, padding included, if it starts
+within the input. Its mean is of the part that does not reach past.}
 }
 \value{
 A layer.

@@ -28,9 +28,9 @@ ag_conv_transpose1d(
   groups = 1
 )
 
-ag_max_pool1d(x, size, stride = size, padding = 0)
+ag_max_pool1d(x, size, stride = size, padding = 0, ceil_mode = FALSE)
 
-ag_avg_pool1d(x, size, stride = size, padding = 0)
+ag_avg_pool1d(x, size, stride = size, padding = 0, ceil_mode = FALSE)
 }
 \arguments{
 \item{x}{Sequences: a tensor or an array.}
@@ -47,6 +47,9 @@ that no output depends on a later input.}
 \item{groups}{The number of equal groups of channels that are convolved apart.}
 
 \item{size, stride, dilation, output_padding}{One whole number.}
+
+\item{ceil_mode}{Whether a last window may reach past the end, padding included, if it starts
+within the input. Its mean is of the part that does not reach past.}
 }
 \value{
 A tensor, \verb{[channels out, time, batch]}.

@@ -6,9 +6,9 @@
 \alias{ag_upsample2d}
 \title{Pooling and upsampling}
 \usage{
-ag_max_pool2d(x, size, stride = size, padding = 0)
+ag_max_pool2d(x, size, stride = size, padding = 0, ceil_mode = FALSE)
 
-ag_avg_pool2d(x, size, stride = size, padding = 0)
+ag_avg_pool2d(x, size, stride = size, padding = 0, ceil_mode = FALSE)
 
 ag_upsample2d(x, factor)
 }
@@ -16,7 +16,10 @@ ag_upsample2d(x, factor)
 \item{x}{Images: a tensor or an array.}
 
 \item{size, stride, padding, factor}{One whole number, or \code{c(width, height)}. The padding is at most
-half the size. Pixels that no whole window covers are left out.}
+half the size. Pixels that no whole window covers are left out, unless \code{ceil_mode} is set.}
+
+\item{ceil_mode}{Whether a last window may reach past the end, padding included, if it starts
+within the input. Its mean is of the part that does not reach past.}
 }
 \value{
 A tensor.

@@ -15,7 +15,8 @@ ag_temporal_conv(
   dilation = 1,
   groups = 1,
   bias = TRUE,
-  activation = NULL
+  activation = NULL,
+  padding_mode = "zeros"
 )
 
 ag_temporal_conv_transpose(
@@ -31,7 +32,13 @@ ag_temporal_conv_transpose(
   activation = NULL
 )
 
-ag_temporal_pool(type = c("max", "avg"), size = 2, stride = size, padding = 0)
+ag_temporal_pool(
+  type = c("max", "avg"),
+  size = 2,
+  stride = size,
+  padding = 0,
+  ceil_mode = FALSE
+)
 }
 \arguments{
 \item{in_channels, out_channels}{The first extent of the input and of the output.}
@@ -44,11 +51,16 @@ that no output depends on a later input.}
 
 \item{groups}{The number of equal groups of channels that are convolved apart.}
 
-\item{bias}{\code{NULL}, or one value for each output channel.}
+\item{bias}{Whether there is a \verb{$b}.}
 
 \item{activation}{\code{NULL} or a name, as in \code{\link[=ag_linear]{ag_linear()}}. A softmax is over the channels.}
 
+\item{padding_mode}{\code{"zeros"}, or \code{"reflect"}, \code{"replicate"} or \code{"circular"} as in \code{\link[=ag_pad]{ag_pad()}}.}
+
 \item{type}{\code{"max"} or \code{"avg"}.}
+
+\item{ceil_mode}{Whether a last window may reach past the end, padding included, if it starts
+within the input. Its mean is of the part that does not reach past.}
 }
 \value{
 A layer.

@@ -46,6 +46,12 @@ def causal(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
     return F.conv1d(F.pad(x, (9, 0)), w, b, stride=2, dilation=3).tanh()
 
 
+def rotary(x: Tensor) -> Tensor:
+    angles = torch.arange(5.0)[:, None] * 50 ** (-torch.arange(3.0) / 3)
+    turned = torch.complex(x[..., :3], x[..., 3:]) * torch.exp(1j * angles)
+    return torch.cat([turned.real, turned.imag], -1)
+
+
 def focal(x: Tensor, t: Tensor, alpha: float, gamma: float) -> Tensor:
     right = x.sigmoid() * t + (1 - x.sigmoid()) * (1 - t)
     entropy = F.binary_cross_entropy_with_logits(x, t, reduction="none")
@@ -69,6 +75,7 @@ WEIGHTS = torch.tensor([0.5, 2, 1, 3, 0.25])
 BAGS = torch.tensor([3, 1, 3, 0, 6, 2, 2, 5, 4, 1, 6, 2])
 STARTS = torch.tensor([0, 3, 3, 4, 11])
 CORNERS = torch.tensor([-30, -6, -3, -1, -0.5, 0, 0.5, 1, 3, 6, 30])
+CEILING = dict(stride=(3, 2), padding=1, ceil_mode=True)
 
 print("name,extents,sums")
 case("conv same", given(F.conv2d, padding="same", dilation=(1, 3)), IMAGES, (4, 2, 4, 3), (3,))
@@ -103,6 +110,17 @@ case(
 )
 case("time max pool", in_time(F.max_pool1d, 3, 2, 1), SERIES)
 case("time avg pool", in_time(F.avg_pool1d, 4, 3, 2), (4, 11))
+case("time max ceiling", in_time(F.max_pool1d, 4, 3, ceil_mode=True), SERIES)
+case("avg ceiling", given(F.avg_pool2d, kernel_size=(3, 4), **CEILING), IMAGES)
+case("max ceiling", given(F.max_pool2d, kernel_size=(2, 4), **CEILING), IMAGES)
+case("reflected", lambda x, w: F.conv2d(F.pad(x, (1, 2, 0, 1), "reflect"), w), IMAGES, (4, 2, 4, 3))
+case(
+    "time circular",
+    in_time(lambda x, w: F.conv1d(F.pad(x, (2, 2), "circular"), w, stride=2)),
+    SERIES,
+    (3, 4, 2),
+)
+case("rotary", rotary, (6, 5, 2, 3))
 case("time adaptive avg", in_time(F.adaptive_avg_pool1d, 4), SERIES)
 case("time adaptive max", in_time(F.adaptive_max_pool1d, 13), SERIES)
 case("time global", lambda x: x.amax(1), SERIES)

@@ -39,6 +39,23 @@ sliding_cases <- function() {
     }, images, c(3, 1, 2, 4)),
     "time max pool" = torch_case(function(x) ag_temporal_pool("max", 3, 2, 1)$forward(x), series),
     "time avg pool" = torch_case(function(x) ag_avg_pool1d(ag_max_pool1d(x, 1), 4, 3, 2), c(4, 11)),
+    "time max ceiling" = torch_case(function(x) {
+      ag_temporal_pool("max", 4, 3, ceil_mode = TRUE)$forward(x)
+    }, series),
+    "avg ceiling" = torch_case(function(x) ag_pool("avg", 4:3, 2:3, 1, TRUE)$forward(x), images),
+    "max ceiling" = torch_case(function(x) ag_max_pool2d(x, c(4, 2), 2:3, 1, TRUE), images),
+    "reflected" = torch_case(function(x, w) {
+      with_fields(
+        ag_conv(4, 3, c(4, 2), padding = "same", bias = FALSE, padding_mode = "reflect"),
+        W = w
+      )$forward(x)
+    }, images, c(4, 2, 4, 3)),
+    "time circular" = torch_case(function(x, w) {
+      with_fields(
+        ag_temporal_conv(4, 2, 3, 2, 2, bias = FALSE, padding_mode = "circular"),
+        W = w
+      )$forward(x)
+    }, series, c(3, 4, 2)),
     "time adaptive avg" = torch_case(function(x) ag_adaptive_avg_pool1d(x, 4), series),
     "time adaptive max" = torch_case(function(x) ag_adaptive_max_pool1d(x, 13), series),
     "time global" = torch_case(function(x) ag_global_pool("max")$forward(x), series),
@@ -49,6 +66,7 @@ sliding_cases <- function() {
     "bilinear factor" = torch_case(function(x) ag_resize(factor = 1.7)$forward(x), images),
     "corners" = torch_case(function(x) ag_interpolate(x, c(12, 1), align_corners = TRUE), images),
     "nearest" = torch_case(function(x) ag_interpolate(x, NULL, c(2.3, 0.7), "nearest"), images),
+    "rotary" = torch_case(function(x) ag_rotary(x, base = 50), c(6, 5, 2, 3)),
     "time linear" = torch_case(function(x) ag_interpolate(x, 17), series)
   )
 }
