@@ -63,13 +63,33 @@ void vg_check_id(double value, const vg_id_rule *rule) {
           rule->name, shown, first, first, last, hint);
 }
 
+static bool keeps_rows(const vg_tensor *x, int rows) {
+  return rows > 0 && x->offset % rows == 0 && vg_is_dense(x);
+}
+
+// What is known of the elements of a view, in their order.
+static vg_id_range range_of(const vg_tensor *x) {
+  vg_id_range range = x->storage->ids;
+  const int rows = range.rows;
+  if (rows == 0 || keeps_rows(x, rows)) return range;
+  range.rows = 0;
+  for (int axis = 0; axis < x->shape.rank; axis++) {
+    if (x->shape.dim[axis] > 1 && x->stride[axis] % rows != 0) return range;
+  }
+  const double highest = range.highest_in_row[x->offset % rows];
+  range.next_highest = fmin(range.next_highest, highest - 1);
+  range.highest = highest;
+  return range;
+}
+
 bool vg_ids_surely_valid(const vg_tensor *ids, const vg_id_rule *rule) {
   if (vg_count(ids) == 0) return true;
   if (rule->role >= VG_POSITIVE_PIVOTS) return false;
-  const vg_id_range *range = &ids->storage->ids;
-  if (vg_device_of(ids) == VG_CPU || !range->known || rule->role == VG_PROBABILITIES) return false;
-  double lowest = range->lowest == rule->ignored ? range->next_lowest : range->lowest;
-  double highest = range->highest == rule->ignored ? range->next_highest : range->highest;
+  if (vg_device_of(ids) == VG_CPU || rule->role == VG_PROBABILITIES) return false;
+  const vg_id_range range = range_of(ids);
+  if (!range.known) return false;
+  double lowest = range.lowest == rule->ignored ? range.next_lowest : range.lowest;
+  double highest = range.highest == rule->ignored ? range.next_highest : range.highest;
   return lowest > highest || (within(lowest, rule) && within(highest, rule));
 }
 
@@ -104,11 +124,16 @@ bool vg_is_additive_mask(const vg_tensor *x) {
 }
 
 vg_id_range vg_scan_ids(const vg_tensor *host) {
-  vg_id_range range = {true, INFINITY, INFINITY, -INFINITY, -INFINITY, false};
+  vg_id_range range = {true, INFINITY, INFINITY, -INFINITY, -INFINITY, .rows = 0};
+  const int64_t rows = host->shape.dim[0] <= VG_MOST_ID_ROWS ? host->shape.dim[0] : 1;
+  range.rows = rows > 1 ? (int)rows : 0;
+  for (int row = 0; row < rows; row++) range.highest_in_row[row] = -INT32_MAX;
   const void *data = vg_host_data(host);
-  for (int64_t i = 0, count = vg_count(host); i < count; i++) {
+  for (int64_t i = 0, row = 0, count = vg_count(host); i < count; i++) {
     double value = element(data, host->dtype, i);
     if (!is_whole(value)) return (vg_id_range){.is_additive_mask = vg_is_additive_mask(host)};
+    if (value > range.highest_in_row[row]) range.highest_in_row[row] = (int32_t)value;
+    row = row + 1 == rows ? 0 : row + 1;
     if (value < range.next_lowest && value != range.lowest) {
       range.next_lowest = fmax(value, range.lowest);
       range.lowest = fmin(value, range.lowest);
@@ -133,18 +158,22 @@ static vg_id_range range_of_output(const vg_node *node) {
   if (node->primitive == VG_TRANSFER) return vg_scan_ids(in);
   if (node->primitive == VG_REDUCE && node->reduce.kind == VG_ARGMAX) {
     double first = node->reduce.base, last = first + (double)node->split.length - 1;
-    return (vg_id_range){true, first, first + 1, last - 1, last, false};
+    return (vg_id_range){true, first, first + 1, last - 1, last, .rows = 0};
   }
   if (node->primitive == VG_ORDER) {
     double last = (double)node->split.length;
-    return (vg_id_range){true, 1, 2, last - 1, last, false};
+    return (vg_id_range){true, 1, 2, last - 1, last, .rows = 0};
   }
   if (node->primitive == VG_GATHER && vg_ids_surely_valid(&in[1], &node->ids)) {
-    return in->storage->ids;
+    vg_id_range range = range_of(in);
+    if (range.rows > 0 && node->split.inner % range.rows != 0) range.rows = 0;
+    return range;
   }
   // A copy into part of a buffer says nothing of the rest.
   if (node->primitive == VG_MAP && vg_program_copies(&node->program) && !node->partial) {
-    return out->dtype == in->dtype ? in->storage->ids : vg_ids_as(in->storage->ids, out->dtype);
+    vg_id_range range = range_of(in);
+    if (!keeps_rows(out, range.rows)) range.rows = 0;
+    return out->dtype == in->dtype ? range : vg_ids_as(range, out->dtype);
   }
   return (vg_id_range){0};
 }

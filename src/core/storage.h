@@ -4,12 +4,17 @@
 
 #include "core/base.h"
 
+#define VG_MOST_ID_ROWS 32
+
 // What the host knows of a GPU buffer of whole numbers, so that ids are checked without a read.
 // The runners-up let a check pass over one ignored id at either end.
 typedef struct {
   bool known;
   double lowest, next_lowest, next_highest, highest;
   bool is_additive_mask; // see vg_is_additive_mask(); this holds even if the range is not known
+  // A matrix may have ids of another table in each row. 0 rows if nothing is known of them.
+  int rows;
+  int32_t highest_in_row[VG_MOST_ID_ROWS];
 } vg_id_range;
 
 typedef struct vg_storage {

@@ -15,6 +15,7 @@ static void point_at(vg_plan *plan, vg_slot *slot, const vg_storage *storage, si
   slot->stand_in.host = storage->device == VG_CPU ? storage->host + offset : NULL;
   slot->stand_in.block = storage->block;
   slot->stand_in.ids = storage->ids;
+  if (offset > 0) slot->stand_in.ids.rows = 0;
 }
 
 static void point_at_bound(vg_plan *plan, vg_slot *slot) {
