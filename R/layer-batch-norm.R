@@ -76,28 +76,32 @@ batch_norm_forward <- function(self, x) {
   axis <- channel_axis(x, .subset2(self, "num_features"))
   gamma <- .subset2(self, "gamma")
   x <- if (is.null(gamma)) as_float_tensor(x) else as_operand(x, gamma, "x")
+  if (.subset2(self, "training") && length(x) > 0) {
+    return(normalize_batch(self, x, axis))
+  }
   if (is.null(gamma) || is_half(gamma)) {
-    through_f32(x, function(x) normalize_batch(self, x, axis))
+    through_f32(x, function(x) normalize_as_tracked(self, x, axis))
   } else {
-    normalize_batch(self, widened(x), axis)
+    normalize_as_tracked(self, widened(x), axis)
   }
 }
 
 normalize_batch <- function(self, x, axis) {
+  weight_dim <- replace(rep(1L, max(axis, 2L)), axis, dim_of(x)[[axis]])
+  found <- standardized_by(self, x, c(axis, axis), weight_dim)
+  running <- .subset2(self, ".buffers")
+  track(running$running_mean, found[[2L]]$mean, .subset2(self, "momentum"))
+  track(running$running_var, found[[2L]]$variance, .subset2(self, "momentum"))
+  found[[1L]]
+}
+
+normalize_as_tracked <- function(self, x, axis) {
   per_feature <- function(values) per_channel(values, axis, dim_of(x)[[axis]])
   gamma <- widened(.subset2(self, "gamma"))
   beta <- .subset2(self, "beta")
   running <- .subset2(self, ".buffers")
-  if (.subset2(self, "training") && prod(dim_of(x)) > 0) {
-    center <- ag_mean(x, dim = axis)
-    deviation <- ag_sub(x, center)
-    variance <- ag_mean(ag_pow(deviation, 2), dim = axis)
-    track(running$running_mean, center, .subset2(self, "momentum"))
-    track(running$running_var, variance, .subset2(self, "momentum"))
-  } else {
-    deviation <- ag_sub(x, per_feature(running$running_mean))
-    variance <- per_feature(running$running_var)
-  }
+  deviation <- ag_sub(x, per_feature(running$running_mean))
+  variance <- per_feature(running$running_var)
   gamma <- if (is.null(gamma)) 1 else per_feature(gamma)
   out <- ag_mul(deviation, ag_div(gamma, ag_sqrt(ag_add(variance, .subset2(self, "eps")))))
   if (is.null(beta)) out else ag_add(out, per_feature(widened(beta)))

@@ -59,28 +59,12 @@ group_norm_forward <- function(self, x) {
     return(x)
   }
   samples <- extents[[length(extents)]]
-  count <- length(x) / (groups * samples)
-  standardized <- function(x) {
-    columns <- reshape(x, c(count, groups * samples))
-    reshape(plain_layer_norm(columns, NULL, NULL, .subset2(self, "eps")), dim_of(x))
+  if (axis == 1L && length(extents) == 3L) {
+    x <- permute(x, 2:1)
   }
-  out <- if (axis == 1L && length(extents) == 3L) {
-    # Each group's steps are brought together.
-    grouped <- reshape(x, c(channels / groups, groups, extents[2:3]))
-    permute(standardized(permute(grouped, c(1L, 3L, 2L, 4L))), c(1L, 3L, 2L, 4L))
-  } else {
-    standardized(x)
-  }
-  out <- reshape(out, extents)
-  if (is.null(gamma)) {
-    return(out)
-  }
-  beta <- .subset2(self, "beta")
-  apply_op(ops$scale_and_shift, list(
-    x = out,
-    gamma = per_channel(gamma, axis, channels),
-    beta = if (is.null(beta)) 0 else per_channel(beta, axis, channels)
-  ))
+  plane <- length(x) / (channels * samples)
+  grouped <- reshape(x, c(plane, channels / groups, groups, samples))
+  out <- standardized_by(self, grouped, 3:4, c(1L, channels / groups, groups))[[1L]]
+  out <- reshape(out, dim_of(x))
+  if (axis == 1L && length(extents) == 3L) permute(out, 2:1) else out
 }
-
-formula_op("scale_and_shift", x * gamma + beta, x = g * gamma, gamma = g * x, beta = g)

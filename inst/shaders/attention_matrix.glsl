@@ -29,7 +29,9 @@ const uint LINES = TILE > OTHERS ? TILE : OTHERS;
 const uint KEY_LOADS = (OTHERS * KEY_SPAN / 8 + GROUP_SIZE - 1) / GROUP_SIZE,
            LOADS = KEY_LOADS + (OTHERS * VALUE_SPAN / 8 + GROUP_SIZE - 1) / GROUP_SIZE;
 
-layout(buffer_reference, std430, buffer_reference_align = 16) readonly buffer Octets { uvec4 at[]; };
+layout(buffer_reference, std430, buffer_reference_align = 16) readonly buffer ReadOctets {
+  uvec4 at[];
+};
 
 shared uvec4 lines[LINES * SUM_PITCH];
 shared vec2 notes[LINES]; // the log of each staged query's total, and its overlap
@@ -43,7 +45,7 @@ uint first_line() { return gl_SubgroupID * ROWS; }
 uvec4 load_octet(uvec2 base, uint width, uint position, uint count, uint dimension) {
   if (position >= count || dimension >= width) return uvec4(0);
   uint at = position_at(position, count) * width + dimension, left = width - dimension;
-  if (ALIGNED) return Octets(base).at[at / 8];
+  if (ALIGNED) return ReadOctets(base).at[at / 8];
   return uvec4(upper_halves(load_ragged(base, BF16, at, left)),
                left > 4 ? upper_halves(load_ragged(base, BF16, at + 4, left - 4)) : uvec2(0));
 }

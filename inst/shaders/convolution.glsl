@@ -101,13 +101,15 @@ vec4 fetch_b(uint column, uint start, uint k, bool inside) {
   return load_lanes(b_base, FACTOR_TYPE, at);
 }
 
-// The unfolded factor's run is always 1.
-uvec4 fetch_octet_a(uint row, uint start, uint k, bool inside) { return uvec4(0); }
+Octet fetch_octet_a(uint row, uint start, uint k, bool inside) {
+  return JOINED_OCTET(fetch_a, A_ALONG_K, row, start, k, inside);
+}
 
-uvec4 fetch_octet_b(uint column, uint start, uint k, bool inside) {
-  if (FORM == FORWARD)
-    return Octets(b_base).at[run_place(p.k, true, 8, p.n, column, start, k, inside)];
-  return Octets(b_base).at[planar(within_sum(start + k, 8, inside), min(column, p.n - 1)) / 8];
+Octet fetch_octet_b(uint column, uint start, uint k, bool inside) {
+  if (B_RUN < 8) return JOINED_OCTET(fetch_b, true, column, start, k, inside);
+  uint at = FORM == FORWARD ? run_place(p.k, true, 8, p.n, column, start, k, inside)
+                            : planar(within_sum(start + k, 8, inside), min(column, p.n - 1)) / 8;
+  return whole_octet(Octets(b_base).at[at]);
 }
 
 vec4 load_extra(uint extra, uint row, uint column) {

@@ -32,7 +32,8 @@ const uint SUM_SIZE = SUM_PITCH * SUM_COLUMNS;
 shared uvec4 tiles[BUFFER_SIZE > SUM_SIZE ? BUFFER_SIZE : SUM_SIZE];
 
 // What is on its way, and what has arrived.
-uvec4 next_a[A_LOADS], next_b[B_LOADS], ready_a[A_LOADS], ready_b[B_LOADS];
+Octet next_a[A_LOADS], next_b[B_LOADS];
+uvec4 ready_a[A_LOADS], ready_b[B_LOADS];
 A_FRAGMENT a[BLOCKS_M];
 B_FRAGMENT b[BLOCKS_N];
 SUM_FRAGMENT sums[BLOCKS_M * BLOCKS_N];
@@ -44,35 +45,31 @@ uvec2 load_place(uint octet, bool along_k, uint extent) {
   // Neighbouring threads take lines four apart, whose stores fall in different banks.
   uint line = octet / (TILE_K / 8);
   if (along_k) return uvec2(line / 8 * 8 + line % 2 * 4 + line % 8 / 2, octet % (TILE_K / 8) * 8);
+#ifdef OCTETS_LIE_ALONG_K
+  return uvec2(octet / TILE_K * 8, octet % TILE_K);
+#else
   return uvec2(octet % (extent / 8) * 8, octet / (extent / 8));
+#endif
 }
 
 uint staged_at(uvec2 place, bool along_k, uint pitch) {
   return along_k ? place.x * pitch + place.y / 8 : place.y * pitch + place.x / 8;
 }
 
-uvec2 second_quad(uvec2 at, bool along_k) { return at + (along_k ? uvec2(0, 4) : uvec2(4, 0)); }
-
 void fetch_tiles(uint start, bool inside) {
   [[unroll]] for (uint i = 0; i < A_LOADS; i++) {
-    uvec2 at = load_place(share(i) % A_OCTETS, A_ALONG_K, TILE_M) + uvec2(first_row, 0),
-          rest = second_quad(at, A_ALONG_K);
-    next_a[i] = A_RUN == 8 ? fetch_octet_a(at.x, start, at.y, inside)
-                           : uvec4(upper_halves(fetch_a(at.x, start, at.y, inside)),
-                                   upper_halves(fetch_a(rest.x, start, rest.y, inside)));
+    uvec2 at = load_place(share(i) % A_OCTETS, A_ALONG_K, TILE_M);
+    next_a[i] = fetch_octet_a(first_row + at.x, start, at.y, inside);
   }
   [[unroll]] for (uint i = 0; i < B_LOADS; i++) {
-    uvec2 at = load_place(share(i) % B_OCTETS, B_ALONG_K, TILE_N) + uvec2(first_column, 0),
-          rest = second_quad(at, B_ALONG_K);
-    next_b[i] = B_RUN == 8 ? fetch_octet_b(at.x, start, at.y, inside)
-                           : uvec4(upper_halves(fetch_b(at.x, start, at.y, inside)),
-                                   upper_halves(fetch_b(rest.x, start, rest.y, inside)));
+    uvec2 at = load_place(share(i) % B_OCTETS, B_ALONG_K, TILE_N);
+    next_b[i] = fetch_octet_b(first_column + at.x, start, at.y, inside);
   }
 }
 
 void receive_tiles() {
-  [[unroll]] for (uint i = 0; i < A_LOADS; i++) ready_a[i] = next_a[i];
-  [[unroll]] for (uint i = 0; i < B_LOADS; i++) ready_b[i] = next_b[i];
+  [[unroll]] for (uint i = 0; i < A_LOADS; i++) ready_a[i] = settled(next_a[i]);
+  [[unroll]] for (uint i = 0; i < B_LOADS; i++) ready_b[i] = settled(next_b[i]);
 }
 
 uvec4 trimmed_octet(uvec4 octet, bool along_k, uint k) {

@@ -23,9 +23,6 @@ layout(constant_id = 12) const uint BLOCKS_N = 1;
 
 const uint OUT_TYPE = TYPES & 7, FACTOR_TYPE = TYPES >> 3 & 7;
 
-// Not readonly, or a driver may move the loads across barriers and undo the fetching ahead.
-layout(buffer_reference, std430, buffer_reference_align = 16) buffer Octets { uvec4 at[]; };
-
 uint first_row, first_column, k_begin, k_end;
 
 // Finds this group's tile; false if it has none.
@@ -35,9 +32,17 @@ bool locate_tile();
 // not end within the four.
 vec4 fetch_a(uint row, uint start, uint k, bool inside);
 vec4 fetch_b(uint column, uint start, uint k, bool inside);
-// Eight halves likewise, for an operand whose run is 8.
-uvec4 fetch_octet_a(uint row, uint start, uint k, bool inside);
-uvec4 fetch_octet_b(uint column, uint start, uint k, bool inside);
+// Eight halves likewise, as they were loaded. Nothing is done to them yet, so nothing waits.
+struct Octet {
+  uvec4 words;
+  uint spare, shift; // in bits: 16 if the first half is the upper one of its word
+};
+Octet whole_octet(uvec4 words) { return Octet(words, 0, 0); }
+uvec4 settled(Octet o) {
+  return o.shift == 0 ? o.words : o.words >> 16 | uvec4(o.words.yzw, o.spare) << 16;
+}
+Octet fetch_octet_a(uint row, uint start, uint k, bool inside);
+Octet fetch_octet_b(uint column, uint start, uint k, bool inside);
 // Both take four rows of a column.
 vec4 load_extra(uint extra, uint row, uint column);
 void store_rows(uint row, uint column, vec4 value);
@@ -46,6 +51,11 @@ void store_rows(uint row, uint column, vec4 value);
 vec4 trimmed(vec4 value, bool along_k, uint k) {
   return mix(vec4(0.0), value, lessThan(k + uvec4(0, 1, 2, 3) * uint(along_k), uvec4(k_end)));
 }
+
+// From the two quads that an operand without octets gives.
+#define JOINED_OCTET(fetch, along_k, x, start, k, inside)                                          \
+  whole_octet(uvec4(upper_halves(fetch(x, start, k, inside)),                                      \
+                    upper_halves(fetch(along_k ? x : x + 4, start, along_k ? k + 4 : k, inside))))
 
 // Where `run` aligned neighbours of a plain matrix start, counted in runs.
 uint run_place(uint lead, bool along_k, uint run, uint extent, uint x, uint start, uint k,

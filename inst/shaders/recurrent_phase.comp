@@ -19,7 +19,8 @@ void accumulate(uint first_quad, uint k, vec4 weights) {
     }
     factors = transpose(factors);
     [[unroll]] for (uint i = 0; i < 4; i++) {
-      sums[4 * quad + i] = fma(weights, BACKWARD ? factors[i] : factors[i].xxxx, sums[4 * quad + i]);
+      sums[4 * quad + i] =
+          fma(weights, BACKWARD ? factors[i] : factors[i].xxxx, sums[4 * quad + i]);
     }
   }
 }

@@ -1,12 +1,14 @@
 #version 450
 // Each thread owns one output and looks up its id's positions in the sorted pairs. So sums need no
-// atomics and keep their order. With very many ids, an earlier launch adds up each block of pairs
+// atomics and keep their order. With many ids, an earlier launch adds up each block of pairs
 // that has one id throughout, and a thread takes those totals in place of the values.
+// Where many outputs have one id, another has looked each id up.
 #include "storage.glsl"
 
-const uint SUMS = 0, LAST_POSITIONS = 1, BLOCK_TOTALS = 2, SUMS_BY_BLOCKS = 3;
+const uint SUMS = 0, LAST_POSITIONS = 1, BLOCK_TOTALS = 2, SUMS_BY_BLOCKS = 3, STARTS = 4;
 layout(constant_id = 1) const uint FORM = SUMS;
 layout(constant_id = 2) const uint VALUE_TYPE = F32;
+layout(constant_id = 3) const bool HAS_STARTS = false;
 
 layout(push_constant) uniform Arguments {
   uvec2 result, values;
@@ -14,6 +16,7 @@ layout(push_constant) uniform Arguments {
   uint inner, extent, id_count, count;
   Floats totals; // [inner, blocks, outer]
   uint block_length, blocks;
+  Words starts; // of each id's pairs, and the end of the last
 } p;
 
 uint first_not_below(uint id) {
@@ -44,6 +47,10 @@ float with_values(float total, uint first, uint begin, uint end) {
 void main() {
   uint i = thread_index();
   if (i >= p.count) return;
+  if (FORM == STARTS) {
+    p.starts.at[i] = first_not_below(i);
+    return;
+  }
   uint slice = i / p.inner, row = i % p.inner, extent = FORM == BLOCK_TOTALS ? p.blocks : p.extent;
   uint place = slice % extent, outer = slice / extent, first = outer * p.id_count * p.inner + row;
   if (FORM == BLOCK_TOTALS) {
@@ -52,7 +59,8 @@ void main() {
     p.totals.at[i] = with_values(0.0, first, begin, end);
     return;
   }
-  uint begin = first_not_below(place), end = first_not_below(place + 1);
+  uint begin = HAS_STARTS ? p.starts.at[place] : first_not_below(place);
+  uint end = HAS_STARTS ? p.starts.at[place + 1] : first_not_below(place + 1);
   if (FORM == LAST_POSITIONS) {
     Words(p.result).at[i] = begin < end ? p.sorted.at[end - 1].y + 1 : 0;
     return;
@@ -61,10 +69,14 @@ void main() {
   if (FORM == SUMS_BY_BLOCKS && end - begin >= 2 * p.block_length) {
     uint block = (begin + p.block_length - 1) / p.block_length;
     sum = with_values(sum, first, begin, block * p.block_length);
-    for (; block < end / p.block_length; block++) {
-      sum += p.totals.at[(outer * p.blocks + block) * p.inner + row];
+    uint stop = end / p.block_length;
+    for (; block < stop; block += 4) {
+      [[unroll]] for (uint j = 0; j < 4; j++) {
+        float total = p.totals.at[(outer * p.blocks + min(block + j, stop - 1)) * p.inner + row];
+        sum += block + j < stop ? total : 0.0;
+      }
     }
-    begin = block * p.block_length;
+    begin = stop * p.block_length;
   }
   Floats(p.result).at[i] = with_values(sum, first, begin, end);
 }

@@ -1,8 +1,11 @@
 // Loads and stores for every dtype; values are f32 in between. Halves are reached through whole
-// words, so a device needs no 16-bit type; only the shaders for tensor cores, with HALF, have one.
+// words, so a device needs no 16-bit type; only shaders that define HALF or SHORTS have one.
 #include "common.glsl"
 
 #ifdef HALF
+#define SHORTS
+#endif
+#ifdef SHORTS
 #extension GL_EXT_shader_16bit_storage : require
 layout(buffer_reference, std430, buffer_reference_align = 2) buffer Halves { uint16_t at[]; };
 #endif
@@ -17,12 +20,23 @@ uvec2 advanced_by(uvec2 address, uint type, uint elements) {
   return uvec2(low, address.y + (elements >> 32 - shift) + carry);
 }
 
-// Both round to the nearest, ties to even, by bits: GLSL leaves the direction to the driver.
+// Not readonly, or a driver may move the loads across barriers and undo the fetching ahead.
+layout(buffer_reference, std430, buffer_reference_align = 16) buffer Octets { uvec4 at[]; };
+
+// These round to the nearest, ties to even, by bits: GLSL leaves the direction to the driver.
+uint nearest_bf16(float x) {
+  uint bits = floatBitsToUint(x);
+  return is_nan(x) ? 0x7fff0000u : bits + 0x7fffu + (bits >> 16 & 1u);
+}
+
+// For CUDA this is printed as one instruction, by its name.
+uint pack_bf16(const float low, const float high) {
+  return nearest_bf16(low) >> 16 | nearest_bf16(high) & 0xffff0000u;
+}
+
 vec4 v_to_bf16(vec4 x) {
-  uvec4 bits = floatBitsToUint(x), nearest = bits + 0x7fffu + (bits >> 16 & 1u);
-  uvec4 still_nan = bits | min(bits & 0xffffu, 1u) << 22;
-  bvec4 is_nan = greaterThan(bits & 0x7fffffffu, uvec4(0x7f800000u));
-  return uintBitsToFloat(mix(nearest, still_nan, is_nan) & 0xffff0000u);
+  uvec2 words = uvec2(pack_bf16(x.x, x.y), pack_bf16(x.z, x.w));
+  return uintBitsToFloat(uvec4(words << 16, words & 0xffff0000u).xzyw);
 }
 
 vec4 v_to_f16(vec4 x) {
@@ -44,7 +58,7 @@ vec2 unpacked(uint word, uint type) {
 uvec2 upper_halves(vec4 x) { return floatBitsToUint(x.xz) >> 16 | floatBitsToUint(x.yw); }
 
 uvec2 packed_halves(vec4 x, uint type) {
-  if (type == BF16) return upper_halves(v_to_bf16(x));
+  if (type == BF16) return uvec2(pack_bf16(x.x, x.y), pack_bf16(x.z, x.w));
   x = v_to_f16(x);
   return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw));
 }
@@ -54,8 +68,12 @@ uint half_index(uvec2 base, uint at) { return at + (base.x >> 1 & 1); }
 
 float load_one(uvec2 base, uint type, uint at) {
   if (!is_half(type)) return type == I32 ? float(Ints(base).at[at]) : Floats(base).at[at];
+#ifdef SHORTS
+  return unpacked(uint(Halves(base).at[at]), type).x;
+#else
   at = half_index(base, at);
   return unpacked(word_base(base).at[at / 2] >> at % 2 * 16, type).x;
+#endif
 }
 
 vec4 load_lanes(uvec2 base, uint type, uvec4 at) {
@@ -65,7 +83,7 @@ vec4 load_lanes(uvec2 base, uint type, uvec4 at) {
 
 // Stores the lower of two halves, or both if `count` is more than 1. Both must go to one word.
 void store_halves(uvec2 base, uint at, uint count, uint halves) {
-#ifdef HALF
+#ifdef SHORTS
   Halves(base).at[at] = uint16_t(halves);
   if (count > 1) Halves(base).at[at + 1] = uint16_t(halves >> 16);
 #else
@@ -109,6 +127,15 @@ void store_quad(uvec2 base, uint type, uint quad, vec4 value) {
   } else {
     Quads(base).at[quad] = type == I32 ? intBitsToFloat(ivec4(value)) : value;
   }
+}
+
+// An octet is eight neighbours. Those of halves start on a multiple of their size.
+mat2x4 load_octet(uvec2 base, uint type, uint octet) {
+  if (!is_half(type))
+    return mat2x4(load_quad(base, type, 2 * octet), load_quad(base, type, 2 * octet + 1));
+  uvec4 words = Octets(base).at[octet];
+  return mat2x4(unpacked(words.x, type), unpacked(words.y, type), unpacked(words.z, type),
+                unpacked(words.w, type));
 }
 
 bool starts_quad(uvec2 base, uint type, uint at) {

@@ -195,6 +195,10 @@ static inline bool vg_runs_along(const vg_tensor *x, int summed_axis) {
 
 extern const char *const vg_primitive_names[VG_PRIMITIVE_COUNT];
 
+// In a GPU's plan, small buffers rest for a few stages before they are used again. Their last
+// readers can then run beside later nodes.
+static inline int vg_resting_stages(size_t bytes) { return bytes <= (size_t)8 << 20 ? 4 : 0; }
+
 // Whether a backend or a transfer has something to do for the node.
 bool vg_is_kernel(const vg_node *node);
 // Hands a node to its device.

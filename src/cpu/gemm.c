@@ -10,7 +10,7 @@
 typedef struct {
   const vg_kernels *kernels;
   const vg_node *node;
-  vg_tensor operand[3 + VG_MAX_GEMM_EXTRAS]; // the first three with two batch axes
+  vg_tensor operand[3 + VG_MAX_GEMM_EXTRAS]; // with two batch axes
   vg_grid grid;
 } gemm_job;
 
@@ -50,7 +50,7 @@ static void multiply_region(const gemm_job *job, int64_t matrix, int part, void 
   finish->planes[0] = finish->planes[1] =
       vg_plane_at(batch_plane(job->operand, matrix), row, column);
   for (int i = 2; i < finish->plane_count; i++) {
-    finish->planes[i] = vg_plane_at(vg_plane_of(&job->operand[i + 1]), row, column);
+    finish->planes[i] = vg_plane_at(batch_plane(&job->operand[i + 1], matrix), row, column);
   }
   job->kernels->gemm(&block, packing);
 }
@@ -84,7 +84,7 @@ static void take_operands(vg_tensor *to, const vg_node *node) {
     const int other = i == 1 || i == 2 ? 3 - i : i;
     to[i] = transposes ? vg_swapped(&node->operand[other], 0, 1) : node->operand[i];
   }
-  vg_collapse(to, 3, 2);
+  vg_collapse(to, node->operand_count, 2);
 }
 
 void vg_cpu_gemm(const vg_node *node) {

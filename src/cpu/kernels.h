@@ -113,6 +113,8 @@ typedef struct {
   void (*reduce)(vg_reduction kind, void *out, const void *x, int64_t width, int64_t stride,
                  int64_t length, double divisor);
   double (*sum_squares)(const void *x, int64_t count);
+  // Runs a node for the channels from `begin` to `end`.
+  void (*moments)(const vg_node *node, int64_t begin, int64_t end);
   // These three run a node for the columns, or the planes, from `begin` to `end`.
   void (*softmax)(const vg_node *node, int64_t begin, int64_t end);
   void (*layer_norm)(const vg_node *node, int64_t begin, int64_t end);

@@ -66,6 +66,9 @@ static const char *find_functions(void *library) {
   if (!cu.name && !missing) missing = "cu" #name #suffix;
   CU_FUNCTIONS(X)
 #undef X
+  cu.GraphAddDependencies =
+      (cu_result(*)(cu_graph, const cu_node *, const cu_node *, const cu_edge *,
+                    size_t))vg_find_function(library, "cuGraphAddDependencies_v2");
   return missing;
 }
 

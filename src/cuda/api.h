@@ -27,6 +27,10 @@ typedef struct {
   void **parameters, **extra;
 } cu_launch;
 
+typedef struct {
+  unsigned char from_port, to_port, type, reserved[5];
+} cu_edge;
+
 enum {
   CU_OUT_OF_MEMORY = 2,
   CU_NO_DEVICE = 100,
@@ -96,6 +100,10 @@ typedef struct {
 #define X(name, suffix, parameters) cu_result(*name) parameters;
   CU_FUNCTIONS(X)
 #undef X
+  // Null before CUDA 12.3.
+  cu_result (*GraphAddDependencies)(cu_graph, const cu_node *, const cu_node *, const cu_edge *,
+                                    size_t);
+  bool starts_early; // whether the open device's kernels may, in a graph
   int version;
   cu_context context; // of the open device
 } cu_api;

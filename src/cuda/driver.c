@@ -8,6 +8,7 @@
 #include "cuda/kernel.h"
 #include "cuda/stream.h"
 
+#define EARLY_START_ARCHITECTURE 90
 #define OLDEST_ARCHITECTURE 50
 #define OLDEST_WITH_TENSOR_CORES 80 // of the shape that kernels use, and for bf16
 
@@ -108,6 +109,7 @@ static gpu_traits traits_of(const device *d) {
     traits.largest_group[axis] = attribute(d, CU_MAX_BLOCK_DIM_X + axis);
     traits.most_groups[axis] = attribute(d, CU_MAX_GRID_DIM_X + axis);
   }
+  cu.starts_early = cu.GraphAddDependencies && d->compiler.architecture >= EARLY_START_ARCHITECTURE;
   cu_describe_compiler(&d->compiler, traits.compiler, sizeof traits.compiler);
   return traits;
 }
@@ -168,6 +170,7 @@ static gpu_status compile(const gpu_source *source, gpu_compilation *compilation
 
 const gpu_driver vg_cuda_driver = {.name = "cuda",
                                    .language = GPU_CUDA_C,
+                                   .follows_edges = true,
                                    .list = list,
                                    .open = open_device,
                                    .close = close_device,

@@ -4,38 +4,30 @@
 
 #include "cuda/kernel.h"
 
-// A stage is a run of launches that do not wait for each other.
-static int stage_length(const gpu_command *launches, int count) {
-  int length = 1;
-  while (length < count && !launches[length].waits) length++;
-  return length;
-}
+// With such an edge a kernel starts while the one before it runs, and waits in vg_begin().
+static const cu_edge early_start = {.from_port = 1, .type = 1};
 
 // `nodes` has room for a node for each launch.
-static cu_result add_stages(cu_graph graph, const gpu_command *launches, int count,
-                            cu_node *nodes) {
-  cu_node *before = nodes;
-  size_t before_count = 0;
+static cu_result add_nodes(cu_graph graph, const gpu_command *launches, int count, cu_node *nodes) {
   cu_result result = 0;
-  for (int first = 0; first < count && !result;) {
-    const size_t length = stage_length(launches + first, count - first);
-    // Wide stages meet at one empty node, so that edges grow no faster than nodes.
-    if (before_count * length > 2 * (before_count + length)) {
-      cu_node meeting = NULL;
-      result = cu.GraphAddEmptyNode(&meeting, graph, before, before_count);
-      before[0] = meeting;
-      before_count = 1;
+  for (int i = 0; i < count && !result; i++) {
+    const uint8_t *edges = launches[i].launch.edges;
+    const int edge_count = launches[i].launch.edge_count;
+    cu_node before[UINT8_MAX + 1];
+    for (int e = 0; e < edge_count; e++) before[e] = nodes[i - edges[e]];
+    cu_parameters parameters;
+    const cu_launch launch = cu_launch_of(&launches[i], &parameters);
+    if (cu_has_no_groups(&launch)) {
+      result = cu.GraphAddEmptyNode(&nodes[i], graph, edge_count ? before : NULL, edge_count);
+      continue;
     }
-    cu_node *stage = before + before_count;
-    size_t added = 0;
-    for (size_t i = 0; i < length && !result; i++) {
-      cu_parameters parameters;
-      const cu_launch launch = cu_launch_of(&launches[first++], &parameters);
-      if (cu_has_no_groups(&launch)) continue;
-      result = cu.GraphAddKernelNode(&stage[added++], graph, before_count ? before : NULL,
-                                     before_count, &launch);
-    }
-    if (added) before = stage, before_count = added;
+    // Only two of our own kernels can have one, and only one edge of each does.
+    const int early = cu.starts_early && edge_count > 0 && !launches[i].launch.bindings &&
+                      !launches[i - edges[0]].launch.bindings;
+    result = cu.GraphAddKernelNode(&nodes[i], graph, edge_count > early ? before + early : NULL,
+                                   edge_count - early, &launch);
+    for (int e = 0; !result && e < early; e++)
+      result = cu.GraphAddDependencies(graph, before + e, &nodes[i], &early_start, 1);
   }
   return result;
 }
@@ -45,7 +37,7 @@ static cu_result build(const gpu_command *launches, int count, void **recording)
   cu_result result = cu.GraphCreate(&graph, 0);
   if (result) return result;
   cu_node *nodes = calloc((size_t)count + 1, sizeof(cu_node));
-  result = nodes ? add_stages(graph, launches, count, nodes) : CU_OUT_OF_MEMORY;
+  result = nodes ? add_nodes(graph, launches, count, nodes) : CU_OUT_OF_MEMORY;
   free(nodes);
   cu_graph_exec executable = NULL;
   if (!result) result = cu.GraphInstantiateWithFlags(&executable, graph, 0);

@@ -33,18 +33,10 @@ static double garbage_allowance(double bytes_each) {
   return fmin(512 * MEBIBYTE, fmax(32 * MEBIBYTE, heap / 32)) + fmin(32 * bytes_each, heap / 10);
 }
 
-// Of the node's operands, then of the work's scratch.
-static gpu_access access_at(const vg_node *node, const gpu_work *work, int at) {
-  const bool is_scratch = at >= node->operand_count;
-  const vg_tensor *x = is_scratch ? &work->scratch[at - node->operand_count] : &node->operand[at];
-  return (gpu_access){vg_address(x), vg_address(x) + vg_span(x) * vg_dtype_size(x->dtype),
-                      is_scratch || at < node->output_count};
-}
-
 static bool must_wait(const vg_node *node, const gpu_work *work, const gpu_launch *launch) {
   if (launch > work->launch) return launch->turn > launch[-1].turn;
   for (int i = 0; i < node->operand_count + work->scratch_count; i++) {
-    if (gpu_conflicts(&gpu_pending, access_at(node, work, i))) return true;
+    if (gpu_conflicts(&gpu_pending, gpu_access_at(node, work, i))) return true;
   }
   return false;
 }
@@ -62,7 +54,7 @@ static void queue_launch(const vg_node *node, const gpu_work *work, const gpu_la
     gpu_write_piece(command, work, launch, piece);
     if (binding_bytes > 0) command->launch.bindings = gpu_keep(work->bindings, binding_bytes);
     for (int i = 0; piece == 0 && i < node->operand_count + work->scratch_count; i++)
-      gpu_note_access(&gpu_pending, access_at(node, work, i));
+      gpu_note_access(&gpu_pending, gpu_access_at(node, work, i));
     if (seconds && launch == work->launch + work->launch_count - 1 && piece == launch->pieces - 1)
       gpu_time_into(NULL);
     gpu_queue_account(1, launch->piece_cost);

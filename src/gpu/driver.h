@@ -102,12 +102,17 @@ typedef struct {
   gpu_command_kind kind;
   // Whether it must wait for all earlier commands, those of earlier batches too.
   bool waits;
+  int node, step; // in a recording: whose work it is, and which of that node's turns and rounds
   union {
     struct {
       const gpu_kernel *kernel;
       uint32_t groups[3], words[VG_ARGUMENT_WORDS];
       const gpu_range *bindings;
       uint64_t marks; // those of its buffers, joined by OR
+      // In a recording, for a driver that `follows_edges`: how far back each launch lies that this
+      // one must wait for, the nearest first. These take the place of `waits`.
+      const uint8_t *edges;
+      int edge_count;
     } launch;
     struct {
       gpu_range device;
@@ -122,6 +127,7 @@ typedef struct {
 typedef struct {
   const char *name;
   gpu_language language;
+  bool follows_edges;
 
   // Returns NULL, or why there are no devices and how to mend that. Once it has found any, it is
   // not called again.

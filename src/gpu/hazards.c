@@ -3,7 +3,7 @@
 bool gpu_conflicts(const gpu_hazards *hazards, gpu_access next) {
   if (hazards->count == GPU_MAX_ACCESSES) return true;
   for (const gpu_access *a = hazards->pending; a < hazards->pending + hazards->count; a++) {
-    if ((a->writes || next.writes) && a->begin < next.end && next.begin < a->end) return true;
+    if (gpu_accesses_clash(*a, next)) return true;
   }
   return false;
 }

@@ -18,6 +18,10 @@ typedef struct {
   gpu_access pending[GPU_MAX_ACCESSES];
 } gpu_hazards;
 
+static inline bool gpu_accesses_clash(gpu_access a, gpu_access b) {
+  return (a.writes || b.writes) && a.begin < b.end && b.begin < a.end;
+}
+
 bool gpu_conflicts(const gpu_hazards *hazards, gpu_access next);
 void gpu_note_access(gpu_hazards *hazards, gpu_access next);
 

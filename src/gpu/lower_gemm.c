@@ -28,10 +28,13 @@ static uint32_t run_of(const vg_tensor *x, int summed) {
                         stride_of(x, 1 - unit_axis(x, summed)) | stride_of(x, 2) | stride_of(x, 3));
 }
 
-// The tensor cores wait three times as long for halves that come one by one, so it pays to copy
-// them first to lines that start on an octet.
-static vg_tensor in_octets(gpu_work *work, const vg_tensor *x, int summed) {
-  if (run_of(x, summed) == 8) return *x;
+#define FEWEST_WORTH_A_COPY 1024
+
+// Halves that are not aligned take more loads. So an operand that meets many `others`, rows or
+// columns, is first copied to lines that start on an octet.
+static vg_tensor in_octets(gpu_work *work, const vg_tensor *x, int summed, int64_t others) {
+  if (run_of(x, summed) == 8 || vg_min(others, x->shape.dim[1 - summed]) < FEWEST_WORTH_A_COPY)
+    return *x;
   const int unit = unit_axis(x, summed);
   vg_tensor operand[2] = {[1] = vg_swapped(x, 0, unit)};
   for (int axis = 2; axis < 4; axis++) {
@@ -58,8 +61,9 @@ static void describe_operand(const vg_tensor *x, int summed, uint32_t *along_k, 
 }
 
 void gpu_lower_gemm(gpu_work *work, const vg_node *node) {
-  vg_tensor operand[3] = {node->operand[0], node->operand[1], node->operand[2]};
-  vg_collapse(operand, 3, 2);
+  vg_tensor operand[3 + VG_MAX_GEMM_EXTRAS] = {0};
+  for (int i = 0; i < node->operand_count; i++) operand[i] = node->operand[i];
+  vg_collapse(operand, node->operand_count, 2);
   const int64_t *extent = operand[0].shape.dim;
   gemm_arguments p = {.m = (uint32_t)extent[0],
                       .n = (uint32_t)extent[1],
@@ -70,20 +74,22 @@ void gpu_lower_gemm(gpu_work *work, const vg_node *node) {
   gpu_product_launch launch = gpu_prepare_product(work, node, &product, p.constants);
   uint32_t *c = launch.variant.constant;
   if (launch.variant.full_subgroups) {
-    operand[1] = in_octets(work, &operand[1], 1);
-    operand[2] = in_octets(work, &operand[2], 0);
+    operand[1] = in_octets(work, &operand[1], 1, p.n);
+    operand[2] = in_octets(work, &operand[2], 0, p.m);
   }
   p.a = vg_address(&operand[1]);
   p.b = vg_address(&operand[2]);
   describe_operand(&operand[1], 1, &c[A_ALONG_K], &c[A_RUN], &p.a_lead, p.a_batch_strides);
   describe_operand(&operand[2], 0, &c[B_ALONG_K], &c[B_RUN], &p.b_lead, p.b_batch_strides);
   for (uint32_t i = 0; i < c[EXTRA_COUNT]; i++) {
-    const vg_tensor *extra = &node->operand[3 + i];
+    const vg_tensor *extra = &operand[3 + i];
+    (i == 0 ? p.a_batch_strides : p.b_batch_strides)[1] = stride_of(extra, 2);
     p.extra[i] = vg_address(extra);
     p.extra_strides[i][0] = (uint32_t)extra->stride[0];
     p.extra_strides[i][1] = (uint32_t)extra->stride[1];
     c[EXTRAS_ALIGNED] |=
-        (uint32_t)(extra->stride[0] == 1 && gpu_run_length(extra, p.m | extra->stride[1]) >= 4)
+        (uint32_t)(extra->stride[0] == 1 &&
+                   gpu_run_length(extra, p.m | extra->stride[1] | stride_of(extra, 2)) >= 4)
         << i;
   }
   p.out = vg_address(&launch.target);

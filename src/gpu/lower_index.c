@@ -1,8 +1,14 @@
 // Gather and scatter.
+#include <math.h>
+
 #include "gpu/work.h"
 
+// Powers of two. Few ids cannot fill a device, so their first pass does more and may spare another.
 #define MERGE_WAYS 32
-#define SHORTEST_BLOCK 1024
+#define FIRST_WAYS_OF_FEW 512
+#define FEW_IDS 16384
+#define PAIRS_IN_GROUP 32
+#define SHORTEST_BLOCK 16L
 
 void gpu_lower_gather(gpu_work *work, const vg_node *node) {
   enum { TYPE = 1, STRIDED };
@@ -38,31 +44,36 @@ static uint64_t sort_ids(gpu_work *work, const vg_tensor *ids, int32_t base) {
   // The passes write to its two halves in turn.
   vg_tensor pairs = gpu_scratch(work, VG_F32, vg_matrix_shape(2 * count, 2));
   gpu_variant variant = gpu_variant_of(GPU_SHADER_sort_ids);
-  variant.constant[1] = MERGE_WAYS;
   uint64_t sorted = vg_address(ids);
-  for (int64_t run_length = 1, pass = 0; pass == 0 || run_length < count;
-       run_length *= MERGE_WAYS, pass++) {
+  int64_t ways = count <= FEW_IDS ? FIRST_WAYS_OF_FEW : MERGE_WAYS;
+  for (int64_t run_length = 1, pass = 0; run_length < count + (pass == 0);
+       run_length *= ways, ways = MERGE_WAYS, pass++) {
     struct {
       uint64_t result, source;
-      uint32_t count, run_length;
+      uint32_t count, run_length, ways;
       int32_t base;
-    } p = {vg_address(&pairs) + pass % 2 * count * sizeof(uint64_t), sorted, (uint32_t)count,
-           (uint32_t)run_length, base};
-    gpu_add_launch(work, &variant, gpu_groups_for(count), &p, sizeof p);
+    } p = {vg_address(&pairs) + pass % 2 * count * sizeof(uint64_t),
+           sorted,
+           (uint32_t)count,
+           (uint32_t)run_length,
+           (uint32_t)ways,
+           base};
+    gpu_add_launch(work, &variant, vg_ceil_div(count, PAIRS_IN_GROUP), &p, sizeof p);
     sorted = p.result;
   }
   return sorted;
 }
 
 void gpu_lower_scatter(gpu_work *work, const vg_node *node) {
-  enum { FORM = 1, VALUE_TYPE };
-  enum { SUMS, LAST_POSITIONS, BLOCK_TOTALS, SUMS_BY_BLOCKS };
+  enum { FORM = 1, VALUE_TYPE, HAS_STARTS };
+  enum { SUMS, LAST_POSITIONS, BLOCK_TOTALS, SUMS_BY_BLOCKS, STARTS };
   const vg_tensor *operand = node->operand, *ids = &operand[node->operand_count - 1];
   struct {
     uint64_t result, values, sorted;
     uint32_t inner, extent, id_count, count;
     uint64_t totals;
     uint32_t block_length, blocks;
+    uint64_t starts;
   } p = {vg_address(&operand[0]),
          vg_address(&operand[1]),
          sort_ids(work, ids, (int32_t)node->ids.base),
@@ -70,19 +81,29 @@ void gpu_lower_scatter(gpu_work *work, const vg_node *node) {
          (uint32_t)node->split.length,
          .id_count = (uint32_t)vg_count(ids)};
   gpu_variant variant = gpu_variant_of(GPU_SHADER_scatter);
+  const bool has_starts = node->split.inner * node->split.outer >= 4;
+  if (has_starts) {
+    p.count = p.extent + 1;
+    const vg_tensor starts = gpu_scratch(work, VG_I32, vg_matrix_shape(p.count, 1));
+    p.starts = vg_address(&starts);
+    variant.constant[FORM] = STARTS;
+    gpu_add_launch(work, &variant, gpu_groups_for(p.count), &p, sizeof p);
+  }
   variant.constant[FORM] = node->primitive == VG_LAST_POSITION ? LAST_POSITIONS : SUMS;
   variant.constant[VALUE_TYPE] = operand[1].dtype;
-  // An iteration adds four values, or one total.
-  if (variant.constant[FORM] == SUMS && p.id_count > 4 * GPU_MAX_ITERATIONS) {
-    p.block_length = vg_max(SHORTEST_BLOCK, vg_ceil_div(p.id_count, GPU_MAX_ITERATIONS / 2));
+  // One id may have all the values. Its thread then takes about as many values as totals.
+  if (variant.constant[FORM] == SUMS && p.id_count > 8 * SHORTEST_BLOCK) {
+    p.block_length = vg_max(SHORTEST_BLOCK, (int64_t)sqrt(p.id_count) / 2);
     p.blocks = p.id_count / p.block_length;
     p.count = (uint32_t)(node->split.inner * p.blocks * node->split.outer);
     const vg_tensor totals = gpu_scratch(work, VG_F32, vg_matrix_shape(p.count, 1));
     p.totals = vg_address(&totals);
     variant.constant[FORM] = BLOCK_TOTALS;
     gpu_add_launch(work, &variant, gpu_groups_for(p.count), &p, sizeof p);
+    if (has_starts) gpu_share_turn(work);
     variant.constant[FORM] = SUMS_BY_BLOCKS;
   }
+  variant.constant[HAS_STARTS] = has_starts;
   p.count = (uint32_t)vg_count(operand);
   gpu_add_launch(work, &variant, gpu_groups_for(p.count), &p, sizeof p);
 }

@@ -2,12 +2,37 @@
 
 #include "gpu/work.h"
 
-enum { RANK = 1, INPUT_COUNT, ALIGNED, REPEATED, TYPES, SPILLED };
+enum { RANK = 1, INPUT_COUNT, ALIGNED, REPEATED, TYPES, SPILLED, DENSE, QUADS };
+
+// From so many halves on, the device is full even if each thread takes eight.
+#define MANY_ELEMENTS ((int64_t)1 << 20)
 
 static bool is_aligned(const vg_tensor *x, int rank) {
   int64_t steps = 0;
   for (int axis = 1; axis < rank; axis++) steps |= x->stride[axis];
   return x->stride[0] == 1 && gpu_run_length(x, steps) >= 4;
+}
+
+static bool is_flat(const vg_tensor *x) { return vg_is_dense(x) && gpu_run_length(x, 0) >= 4; }
+
+// Sets DENSE and QUADS, and gives the number of threads. Odd columns would leave most quads
+// unaligned, so runs then ignore them.
+static int64_t choose_runs(uint32_t *c, const vg_tensor *operand, int count) {
+  const int64_t rows = operand->shape.dim[0], elements = vg_count(operand);
+  bool takes_octets = elements >= MANY_ELEMENTS && rows >= 8;
+  c[QUADS] = 1;
+  for (int i = 0; i < count; i++) {
+    if (!is_flat(&operand[i])) continue;
+    c[DENSE] |= 1U << i;
+    takes_octets &= gpu_run_length(&operand[i], 0) == 8;
+  }
+  if (!is_flat(operand) || rows < 4 || (!takes_octets && (rows % 4 == 0 || rows == elements))) {
+    c[DENSE] = 0;
+    return vg_ceil_div(rows, 4) * vg_split_at(&operand->shape, 0).outer;
+  }
+  if (rows % 4 != 0) c[ALIGNED] = 0;
+  if (takes_octets) c[QUADS] = 2;
+  return vg_ceil_div(elements, 4L * c[QUADS]);
 }
 
 void gpu_lower_map(gpu_work *work, const vg_node *node) {
@@ -24,9 +49,7 @@ void gpu_lower_map(gpu_work *work, const vg_node *node) {
   variant.constant[RANK] = rank;
   variant.constant[INPUT_COUNT] = count - 1;
   uint32_t words[1 + VG_MAX_RANK + (1 + VG_MAX_INPUTS) * (2 + VG_MAX_RANK) + VG_MAX_CONSTANTS];
-  uint32_t *word = words;
-  int64_t quads = vg_ceil_div(shape->dim[0], 4) * vg_split_at(shape, 0).outer;
-  *word++ = (uint32_t)quads;
+  uint32_t *word = words + 1;
   for (int axis = 0; axis < rank; axis++) *word++ = (uint32_t)shape->dim[axis];
   for (int i = 0; i < count; i++) {
     const vg_tensor *x = &operand[i];
@@ -42,13 +65,15 @@ void gpu_lower_map(gpu_work *work, const vg_node *node) {
     float constant = (float)node->program.constant[i];
     memcpy(word++, &constant, sizeof constant);
   }
+  const int64_t threads = choose_runs(variant.constant, operand, count);
+  words[0] = (uint32_t)threads;
   if (word - words <= VG_ARGUMENT_WORDS) {
-    gpu_add_launch(work, &variant, gpu_groups_for(quads), words, (word - words) * sizeof *word);
+    gpu_add_launch(work, &variant, gpu_groups_for(threads), words, (word - words) * sizeof *word);
     return;
   }
   uint64_t table = gpu_table(work, words, word - words);
   variant.constant[SPILLED] = true;
-  gpu_add_launch(work, &variant, gpu_groups_for(quads), &table, sizeof table);
+  gpu_add_launch(work, &variant, gpu_groups_for(threads), &table, sizeof table);
 }
 
 void gpu_lower_random(gpu_work *work, const vg_node *node) {

@@ -7,6 +7,8 @@
 // At the least, over f32 arithmetic.
 #define TENSOR_CORES_SPEEDUP 4
 
+static bool is_convolution(const gpu_product *p) { return p->operands != GPU_OF_MATRICES; }
+
 static int64_t tile_count(const gpu_product *p, int64_t tile_m, int64_t tile_n) {
   return vg_ceil_div(p->m, tile_m) * vg_ceil_div(p->n, tile_n) * p->batch;
 }
@@ -16,9 +18,10 @@ typedef enum { SLICED, SMALL_TILES, LARGE_TILES, ON_TENSOR_CORES } kernel_kind;
 // A long sum with few tiles is cut into parts, none too short, to make more groups.
 static int64_t part_count(const gpu_product *p, int64_t tiles, kernel_kind kind) {
   if (!p->may_cut) return 1;
-  const int64_t most = vg_max(1, p->k / (p->is_convolution ? 256 : kind == SLICED ? 1024 : 512));
-  const int64_t groups = (p->is_convolution ? 4 : 2) * GROUPS_TO_FILL;
-  if (tiles <= GROUPS_TO_FILL / 2) return vg_min(most, groups / tiles);
+  const int64_t most = vg_max(1, p->k / (is_convolution(p) ? 256 : kind == SLICED ? 1024 : 512));
+  const int64_t groups = (is_convolution(p) ? 4 : 2) * GROUPS_TO_FILL;
+  if (tiles <= (is_convolution(p) ? 2 * GROUPS_TO_FILL : GROUPS_TO_FILL / 2))
+    return vg_min(most, groups / tiles);
   // Only the slow arithmetic of f32 pays for joining many tiles.
   const int64_t few = kind == SMALL_TILES   ? 3 * GROUPS_TO_FILL / 2
                       : kind == LARGE_TILES ? GROUPS_TO_FILL
@@ -37,11 +40,11 @@ static bool fills(const gpu_product *p, int64_t tile_m, int64_t tile_n, kernel_k
 static gpu_variant tiled(const gpu_product *p, uint32_t side, uint32_t blocks_m,
                          uint32_t blocks_n) {
   gpu_variant variant =
-      gpu_variant_of(p->is_convolution ? GPU_SHADER_convolution_tiled : GPU_SHADER_gemm_tiled);
+      gpu_variant_of(is_convolution(p) ? GPU_SHADER_convolution_tiled : GPU_SHADER_gemm_tiled);
   uint32_t *c = variant.constant;
   c[0] = side * side / (16 * blocks_m * blocks_n);
   c[TILE_M] = c[TILE_N] = side;
-  c[TILE_K] = side == 128 && !p->is_convolution ? 8 : 16;
+  c[TILE_K] = side == 128 && !is_convolution(p) ? 8 : 16;
   c[BLOCKS_M] = blocks_m;
   c[BLOCKS_N] = blocks_n;
   return variant;
@@ -69,7 +72,7 @@ static gpu_variant sliced(const gpu_product *p) {
 // Whether the sum is long, and the tiles fill rounds of this many groups with little waste.
 static bool keeps_busy(const gpu_product *p, int64_t tile_m, int64_t tile_n, int64_t groups) {
   const int64_t slots = vg_round_up(tile_count(p, tile_m, tile_n), groups);
-  return !p->is_convolution && p->k >= 1024 &&
+  return !is_convolution(p) && p->k >= 1024 &&
          8 * slots * tile_m * tile_n <= 9 * p->m * p->n * p->batch;
 }
 
@@ -88,21 +91,38 @@ static bool suits_many_sums(const gpu_product *p) {
          keeps_busy(p, 128, 128, 2 * GROUPS_TO_FILL);
 }
 
+// A tile costs its columns, and about one block more for reading the other factor again.
+static int64_t least_wasteful_blocks(int64_t columns, int64_t block) {
+  int64_t best = 4;
+  for (int64_t blocks = 3; blocks > 0; blocks--) {
+    if (vg_ceil_div(columns, blocks * block) * (blocks + 1) <
+        vg_ceil_div(columns, best * block) * (best + 1))
+      best = blocks;
+  }
+  return best;
+}
+
 // Two by two subgroups, or four by two, each with a few fragments of sums.
 static gpu_variant on_tensor_cores(const gpu_product *p, const gpu_tensor_cores *cores) {
-  static const uint32_t shaders[2][2] = {
+  static const uint32_t shaders[3][2] = {
       {GPU_SHADER_gemm_matrix_f16, GPU_SHADER_gemm_matrix_bf16},
-      {GPU_SHADER_convolution_matrix_f16, GPU_SHADER_convolution_matrix_bf16}};
-  gpu_variant variant = gpu_variant_of(shaders[p->is_convolution][p->dtype == VG_BF16]);
+      {GPU_SHADER_convolution_matrix_f16, GPU_SHADER_convolution_matrix_bf16},
+      {GPU_SHADER_packed_matrix_f16, GPU_SHADER_packed_matrix_bf16}};
+  gpu_variant variant = gpu_variant_of(shaders[p->operands][p->dtype == VG_BF16]);
   variant.full_subgroups = true;
   uint32_t *c = variant.constant;
   const int64_t large_m = 8L * cores->m, large_n = 8L * cores->n;
   c[0] = 4 * gpu.has.subgroup_size;
   c[BLOCKS_M] = p->m > 2L * cores->m ? 2 : 1;
   c[BLOCKS_N] = p->n > 2L * cores->n ? 2 : 1;
-  if (fills(p, large_m, large_n / 2, ON_TENSOR_CORES, GROUPS_TO_FILL)) c[BLOCKS_M] = 4;
-  if (gpu_has_large_groups() && fills(p, large_m, large_n, ON_TENSOR_CORES, 2 * GROUPS_TO_FILL))
-    c[BLOCKS_M] = c[BLOCKS_N] = 4;
+  const int64_t wide = gpu_has_large_groups() ? least_wasteful_blocks(p->n, 2L * cores->n) : 1;
+  if (fills(p, large_m, 2L * c[BLOCKS_N] * cores->n, ON_TENSOR_CORES, GROUPS_TO_FILL) ||
+      (p->n <= cores->n && tile_count(p, large_m, p->n) >= GROUPS_TO_FILL))
+    c[BLOCKS_M] = 4;
+  if (wide > 2 && fills(p, large_m, 2 * wide * cores->n, ON_TENSOR_CORES, 2 * GROUPS_TO_FILL)) {
+    c[BLOCKS_M] = 4;
+    c[BLOCKS_N] = wide;
+  }
   c[FRAGMENT_M] = cores->m;
   c[FRAGMENT_N] = cores->n;
   c[FRAGMENT_K] = cores->k;
@@ -120,13 +140,13 @@ static gpu_variant choose_kernel(const gpu_product *p) {
   const gpu_tensor_cores *cores = vg_is_half(p->dtype) ? gpu_tensor_cores_for(p->dtype) : NULL;
   // A sliced product has less to wait for, where there is little to do.
   bool is_small =
-      !p->is_convolution &&
+      !is_convolution(p) &&
       (vg_min(p->m, p->n) < 8 || (double)p->m * (double)(p->n * p->batch) * (double)p->k < 2e6);
   if (cores && !cores->why_not && !is_small) return on_tensor_cores(p, cores);
   if (gpu_has_large_groups() && fills(p, 128, 128, LARGE_TILES, 2 * GROUPS_TO_FILL))
     return tiled(p, 128, 2, suits_many_sums(p) ? 4 : 2);
   if (fills(p, 64, 64, SMALL_TILES, GROUPS_TO_FILL)) return tiled(p, 64, 2, 1);
-  return p->is_convolution ? tiled(p, 32, 1, 1) : sliced(p);
+  return is_convolution(p) ? tiled(p, 32, 1, 1) : sliced(p);
 }
 
 static kernel_kind kind_of(const gpu_variant *variant) {

@@ -27,8 +27,9 @@ enum {
 
 typedef struct {
   int64_t m, n, k, batch;
-  vg_dtype dtype;               // of the factors
-  bool is_convolution, may_cut; // for speed; a sum too long for one thread is always cut
+  vg_dtype dtype; // of the factors
+  enum { GPU_OF_MATRICES, GPU_OF_IMAGE, GPU_OF_PACKED_IMAGE } operands;
+  bool may_cut; // for speed; a sum too long for one thread is always cut
 } gpu_product;
 
 typedef struct {

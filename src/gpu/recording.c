@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "gpu/compiler.h"
+#include "gpu/edges.h"
 #include "gpu/queue.h"
 #include "gpu/submitter.h"
 #include "gpu/work.h"
@@ -20,6 +21,8 @@ typedef struct recording {
   segment *segments;
   vg_storage **scratch;
   gpu_spares spares;
+  gpu_footprint *footprints; // by node
+  int node_count;
   int command_count, command_capacity, segment_count, segment_capacity, scratch_count,
       scratch_capacity;
   int64_t last_batch; // that used it
@@ -39,6 +42,10 @@ static segment *segment_with_room(recording *r) {
 
 static void lower_and_keep(recording *r, gpu_work *work, const vg_node *node) {
   gpu_lower(work, node, &r->spares);
+  gpu_footprint *footprint = &r->footprints[r->node_count++];
+  footprint->count = node->operand_count + work->scratch_count;
+  footprint->accesses = vg_calloc(footprint->count, sizeof(gpu_access));
+  for (int i = 0; i < footprint->count; i++) footprint->accesses[i] = gpu_access_at(node, work, i);
   r->scratch = vg_grow(r->scratch, &r->scratch_capacity, r->scratch_count + work->scratch_count,
                        sizeof(vg_storage *));
   for (int i = 0; i < work->scratch_count; i++) {
@@ -47,14 +54,17 @@ static void lower_and_keep(recording *r, gpu_work *work, const vg_node *node) {
   }
 }
 
-static void add_pieces(recording *r, const gpu_work *work, const gpu_launch *launch, bool waits) {
+static void add_pieces(recording *r, const gpu_work *work, const gpu_launch *launch, int node,
+                       bool waits) {
   const size_t binding_bytes = launch->kernel->binding_count * sizeof(gpu_range);
+  const uint32_t in_round = launch->pieces / vg_max(launch->rounds, 1);
   for (uint32_t piece = 0; piece < launch->pieces; piece++) {
     segment *s = segment_with_room(r);
     r->commands =
         vg_grow(r->commands, &r->command_capacity, r->command_count + 1, sizeof(gpu_command));
     gpu_command *command = &r->commands[r->command_count];
-    *command = (gpu_command){GPU_LAUNCH, .waits = waits && piece == 0};
+    *command = (gpu_command){GPU_LAUNCH, .waits = waits && piece == 0, .node = node,
+                             .step = launch->turn + GPU_MAX_LAUNCHES * (int)(piece / in_round)};
     gpu_write_piece(command, work, launch, piece);
     if (binding_bytes > 0)
       command->launch.bindings = memcpy(vg_calloc(1, binding_bytes), work->bindings, binding_bytes);
@@ -71,7 +81,7 @@ static void add_stage(recording *r, const gpu_work *works, int count) {
     for (const gpu_work *work = works; work < works + count; work++) {
       for (int i = 0; i < work->launch_count; i++) {
         if (work->launch[i].turn != turn) continue;
-        add_pieces(r, work, &work->launch[i], waits);
+        add_pieces(r, work, &work->launch[i], r->node_count - count + (int)(work - works), waits);
         waits = false;
       }
     }
@@ -83,6 +93,8 @@ static void give_to_driver(recording *r) {
   if (failed) gpu_fail_to_compile(failed);
   for (segment *s = r->segments; s < r->segments + r->segment_count; s++) {
     gpu_reverse_if_asked(r->commands + s->first, s->launches);
+    if (gpu.driver->follows_edges)
+      gpu_find_edges(r->commands + s->first, s->launches, r->footprints);
     void *handle;
     gpu_lock_driver();
     const gpu_status status =
@@ -111,7 +123,12 @@ static void free_discarded(bool is_idle) {
     }
     *link = r->next;
     take_from_driver(r);
-    for (int i = 0; i < r->command_count; i++) free((void *)r->commands[i].launch.bindings);
+    for (int i = 0; i < r->command_count; i++) {
+      free((void *)r->commands[i].launch.bindings);
+      free((void *)r->commands[i].launch.edges);
+    }
+    for (int i = 0; i < r->node_count; i++) free(r->footprints[i].accesses);
+    free(r->footprints);
     free(r->commands);
     free(r->segments);
     free(r->scratch);
@@ -126,6 +143,7 @@ void gpu_record(void **result, const vg_node *nodes, int count) {
   recording *r = *result = vg_calloc(1, sizeof *r);
   r->next = recordings;
   recordings = r;
+  r->footprints = vg_calloc(count + 1, sizeof(gpu_footprint));
   vg_storage *room = NULL;
   for (int first = 0, end = 0; first < count; first = end) {
     while (end < count && nodes[end].stage == nodes[first].stage) end++;
@@ -133,7 +151,7 @@ void gpu_record(void **result, const vg_node *nodes, int count) {
     if (!room || room->bytes < bytes) room = vg_storage_new(VG_CPU, 2 * bytes);
     gpu_work *works = (gpu_work *)room->host;
     int lowered = 0;
-    r->spares.taken = 0;
+    r->spares.stage++;
     for (int n = first; n < end; n++) {
       if (vg_is_kernel(&nodes[n])) lower_and_keep(r, &works[lowered++], &nodes[n]);
     }
@@ -158,7 +176,7 @@ void gpu_replay(void *data) {
 void gpu_discard(void *data) {
   recording *r = data;
   for (int i = 0; i < r->scratch_count; i++) vg_storage_release(r->scratch[i]);
-  for (int i = 0; i < r->spares.count; i++) vg_storage_release(r->spares.items[i]);
+  for (int i = 0; i < r->spares.count; i++) vg_storage_release(r->spares.items[i].storage);
   r->is_discarded = true;
 }
 

@@ -34,11 +34,19 @@ void gpu_lower(gpu_work *work, const vg_node *node, gpu_spares *spares) {
         COST_PER_ELEMENT * (double)vg_count(&node->operand[i]) / work->launch->pieces;
 }
 
+gpu_access gpu_access_at(const vg_node *node, const gpu_work *work, int at) {
+  const bool is_scratch = at >= node->operand_count;
+  const vg_tensor *x = is_scratch ? &work->scratch[at - node->operand_count] : &node->operand[at];
+  return (gpu_access){vg_address(x), vg_address(x) + vg_span(x) * vg_dtype_size(x->dtype),
+                      is_scratch || at < node->output_count};
+}
+
 void gpu_write_piece(gpu_command *command, const gpu_work *work, const gpu_launch *launch,
                      uint32_t piece) {
   command->launch.marks = work->marks;
   command->launch.kernel = launch->kernel;
   command->launch.bindings = NULL;
+  command->launch.edges = NULL;
   uint32_t *groups = memcpy(command->launch.groups, launch->groups, sizeof launch->groups);
   uint32_t *words = memcpy(command->launch.words, launch->words, sizeof launch->words);
   uint32_t pieces = launch->pieces;
@@ -100,20 +108,22 @@ void gpu_repeat_launch(gpu_work *work, int64_t rounds) {
 
 // The smallest free one that will do, or else a new one.
 static vg_storage *take_spare(gpu_spares *spares, size_t bytes) {
-  int best = spares->count;
-  for (int i = spares->taken; i < spares->count; i++) {
-    const size_t size = spares->items[i]->requested_bytes;
-    if (size >= bytes && (best == spares->count || size < spares->items[best]->requested_bytes))
-      best = i;
+  gpu_spare *best = NULL;
+  for (gpu_spare *spare = spares->items; spare && spare < spares->items + spares->count; spare++) {
+    const size_t size = spare->storage->requested_bytes;
+    if (size >= bytes && spare->last_stage + vg_resting_stages(size) < spares->stage &&
+        (!best || size < best->storage->requested_bytes))
+      best = spare;
   }
-  if (best == spares->count) {
-    spares->items = vg_grow(spares->items, &spares->capacity, best + 1, sizeof(vg_storage *));
-    spares->items[best] = vg_storage_new(VG_GPU, bytes);
-    vg_storage_retain(spares->items[spares->count++]);
+  if (!best) {
+    spares->items = vg_grow(spares->items, &spares->capacity, spares->count + 1, sizeof *best);
+    best = &spares->items[spares->count];
+    best->storage = vg_storage_new(VG_GPU, bytes);
+    vg_storage_retain(best->storage);
+    spares->count++;
   }
-  vg_storage *storage = spares->items[best];
-  spares->items[best] = spares->items[spares->taken];
-  return spares->items[spares->taken++] = storage;
+  best->last_stage = spares->stage;
+  return best->storage;
 }
 
 static vg_tensor own_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
@@ -123,9 +133,8 @@ static vg_tensor own_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
 vg_tensor gpu_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
   if (!work->spares) return own_scratch(work, dtype, shape);
   const size_t bytes = vg_shape_count(&shape) * vg_dtype_size(dtype);
-  const vg_tensor spare = vg_tensor_over(take_spare(work->spares, bytes), dtype, &shape);
-  work->marks |= gpu_marks_of(&spare, 1);
-  return spare;
+  return work->scratch[work->scratch_count++] =
+             vg_tensor_over(take_spare(work->spares, bytes), dtype, &shape);
 }
 
 // It is filled only once, so a plan cannot share it.
@@ -139,3 +148,12 @@ uint32_t gpu_run_length(const vg_tensor *x, int64_t steps) {
   steps |= (int64_t)(vg_address(x) / vg_dtype_size(x->dtype) % 8);
   return vg_is_half(x->dtype) && steps % 8 == 0 ? 8 : steps % 4 == 0 ? 4 : 1;
 }
+
+// Granlund and Montgomery, 1994.
+gpu_pair gpu_divisor(int64_t d) {
+  uint64_t power = 1;
+  while (power < (uint64_t)d) power *= 2;
+  return (gpu_pair){d, ((power - d) << 32) / d + 1};
+}
+
+void gpu_share_turn(gpu_work *work) { work->launch[work->launch_count - 1].turn--; }

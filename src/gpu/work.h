@@ -2,9 +2,10 @@
 #ifndef VG_GPU_WORK_H
 #define VG_GPU_WORK_H
 
+#include "gpu/hazards.h"
 #include "gpu/pipeline.h"
 
-#define GPU_MAX_LAUNCHES 8
+#define GPU_MAX_LAUNCHES 10
 #define GPU_MAX_SCRATCH 8
 // The most iterations that all of a thread's loops may take together; a lowering cuts up work that
 // would need more. It is half of what lavapipe allows before it leaves each loop without a word.
@@ -24,17 +25,22 @@ typedef struct {
   int turn;          // it waits for its node's launches of earlier turns
 } gpu_launch;
 
-// Scratch buffers that the nodes of a plan share. The first `taken` are in use in this stage.
 typedef struct {
-  vg_storage **items;
-  int count, capacity, taken;
+  vg_storage *storage;
+  int last_stage; // that used it
+} gpu_spare;
+
+// Scratch buffers that the nodes of a plan share.
+typedef struct {
+  gpu_spare *items;
+  int count, capacity, stage;
 } gpu_spares;
 
 // A new launch has the turn after the one before it.
 typedef struct {
   int launch_count, scratch_count;
   gpu_launch launch[GPU_MAX_LAUNCHES];
-  vg_tensor scratch[GPU_MAX_SCRATCH]; // the current scope owns them
+  vg_tensor scratch[GPU_MAX_SCRATCH]; // the current scope owns them, or the spares do
   gpu_spares *spares;
   uint64_t marks;
   gpu_range bindings[VG_MAX_BINDINGS]; // of a user's kernel
@@ -42,6 +48,8 @@ typedef struct {
 
 // `spares` may be null.
 void gpu_lower(gpu_work *work, const vg_node *node, gpu_spares *spares);
+// Of the node's operands, then of the work's scratch.
+gpu_access gpu_access_at(const vg_node *node, const gpu_work *work, int at);
 // Fills in a command, but for its bindings. A piece that begins a later round is made to wait.
 void gpu_write_piece(gpu_command *command, const gpu_work *work, const gpu_launch *launch,
                      uint32_t piece);
@@ -62,6 +70,15 @@ uint32_t gpu_run_length(const vg_tensor *x, int64_t steps);
 vg_tensor gpu_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape);
 // The address of a device copy of these words.
 uint64_t gpu_table(gpu_work *work, const void *words, int64_t count);
+
+// A number with its multiplier, for divided() in common.glsl; or any other uvec2.
+typedef struct {
+  uint32_t x, y;
+} gpu_pair;
+
+gpu_pair gpu_divisor(int64_t d);
+// Lets the last launch run beside the one before it.
+void gpu_share_turn(gpu_work *work);
 
 #define PRIMITIVE(NAME, name, op, cpu, gpu)                                                        \
   void gpu_lower_##gpu(gpu_work *work, const vg_node *node);

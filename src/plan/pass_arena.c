@@ -113,6 +113,14 @@ static void find_lifetimes(layout *l, bool reuse) {
   }
 }
 
+static void vacate_operands(layout *l, const vg_node *node, int stage) {
+  for (int i = 0; i < node->operand_count; i++) {
+    const int slot = node->operand[i].slot;
+    const int rest = l->plan->on_gpu_alone ? vg_resting_stages(l->plan->slots[slot].bytes) : 0;
+    if (l->last_stage[slot] <= stage - rest) vacate(l, slot);
+  }
+}
+
 void vg_lay_out_arena(vg_plan *plan, bool reuse) {
   size_t slots = plan->slot_count;
   layout l = {plan,
@@ -130,10 +138,8 @@ void vg_lay_out_arena(vg_plan *plan, bool reuse) {
     for (; next < end && next->stage == first->stage; next++) {
       for (int i = 0; i < next->output_count; i++) place(&l, next->operand[i].slot);
     }
-    for (const vg_node *node = first; node < next; node++) {
-      for (int i = 0; i < node->operand_count; i++) {
-        if (l.last_stage[node->operand[i].slot] == node->stage) vacate(&l, node->operand[i].slot);
-      }
-    }
+    const int rest = plan->on_gpu_alone ? vg_resting_stages(0) : 0;
+    for (const vg_node *node = next; node > plan->nodes && node[-1].stage + rest >= first->stage;)
+      vacate_operands(&l, --node, first->stage);
   }
 }

@@ -11,6 +11,17 @@ static bool as_matrices(vg_tensor *operands, int count, const vg_tensor *product
   return vg_same_layout(&operands[1 + input], product) && vg_same_layout(&out, product);
 }
 
+// Whether the map is over the whole batch as it lies, and with the factors has one batch axis.
+static bool suits_batch(const vg_tensor *operands, int count, const vg_node *gemm, int input) {
+  vg_tensor all[4 + VG_MAX_GEMM_EXTRAS + VG_MAX_INPUTS], out = operands[0];
+  out.dtype = gemm->operand->dtype;
+  if (!vg_same_layout(&operands[1 + input], gemm->operand) || !vg_same_layout(&out, gemm->operand))
+    return false;
+  for (int i = 0; i < count + gemm->operand_count; i++)
+    all[i] = i < count ? operands[i] : gemm->operand[i - count];
+  return vg_collapse(all, count + gemm->operand_count, 2) <= 3;
+}
+
 static bool fold_input(const vg_plan *plan, const vg_slot_use *uses, vg_node *map, int input) {
   int slot = vg_inputs(map)[input].slot;
   const vg_node *gemm = vg_sole_producer(plan, uses, slot, VG_GEMM);
@@ -22,7 +33,10 @@ static bool fold_input(const vg_plan *plan, const vg_slot_use *uses, vg_node *ma
     if (vg_widened(operands[i].dtype) != vg_widened(gemm->operand->dtype)) return false;
     if (operands[i].slot == slot && i != 1 + input) return false;
   }
-  if (!as_matrices(operands, map->operand_count, gemm->operand, input)) return false;
+  if (vg_split_at(&gemm->operand->shape, 1).outer > 1
+          ? !suits_batch(operands, map->operand_count, gemm, input)
+          : !as_matrices(operands, map->operand_count, gemm->operand, input))
+    return false;
 
   vg_node flat = *map;
   flat.operand = operands;

@@ -37,7 +37,7 @@
   X(map, 2) X(map_gradient, 3) X(matmul, 5) X(reduce, 5) X(argmax, 3) X(softmax, 3) \
   X(cross_entropy, 4) X(apply, 2) \
   /* call_primitive.c */ \
-  X(primitive, 3) \
+  X(primitive, 4) \
   /* call_network.c */ \
   X(convolve, 5) X(convolution_slope, 5) X(pool, 3) X(spread, 4) X(layer_norm, 2) \
   X(layer_norm_slope, 1) X(attention, 4) X(is_additive_mask, 1) \

@@ -4,7 +4,7 @@
 #include "r/cell.h"
 
 static SEXP op_symbols[VG_OP_COUNT], operator_symbols[VG_OP_COUNT], parenthesis, product, gradient,
-    wide;
+    wide, narrow;
 
 void r_register_formula_symbols(void) {
   static const char *const operators[VG_OP_COUNT] = {
@@ -22,6 +22,7 @@ void r_register_formula_symbols(void) {
   product = Rf_install("product");
   gradient = Rf_install("g");
   wide = Rf_install("wide");
+  narrow = Rf_install("narrow");
 }
 
 static SEXP operand_named(SEXP operands, SEXP symbol) {
@@ -59,7 +60,9 @@ static int translate(r_formula *formula, SEXP expression, SEXP operands) {
     return vg_program_constant(&formula->program, Rf_asReal(expression));
   SEXP head = CAR(expression);
   if (head == wide) formula->is_wide = true;
-  if (head == parenthesis || head == wide) return translate(formula, CADR(expression), operands);
+  if (head == narrow) formula->is_narrow = true;
+  if (head == parenthesis || head == wide || head == narrow)
+    return translate(formula, CADR(expression), operands);
   int arguments[3] = {0}, arity = 0;
   for (SEXP rest = CDR(expression); rest != R_NilValue && arity < 3; rest = CDR(rest)) {
     arguments[arity++] = translate(formula, CAR(rest), operands);

@@ -10,8 +10,9 @@ typedef struct {
   SEXP g;
   int input_count;
   SEXP symbol[VG_MAX_INPUTS], input[VG_MAX_INPUTS];
-  int rank;     // the highest among the single numbers, which became constants
-  bool is_wide; // the expression is marked `wide(...)`: where halves would do, it takes f32
+  int rank;       // the highest among the single numbers, which became constants
+  bool is_narrow; // it is marked `narrow(...)`: f32 beside its first input does not widen that
+  bool is_wide;   // the expression is marked `wide(...)`: where halves would do, it takes f32
 } r_formula;
 
 void r_register_formula_symbols(void);

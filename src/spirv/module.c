@@ -41,6 +41,12 @@ static bool starts_with(const spv_instruction *in, uint32_t first, const char *t
   return true;
 }
 
+void spv_note_name(spv_printer *p, const spv_instruction *in) {
+  static const char name[] = "pack_bf16(f1;f1;";
+  if (!p->is_users && p->request->language == SPV_CUDA && starts_with(in, 1, name, sizeof name))
+    spv_id_of(p, spv_word(p, in, 0))->packs_bf16 = true;
+}
+
 void spv_declare(spv_printer *p, const spv_instruction *in) {
   spv_require(p, !p->function);
   if (in->op == OpEntryPoint) {

@@ -53,6 +53,11 @@ const spv_definition spv_cuda_prelude[] = {
     MACRO("vg_pair", " make_uint2"),
     MACRO("vg_quad", " make_uint4"),
 
+    // Waits for the kernels before this one, then lets those after it start; see cuda/graph.c.
+    {"vg_begin", "#if __CUDA_ARCH__ >= 900\n"
+                 "#define vg_begin() asm volatile(\"griddepcontrol.wait; "
+                 "griddepcontrol.launch_dependents;\" ::: \"memory\")\n"
+                 "#else\n#define vg_begin()\n#endif\n"},
     MACRO("vg_barrier", " __syncthreads"),
     MACRO("vg_fence_group", " __threadfence_block"),
     MACRO("vg_fence_device", " __threadfence"),
@@ -106,7 +111,13 @@ const spv_definition spv_cuda_prelude[] = {
     PTX("u32", "vg_pack_bf16",
         "(float low, float high) {\n"
         "  u32 r;\n"
+        "#if __CUDA_ARCH__ >= 800\n"
         "  asm(\"cvt.rn.bf16x2.f32 %0, %2, %1;\" : \"=r\"(r) : \"f\"(low), \"f\"(high));\n"
+        "#else\n"
+        "  u32 l = __float_as_uint(low), h = __float_as_uint(high);\n"
+        "  r = (low != low ? 0x7fff : l + 0x7fff + (l >> 16 & 1) >> 16) |\n"
+        "      (high != high ? 0x7fff : h + 0x7fff + (h >> 16 & 1) >> 16) << 16;\n"
+        "#endif\n"
         "  return r;\n}"),
 
     LOAD_MATRICES("vg_load_matrices", ""),

@@ -164,7 +164,7 @@ typedef struct {
   spv_target *target;
   uint32_t owner; // a label's function
   uint32_t cell;  // a phi's
-  bool is_precise, needs_memory, is_running, has_phis, has_array, is_glsl, is_ignored;
+  bool is_precise, needs_memory, is_running, has_phis, has_array, is_glsl, is_ignored, packs_bf16;
 } spv_id;
 
 // A jump whose label is still to come, with the cells as they were.

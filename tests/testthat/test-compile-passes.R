@@ -63,6 +63,11 @@ test_devices("chains, layers and updates each become one kernel", {
   expect_identical(kernels(function(x) tanh(2 * t(x) + 1) / 3, x), 1)
   expect_identical(kernels(function(x) ag_silu(ag_matmul(w, x) + b), x), 1)
   expect_identical(kernels(function(x) ag_silu(ag_matmul(w, x) + b), ag_reshape(x, 4, 3, 2)), 1)
+  members <- ag_param(normal(3, 4, 5))
+  biases <- ag_param(normal(3, 1, 5))
+  for (input in list(x, ag_tensor(normal(4, 7, 5)))) {
+    expect_identical(kernels(function(x) ag_relu(ag_matmul(members, x) + biases), input), 1)
+  }
   optimizer <- optimizer_adam(list(w, b))
   update <- ag_compile(function() {
     clip_grad_norm(list(w, b), NULL, 1)

@@ -102,3 +102,23 @@ test_devices("a convolution layer takes any activation, with or without a bias",
   expect_close(layer$forward(x), pmax(reference_conv2d(x, layer$W$data), 0))
   expect_output(print(layer), "kernel_size = 3 x 2")
 })
+
+test_devices("depthwise and narrow groups are right", placements = half_placements, {
+  geometries <- list(
+    list(c(11, 19, 3, 2), c(3, 3, 1, 3), padding = 1, groups = 3),
+    list(c(10, 21, 2, 3), c(5, 4, 1, 4), stride = 2, padding = c(2, 1), groups = 2),
+    list(c(7, 23, 4, 1), c(2, 3, 2, 6), stride = c(1, 3), padding = 5, dilation = 2:3, groups = 2),
+    list(c(67, 1, 2, 37), c(4, 1, 1, 2), dilation = c(3, 1), groups = 2)
+  )
+  for (i in seq_along(geometries)) check_large_case(do.call(convolution_case, geometries[[i]]), i)
+})
+
+test_devices("wide convolutions are right at any stride", placements = half_placements, {
+  geometries <- list(
+    list(c(7, 9, 11, 3), c(3, 3, 11, 13), stride = 2, padding = 1),
+    list(c(9, 5, 14, 2), c(1, 2, 7, 18), stride = c(2, 3), padding = c(0, 3), groups = 2),
+    list(c(9, 7, 17, 3), c(3, 2, 17, 5), padding = c(5, 0), dilation = 2),
+    list(c(8, 8, 6, 17), c(2, 2, 6, 43), stride = 2)
+  )
+  for (i in seq_along(geometries)) check_large_case(do.call(convolution_case, geometries[[i]]), i)
+})

@@ -7,6 +7,7 @@
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/layer_norm.h"
 #include "cpu/kernels/map.h"
+#include "cpu/kernels/moments.h"
 #include "cpu/kernels/pool.h"
 #include "cpu/kernels/recurrent.h"
 #include "cpu/kernels/reduce.h"
@@ -22,9 +23,9 @@
 #define F64_KERNELS NULL, NULL, NULL
 #endif
 
-const vg_kernels KERNELS = {TILE_ROWS,      map_block,        gemm_block,         reduce_block,
-                            sum_squares,    softmax_columns,  layer_norm_columns, pool_planes,
-                            move_box,       multiply_listed,  dot_listed,         WINOGRAD_KERNELS,
-                            attend,         attention_slopes, pack_recurrent,     recur,
-                            update_range,   substitute,       eliminate,          cholesky_leaf,
-                            STREAM_KERNELS, F64_KERNELS};
+const vg_kernels KERNELS = {
+    TILE_ROWS,       map_block,       gemm_block,         reduce_block, sum_squares,
+    channel_moments, softmax_columns, layer_norm_columns, pool_planes,  move_box,
+    multiply_listed, dot_listed,      WINOGRAD_KERNELS,   attend,       attention_slopes,
+    pack_recurrent,  recur,           update_range,       substitute,   eliminate,
+    cholesky_leaf,   STREAM_KERNELS,  F64_KERNELS};

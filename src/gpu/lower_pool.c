@@ -1,77 +1,4 @@
-// Convolutions and pooling.
-#include "gpu/product.h"
-
-typedef struct {
-  uint32_t x, y;
-} pair;
-
-static pair pair_of(const int *values) { return (pair){values[0], values[1]}; }
-static pair size_of(const vg_tensor *x) { return (pair){x->shape.dim[0], x->shape.dim[1]}; }
-
-// For divided() in common.glsl (Granlund and Montgomery, 1994).
-static pair divisor(int64_t d) {
-  uint64_t power = 1;
-  while (power < (uint64_t)d) power *= 2;
-  return (pair){d, ((power - d) << 32) / d + 1};
-}
-
-static void set_window(uint32_t *constants, const vg_window *window) {
-  for (int axis = 0; axis < 2; axis++) {
-    constants[axis] = window->size[axis];
-    constants[2 + axis] = window->stride[axis];
-  }
-}
-
-void gpu_lower_convolution(gpu_work *work, const vg_node *node) {
-  enum { FORM = GPU_FIRST_LATE_CONSTANT, WINDOW };
-  const vg_window *window = &node->window;
-  const vg_tensor *out = node->operand, *image = out + 1, *b = out + 2;
-  const bool to_weight = node->primitive == VG_CONVOLVE_TO_WEIGHT;
-  const int64_t *grid = (to_weight ? b : out)->shape.dim, area = grid[0] * grid[1];
-  const int64_t channels = image->shape.dim[2] / window->groups, pixels = area * grid[3];
-  const int64_t taps = channels * window->size[0] * window->size[1];
-  gpu_product product = {to_weight ? taps : pixels,
-                         grid[2] / window->groups,
-                         to_weight ? pixels : taps,
-                         window->groups,
-                         image->dtype,
-                         true,
-                         to_weight};
-  struct {
-    uint64_t out, image, b, bias;
-    pair image_size, padding, dilation, grid_width, grid_area;
-    uint32_t m, n, k, k_part, group_count, groups, image_channels;
-    float constants[VG_MAX_GEMM_CONSTANTS];
-  } p = {0,
-         vg_address(image),
-         vg_address(b),
-         vg_address(&node->operand[node->operand_count - 1]),
-         size_of(image),
-         pair_of(window->padding),
-         pair_of(window->dilation),
-         divisor(grid[0]),
-         divisor(area),
-         product.m,
-         product.n,
-         product.k,
-         .groups = window->groups,
-         .image_channels = channels};
-  GPU_LEAVES_ROOM_FOR_FIRST_GROUP(sizeof p);
-  gpu_product_launch launch = gpu_prepare_product(work, node, &product, p.constants);
-  uint32_t *c = launch.variant.constant;
-  c[FORM] = node->primitive - VG_CONVOLVE;
-  set_window(c + WINDOW, window);
-  c[A_ALONG_K] = to_weight;
-  c[B_ALONG_K] = true;
-  c[A_RUN] = 1;
-  c[B_RUN] =
-      node->primitive == VG_CONVOLVE_TO_INPUT ? 1 : gpu_run_length(b, to_weight ? area : taps);
-  c[OUT_ALIGNED] = gpu_run_length(&launch.target, to_weight ? taps : area) >= 4;
-  p.out = vg_address(&launch.target);
-  p.k_part = launch.k_part;
-  p.group_count = launch.group_count;
-  gpu_launch_product(work, node, &launch, &p, sizeof p);
-}
+#include "gpu/window.h"
 
 // Values, and the address of their winners if there are such.
 typedef struct {
@@ -87,7 +14,7 @@ static void pool_along(gpu_work *work, const vg_node *node, int axis, const pool
   struct {
     uint64_t result, x, out_winners, winners;
     uint32_t inner, extent, out_extent, count, size, stride, padding;
-    pair plane;
+    gpu_pair plane;
     float divisor;
   } p = {vg_address(&out->values),
          vg_address(&in->values),
@@ -149,14 +76,14 @@ void gpu_lower_pool(gpu_work *work, const vg_node *node) {
   const bool spreads = node->primitive == VG_SPREAD;
   struct {
     uint64_t result, x, winners;
-    pair out_width, out_area, in_size, padding;
+    gpu_pair out_width, out_area, in_size, padding;
     uint32_t count;
     float divisor;
   } p = {vg_address(out),
          vg_address(x),
          vg_address(spreads ? out + node->operand_count - 1 : out + 1),
-         divisor(out->shape.dim[0]),
-         divisor(out->shape.dim[0] * out->shape.dim[1]),
+         gpu_divisor(out->shape.dim[0]),
+         gpu_divisor(out->shape.dim[0] * out->shape.dim[1]),
          size_of(x),
          pair_of(node->window.padding),
          vg_count(out),

@@ -1,0 +1,3 @@
+#version 450
+#define SHORTS
+#include "convolution_direct.glsl"

@@ -1,0 +1,5 @@
+#version 450
+#extension GL_EXT_bfloat16 : require
+#define HALF bfloat16_t
+#include "packed.glsl"
+#include "matrix.glsl"

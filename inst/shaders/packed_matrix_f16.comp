@@ -1,0 +1,5 @@
+#version 450
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#define HALF float16_t
+#include "packed.glsl"
+#include "matrix.glsl"

@@ -1,0 +1,150 @@
+// Launches pack.comp and then packed.glsl, for a convolution of halves on the tensor cores.
+#include "gpu/product.h"
+#include "gpu/tensor_cores.h"
+#include "gpu/window.h"
+
+enum { FORM = GPU_FIRST_LATE_CONSTANT, TAPS_X, TAPS_Y, STRIDE_X };
+enum { IMAGE, WEIGHTS, TURNED_WEIGHTS };
+
+// With fewer channels, most of each octet would be padding.
+#define FEWEST_CHANNELS 5
+#define LONGEST_SUM (16 * GPU_MAX_ITERATIONS)
+// A large stride, dilation or padding can make a packed image far larger than its tensors.
+#define MOST_GROWTH 8
+
+// One axis of the plain convolution that stands for the node.
+typedef struct {
+  int64_t taps, grid, before, packed;
+} axis;
+
+static axis axis_of(const vg_window *w, const gpu_convolution *c, int i) {
+  const int64_t stride = w->stride[i], padding = w->padding[i];
+  axis a = {w->size[i], c->y->shape.dim[i], padding, 0};
+  if (c->form == TO_INPUT) {
+    a.taps = vg_ceil_div(a.taps, stride);
+    a.grid = (c->x->shape.dim[i] - 1 + padding) / stride - padding / stride + 1;
+    a.before = (a.taps - 1) * w->dilation[i] - padding / stride;
+  }
+  a.packed = (a.grid - 1) * (c->form == TO_INPUT ? 1 : stride) + (a.taps - 1) * w->dilation[i] + 1;
+  return a;
+}
+
+// `extents` and `before` are as pack.comp has them. Gives the address of the copy.
+static uint64_t pack(gpu_work *work, int form, const vg_tensor *source, const int64_t *extents,
+                     gpu_pair before, int64_t channels, int64_t groups) {
+  const int64_t count = extents[0] * extents[1] * extents[2] * extents[3] * groups;
+  const vg_tensor copy = gpu_scratch(work, source->dtype, vg_matrix_shape(8, count));
+  const struct {
+    uint64_t result, source;
+    gpu_pair extents[4], size, before;
+    uint32_t channels, groups, count;
+  } p = {vg_address(&copy),
+         vg_address(source),
+         {gpu_divisor(extents[0]), gpu_divisor(extents[1]), gpu_divisor(extents[2]),
+          gpu_divisor(extents[3])},
+         size_of(source),
+         before,
+         channels,
+         groups,
+         count};
+  gpu_variant variant = gpu_variant_of(GPU_SHADER_pack);
+  variant.constant[1] = form;
+  gpu_add_launch(work, &variant, gpu_groups_for(count), &p, sizeof p);
+  return p.result;
+}
+
+// The product has a row for each channel of each tap, with the channels padded to octets.
+static void unpack_weight(gpu_work *work, const gpu_convolution *c, const vg_tensor *product) {
+  const int64_t *extent = c->weight->shape.dim, taps = extent[0] * extent[1];
+  const vg_shape padded = {3, {vg_round_up(c->inputs, 8), taps, extent[3], 1, 1, 1}};
+  vg_tensor operand[2] = {[1] = vg_reshaped(product, &padded)};
+  operand[1].shape.dim[0] = c->inputs;
+  operand[1] = vg_swapped(&operand[1], 0, 1);
+  operand[0] = vg_reshaped(c->weight, &operand[1].shape);
+  gpu_lower_map(work, &(vg_node){.primitive = VG_MAP, 1, 2, operand});
+}
+
+static bool suits(const vg_window *w, const gpu_convolution *c, const axis *a, int64_t channels) {
+  const vg_dtype dtype = c->y->dtype;
+  if (!vg_is_half(dtype) || gpu_tensor_cores_for(dtype)->why_not) return false;
+  for (int i = 0; i < 2; i++) {
+    if (c->form == TO_INPUT && w->stride[i] > 1 && (w->dilation[i] > 1 || w->stride[i] > 4))
+      return false;
+  }
+  const double rounded = (double)vg_round_up(channels, 8);
+  const double packed = (double)a[0].packed * (double)a[1].packed * rounded *
+                        (double)(w->groups * c->x->shape.dim[3]);
+  const double largest =
+      (double)vg_max(vg_count(c->weight), vg_max(vg_count(c->x), vg_count(c->y)));
+  return channels >= FEWEST_CHANNELS && a[0].grid * a[1].grid >= 4 &&
+         rounded * (double)(a[0].taps * a[1].taps) <= LONGEST_SUM &&
+         packed <= MOST_GROWTH * largest &&
+         vg_max((int64_t)packed, 2 * (int64_t)largest) <
+             vg_min(INT32_MAX, (int64_t)gpu.buffer_limit / 4);
+}
+
+bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolution *c) {
+  const vg_window *w = &node->window;
+  const bool to_input = c->form == TO_INPUT, to_weight = c->form == TO_WEIGHT;
+  const axis a[2] = {axis_of(w, c, 0), axis_of(w, c, 1)};
+  const int64_t channels = to_input ? c->outputs : c->inputs, octets = vg_ceil_div(channels, 8);
+  if (!suits(w, c, a, channels)) return false;
+  const int64_t samples = c->x->shape.dim[3], area = a[0].grid * a[1].grid;
+  const int64_t pixels = area * samples, depth = 8 * octets * a[0].taps * a[1].taps;
+  const int64_t columns = to_input ? c->inputs * w->stride[0] * w->stride[1] : c->outputs;
+  const gpu_product product = {
+      to_weight ? depth : pixels, columns,  to_weight ? pixels : depth, w->groups, c->y->dtype,
+      GPU_OF_PACKED_IMAGE,        to_weight};
+  struct {
+    uint64_t out, a, b, bias_or_size;
+    gpu_pair grid_width, grid_area, tap_steps;
+    uint32_t line_step, sample_step, octet_step, m, n, k, k_part, group_count, groups;
+    uint32_t phases_before[2];
+    float constants[VG_MAX_GEMM_CONSTANTS];
+  } p = {.bias_or_size = to_input ? c->x->shape.dim[0] | c->x->shape.dim[1] << 32
+                                  : (int64_t)vg_address(node->operand + node->operand_count - 1),
+         gpu_divisor(a[0].grid),
+         gpu_divisor(area),
+         {w->dilation[0], w->dilation[1] * a[0].packed},
+         a[0].packed,
+         a[0].packed * a[1].packed,
+         a[0].packed * a[1].packed * samples,
+         product.m,
+         product.n,
+         product.k,
+         .groups = w->groups,
+         {w->padding[0] % w->stride[0], w->padding[1] % w->stride[1]}};
+  p.a = pack(work, IMAGE, node->operand + 1, (int64_t[]){a[0].packed, a[1].packed, samples, octets},
+             (gpu_pair){a[0].before, a[1].before}, channels, w->groups);
+  p.b = to_weight ? pack(work, IMAGE, c->y,
+                         (int64_t[]){a[0].grid, a[1].grid, samples, vg_ceil_div(columns, 8)},
+                         (gpu_pair){0, 0}, columns, w->groups)
+                  : pack(work, to_input ? TURNED_WEIGHTS : WEIGHTS, c->weight,
+                         (int64_t[]){a[0].taps, a[1].taps, octets, columns}, pair_of(w->stride),
+                         channels, w->groups);
+  gpu_share_turn(work);
+
+  vg_tensor operand[3] = {node->operand[0], node->operand[1], node->operand[2]};
+  vg_node own = *node;
+  if (to_weight) {
+    operand[0] = gpu_scratch(work, VG_F32, vg_matrix_shape(depth, columns * w->groups));
+    own.operand = operand;
+  }
+  gpu_product_launch launch = gpu_prepare_product(work, &own, &product, p.constants);
+  uint32_t *k = launch.variant.constant;
+  k[FORM] = c->form;
+  for (int i = 0; i < 2; i++) {
+    k[TAPS_X + i] = a[i].taps;
+    k[STRIDE_X + i] = w->stride[i];
+  }
+  k[A_ALONG_K] = k[B_ALONG_K] = !to_weight;
+  k[A_RUN] = k[B_RUN] = 8;
+  k[OUT_ALIGNED] = gpu_run_length(&launch.target, area) >= 4;
+  p.out = vg_address(&launch.target);
+  p.k_part = launch.k_part;
+  p.group_count = launch.group_count;
+  gpu_launch_product(work, &own, &launch, &p,
+                     (char *)(p.constants + VG_MAX_GEMM_CONSTANTS) - (char *)&p);
+  if (to_weight) unpack_weight(work, c, operand);
+  return true;
+}

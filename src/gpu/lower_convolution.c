@@ -1,0 +1,64 @@
+#include "gpu/product.h"
+#include "gpu/window.h"
+
+static void convolve_unfolded(gpu_work *work, const vg_node *node) {
+  enum { FORM = GPU_FIRST_LATE_CONSTANT, WINDOW };
+  const vg_window *window = &node->window;
+  const vg_tensor *out = node->operand, *image = out + 1, *b = out + 2;
+  const bool to_weight = node->primitive == VG_CONVOLVE_TO_WEIGHT;
+  const int64_t *grid = (to_weight ? b : out)->shape.dim, area = grid[0] * grid[1];
+  const int64_t channels = image->shape.dim[2] / window->groups, pixels = area * grid[3];
+  const int64_t taps = channels * window->size[0] * window->size[1];
+  gpu_product product = {to_weight ? taps : pixels,
+                         grid[2] / window->groups,
+                         to_weight ? pixels : taps,
+                         window->groups,
+                         image->dtype,
+                         GPU_OF_IMAGE,
+                         to_weight};
+  struct {
+    uint64_t out, image, b, bias;
+    gpu_pair image_size, padding, dilation, grid_width, grid_area;
+    uint32_t m, n, k, k_part, group_count, groups, image_channels;
+    float constants[VG_MAX_GEMM_CONSTANTS];
+  } p = {0,
+         vg_address(image),
+         vg_address(b),
+         vg_address(&node->operand[node->operand_count - 1]),
+         size_of(image),
+         pair_of(window->padding),
+         pair_of(window->dilation),
+         gpu_divisor(grid[0]),
+         gpu_divisor(area),
+         product.m,
+         product.n,
+         product.k,
+         .groups = window->groups,
+         .image_channels = channels};
+  GPU_LEAVES_ROOM_FOR_FIRST_GROUP(sizeof p);
+  gpu_product_launch launch = gpu_prepare_product(work, node, &product, p.constants);
+  uint32_t *c = launch.variant.constant;
+  c[FORM] = node->primitive - VG_CONVOLVE;
+  set_window(c + WINDOW, window);
+  c[A_ALONG_K] = to_weight;
+  c[B_ALONG_K] = true;
+  c[A_RUN] = 1;
+  c[B_RUN] =
+      node->primitive == VG_CONVOLVE_TO_INPUT ? 1 : gpu_run_length(b, to_weight ? area : taps);
+  c[OUT_ALIGNED] = gpu_run_length(&launch.target, to_weight ? taps : area) >= 4;
+  p.out = vg_address(&launch.target);
+  p.k_part = launch.k_part;
+  p.group_count = launch.group_count;
+  gpu_launch_product(work, node, &launch, &p, sizeof p);
+}
+
+void gpu_lower_convolution(gpu_work *work, const vg_node *node) {
+  const vg_tensor *out = node->operand;
+  gpu_convolution c = {node->primitive - VG_CONVOLVE, .x = out + 1, .weight = out + 2, .y = out};
+  if (c.form == TO_INPUT) c.x = out, c.y = out + 1;
+  if (c.form == TO_WEIGHT) c.weight = out, c.y = out + 2;
+  c.inputs = c.weight->shape.dim[2];
+  c.outputs = c.weight->shape.dim[3] / node->window.groups;
+  if (!gpu_convolve_directly(work, node, &c) && !gpu_convolve_packed(work, node, &c))
+    convolve_unfolded(work, node);
+}

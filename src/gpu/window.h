@@ -1,0 +1,31 @@
+// What the lowerings of convolutions and pooling share.
+#ifndef VG_GPU_WINDOW_H
+#define VG_GPU_WINDOW_H
+
+#include "gpu/work.h"
+
+static inline gpu_pair pair_of(const int *values) { return (gpu_pair){values[0], values[1]}; }
+
+static inline gpu_pair size_of(const vg_tensor *x) {
+  return (gpu_pair){x->shape.dim[0], x->shape.dim[1]};
+}
+
+static inline void set_window(uint32_t *constants, const vg_window *window) {
+  for (int axis = 0; axis < 2; axis++) {
+    constants[axis] = window->size[axis];
+    constants[2 + axis] = window->stride[axis];
+  }
+}
+
+// A convolution's three tensors, whichever of them the node writes.
+typedef struct {
+  enum { FORWARD, TO_INPUT, TO_WEIGHT } form;
+  const vg_tensor *x, *weight, *y;
+  int64_t inputs, outputs; // channels in each group
+} gpu_convolution;
+
+// Each lowers the node if it suits, and says whether it did.
+bool gpu_convolve_directly(gpu_work *work, const vg_node *node, const gpu_convolution *c);
+bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolution *c);
+
+#endif
