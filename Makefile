@@ -62,10 +62,13 @@ fuzz: $(INSTALLED)
 	tools/install-missing test
 	VULKGRAD_FUZZ_SECONDS=$(or $(SECONDS),600) $(RSCRIPT) tools/run-tests.R '^fuzz-'
 
-# PYTHON names an interpreter that has PyTorch; DEVICE is cpu or gpu.
+# PYTHON names an interpreter that has PyTorch, JAX and optax; DEVICE is cpu or gpu.
+bench: DEVICE ?= cpu
 bench: $(INSTALLED)
 	tools/install-missing demo test
-	for script in run fit memory start stochastic scaling sizes sweep; do $(RSCRIPT) bench/$$script.R $(DEVICE) || exit; done
+	for part in steps serving; do $(RSCRIPT) bench/zoo.R $(DEVICE) $$part $(or $(SEED),7) || exit; done
+	for script in kernels report fit memory start stochastic scaling sizes sweep; do \
+	  $(RSCRIPT) bench/$$script.R $(DEVICE) || exit; done
 	[ "$(DEVICE)" = cpu ] || $(RSCRIPT) bench/drivers.R
 	$(RSCRIPT) bench/likelihoods.R
 	$(RSCRIPT) bench/tables.R

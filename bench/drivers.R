@@ -20,8 +20,8 @@ time_steps <- function(workload, dtype) {
 if (identical(arguments[1], "--into")) {
   choose_device("gpu")
   cases <- unique(data.frame(
-    workload = c(names(nets), names(nets)),
-    dtype = c(vapply(names(nets), dtype_for, ""), rep("f32", length(nets)))
+    workload = c(workloads, workloads),
+    dtype = c(vapply(workloads, dtype_for, ""), rep("f32", length(workloads)))
   ))
   times <- do.call(rbind, unname(Map(time_steps, cases$workload, cases$dtype)))
   saveRDS(cbind(times, backend = ag_device_info()$backend), arguments[[2]])
@@ -37,4 +37,4 @@ times <- do.call(rbind, lapply(unique(backends), function(backend) {
   if (file.exists(file)) readRDS(file)
 }))
 # The third loss shows that the drivers did the same work.
-print(times[order(match(times$workload, names(nets)), times$dtype), ], row.names = FALSE)
+print(times[order(match(times$workload, workloads), times$dtype), ], row.names = FALSE)

@@ -1,5 +1,4 @@
-# Checks that 20,000 eager steps without gc() hold memory level, and on the GPU sets the peak of
-# each compiled step beside PyTorch's. Linux only.
+# Checks that 20,000 eager steps without gc() hold memory level. Linux only.
 # usage: Rscript bench/memory.R [cpu|gpu]
 library(vulkgrad)
 source("bench/workloads.R")
@@ -22,21 +21,3 @@ mebibytes_after <- function(steps) {
 levels <- rbind("2,000 steps" = mebibytes_after(2000), "20,000 steps" = mebibytes_after(18000))
 print(round(levels, 1))
 stopifnot(levels[2, "resident"] <= 1.1 * levels[1, "resident"])
-
-peak_mebibytes <- function(workload) {
-  peak_of <- function(step, calls) {
-    ag_empty_cache()
-    for (i in seq_len(calls)) {
-      step()
-    }
-    ag_memory_stats()$peak / 2^20
-  }
-  step <- with_defaults("gpu", dtype_for(workload), training_step(workload, ag_compile))
-  c(recording = peak_of(step, 2), replay = peak_of(step, 3))
-}
-
-if (on_gpu()) {
-  rm(step)
-  pytorch <- ask_pytorch(paste0("peak-", names(nets)))$value / 2^20
-  print(round(rbind(sapply(names(nets), peak_mebibytes), pytorch), 2))
-}

@@ -21,7 +21,7 @@ long_tape <- function(ops) {
 one_epoch <- function(samples) {
   model <- ag_sequential(dense_layers(784, 256, 128, 10))
   x <- ag_rand(c(784, samples))
-  y <- labels(10, 1, samples)
+  y <- random_batch(list("classes", 10, 1), samples)
   ag_fit(model, x, y, ag_softmax_cross_entropy_loss, epochs = 1, batch_size = 128)
 }
 

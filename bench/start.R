@@ -19,7 +19,7 @@ script <- tempfile(fileext = ".R")
 writeLines(first_step, script)
 Sys.setenv("__GL_SHADER_DISK_CACHE" = 0, MESA_SHADER_CACHE_DISABLE = "true")
 
-seconds <- sapply(names(nets), function(workload) {
+seconds <- sapply(workloads, function(workload) {
   # NVIDIA's OpenCL gives the package only PTX, and keeps the machine code in CUDA's cache.
   Sys.setenv(R_USER_CACHE_DIR = tempfile(), CUDA_CACHE_PATH = tempfile())
   vapply(c(cold = 1, warm = 2), FUN.VALUE = 0, function(turn) {

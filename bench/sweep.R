@@ -27,11 +27,9 @@ compare_neighbours <- function(width, batch, dtype) {
   round_step <- prepared_step(width, batch, dtype)
   quick <- function(step, ...) time_job(step, 0.004, 3, ...)
   round_us <- quick(round_step, warm_up = 0.2)
-  ratio <- vapply(steps, quick, 0) / (work * round_us)
-  # A busy spell can spoil so short a timing, so the suspects take turns with the round size.
-  for (i in which(ratio > 1.5)) {
-    ratio[[i]] <- median(replicate(5, quick(steps[[i]]) / (work[[i]] * quick(round_step))))
-  }
+  # A busy spell can spoil so short a timing, so each size takes turns with the round one.
+  turns <- replicate(3, vapply(steps, function(step) quick(step) / quick(round_step), 0))
+  ratio <- apply(turns, 1, median) / work
   cat(sprintf("%s %d x %d: %.0f us, at worst %.2f\n", dtype, width, batch, round_us, max(ratio)))
   cbind(dtype, sizes, round_us, ratio)
 }

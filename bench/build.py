@@ -105,6 +105,7 @@ def makers(has_images: bool) -> dict[str, Callable[..., nn.Module]]:
         "up": lambda before, after: nn.ConvTranspose2d(before, after, 2, 2),
         "max_pool": lambda: nn.MaxPool2d(2),
         "mean_pool": lambda: Plain(lambda x: x.mean((2, 3))),
+        "flatten": nn.Flatten,
         "tokens": Tokens,
         "block": Block,
     }

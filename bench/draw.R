@@ -1,15 +1,23 @@
-# Ten families of nets, whose sizes a seed draws on a log scale.
+# Ten families of nets, whose sizes a seed draws on a log scale, and four fixed nets.
 #
-# A description is lines of words. The first gives the dtype and the batch, the second one sample of
-# the input, the third one of the target, and each other a layer. `keep` puts the value aside, `swap`
-# trades it with the last one kept, and `add` and `join` use that up.
+# A description is lines of words. The first gives the dtype, the batch and the samples to serve,
+# the second one sample of the input, the third one of the target, and each other a layer. `keep`
+# puts the value aside, `swap` trades it with the last one kept, and `add` and `join` use that up.
 
 drawn <- function(low, high, count = 1) round(exp(stats::runif(count, log(low), log(high))))
 
 one_of <- function(...) sample(c(...), 1)
 
+# 4096, or a power of 2 that keeps the inputs and outputs to 2^24 numbers.
+served_count <- function(input, target) {
+  sizes <- as.numeric(input[-1])
+  inputs <- switch(input[[1]], ids = length(sizes), tokens = sizes[[2]], prod(sizes))
+  2^min(12, floor(24 - log2(inputs + prod(as.numeric(target[-1])))))
+}
+
 described <- function(dtype, batch, input, target, layers) {
-  c(paste(dtype, batch), paste(input, collapse = " "), paste(target, collapse = " "), layers)
+  heads <- list(c(dtype, batch, served_count(input, target)), input, target)
+  c(vapply(heads, paste, "", collapse = " "), layers)
 }
 
 # `between` gives the lines that follow a hidden layer of that width.
@@ -152,7 +160,22 @@ draw_net <- function(family, seed, gpu) {
   lines <- families[[family]]()
   first <- strsplit(lines[[1]], " ")[[1]]
   if (!gpu && first[[1]] == "bf16") {
-    lines[[1]] <- paste("f32", ceiling(as.numeric(first[[2]]) / 16))
+    lines[[1]] <- paste(c("f32", ceiling(as.numeric(first[-1]) / 16)), collapse = " ")
   }
   lines
+}
+
+fixed_nets <- function(gpu) {
+  dtype <- if (gpu) "bf16" else "f32"
+  digits <- c("classes", 10, 1)
+  stage <- function(from, to) c(paste("conv", from, to, "3 1 1 bias"), "relu", "max_pool")
+  cnn <- c(stage(1, 32), stage(32, 64), "flatten", dense_lines(c(3136, 128, 10)))
+  blocks <- rep("block 256 4 causal", 4)
+  gpt <- c("tokens 96 256 256", blocks, "layer_norm 256", "linear 256 96 none")
+  list(
+    tabular = described("f32", 64, c("values", 32), c("values", 1), dense_lines(c(32, 64, 64, 1))),
+    mlp = described("f32", 128, c("values", 784), digits, dense_lines(c(784, 256, 128, 10))),
+    cnn = described(dtype, 128, c("values", 28, 28, 1), digits, cnn),
+    gpt = described(dtype, if (gpu) 32 else 4, c("tokens", 96, 256), c("classes", 96, 256), gpt)
+  )
 }
