@@ -54,6 +54,15 @@ static void attention_part(const void *data, int part, int parts) {
   }
 }
 
+// The gradients of the keys and the values.
+static void clear_part(const void *data, int part, int parts) {
+  const vg_node *node = data;
+  for (const vg_tensor *x = node->operand + 1; x < node->operand + 3; x++) {
+    const int64_t bytes = (int64_t)vg_bytes(x), first = vg_part_start(bytes, part, parts);
+    memset((char *)vg_host_data(x) + first, 0, vg_part_start(bytes, part + 1, parts) - first);
+  }
+}
+
 void vg_cpu_attention(const vg_node *node) {
   const int64_t *q = vg_inputs(node)[0].shape.dim;
   attention_job job = {node, NULL, q[2] * q[3], q[1], vg_inputs(node)[1].shape.dim[1]};
@@ -61,8 +70,8 @@ void vg_cpu_attention(const vg_node *node) {
                            VG_PRODUCTS_PER_PART);
   job.rooms = vg_storage_new(VG_CPU, vg_lane_count(parts) * VG_ATTENTION_ROOM_BYTES)->host;
   vg_reserve_packing(parts);
-  for (int i = 1; node->primitive == VG_ATTENTION_SLOPES && i < 3; i++) {
-    memset(vg_host_data(&node->operand[i]), 0, vg_bytes(&node->operand[i]));
-  }
+  if (node->primitive == VG_ATTENTION_SLOPES)
+    vg_parallel(clear_part, node,
+                vg_parts_for((double)vg_count(node->operand + 1), VG_ELEMENTS_PER_PART));
   vg_parallel(attention_part, &job, parts);
 }

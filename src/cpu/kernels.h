@@ -35,6 +35,11 @@ typedef struct {
 #define VG_GEMM_SCRATCH_BYTES (VG_GEMM_A_BYTES + VG_GEMM_B_BYTES)
 #define VG_GEMM_TILE_COLUMNS 6
 
+// A sum is cut by its length alone, so that results do not depend on how threads share the work.
+static inline int64_t vg_gemm_step(int64_t depth, vg_dtype dtype) {
+  return vg_ceil_div(depth, vg_ceil_div(depth, dtype == VG_F64 ? 256 : 512));
+}
+
 // Pixels along the width, the height, the batch and the channels, and their places in the planes
 // of a patch. Reading fills the rest of each plane with zeros. Writing needs a first step of 1.
 typedef enum { VG_READ, VG_WRITE, VG_ADD } vg_direction;
@@ -141,8 +146,9 @@ typedef struct {
   void (*eliminate)(vg_plane panel, int64_t rows, int64_t columns, int32_t *swaps);
   // The upper Cholesky factor, in place, from the lower triangle.
   void (*cholesky)(vg_plane x, int64_t size);
-  // Only the f32 kernels have these. Streams are drawn for `stream_lanes` rows at a time.
-  int stream_lanes;
+  // Only the f32 kernels have these.
+  void (*draw_uniform)(float *out, int64_t first, int64_t count, const uint32_t *key);
+  int stream_lanes; // the rows whose streams are drawn at a time
   void (*draw_streams)(const vg_node *node, int64_t begin, int64_t end);
   // Adds to each count the bits that a column of `a` and one of `b` share.
   void (*count_matches)(uint32_t *counts, const uint32_t *a, const uint32_t *b, int64_t rows,

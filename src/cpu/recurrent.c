@@ -4,6 +4,8 @@
 #include "cpu/cpu.h"
 
 #define CACHED_WEIGHT_BYTES ((size_t)1 << 20)
+// Where the weights stay in the cache, so few samples at a time keep their state there too.
+#define SAMPLES_TOGETHER 12
 // Multiply-adds: of a part of one phase, and of a thread between two looks for an interrupt.
 #define LEAST_PART_OF_PHASE 65536.0
 #define WORK_BETWEEN_POLLS 2e9
@@ -32,9 +34,14 @@ static void units_part(const void *whole, int part, int parts) {
 
 static void samples_part(const void *whole, int part, int parts) {
   vg_recurrent_task task = *(const vg_recurrent_task *)whole;
-  task.first_sample = vg_part_start(task.layer.samples, part, parts);
-  task.end_sample = vg_part_start(task.layer.samples, part + 1, parts);
-  kernels_of(&task)->recur(&task);
+  const int64_t end = vg_part_start(task.layer.samples, part + 1, parts);
+  const int64_t together =
+      vg_bytes(task.layer.weight) > CACHED_WEIGHT_BYTES / 2 ? end : SAMPLES_TOGETHER;
+  for (task.first_sample = vg_part_start(task.layer.samples, part, parts); task.first_sample < end;
+       task.first_sample = task.end_sample) {
+    task.end_sample = vg_min(end, task.first_sample + together);
+    kernels_of(&task)->recur(&task);
+  }
 }
 
 void vg_cpu_recurrent(const vg_node *node) {

@@ -3,9 +3,9 @@
 
 #include "cpu/cpu.h"
 
-// A longer axis is reduced in pieces of this length and then once more. The cut depends on the
-// shape alone, so results do not depend on the number of threads.
-#define PIECE_LENGTH 32768
+// A long axis is reduced in pieces of about this many elements and then once more. The cut depends
+// on the shape alone, so results do not depend on the number of threads.
+#define PIECE_ELEMENTS 32768
 #define STRIP_WIDTH 256
 
 typedef struct {
@@ -16,17 +16,22 @@ typedef struct {
   double divisor;
 } reduce_job;
 
+static int64_t piece_length(vg_axis_split split) {
+  return vg_round_up(PIECE_ELEMENTS / vg_min(vg_max(split.inner, 1), STRIP_WIDTH), 128);
+}
+
 static void reduce_part(const void *data, int part, int parts) {
   const reduce_job *job = data;
   const vg_axis_split split = job->split;
   const vg_kernels *kernels = vg_kernels_for(job->x->dtype);
   int64_t strips = vg_ceil_div(split.inner, STRIP_WIDTH),
           total = strips * job->pieces * split.outer;
+  const int64_t piece = piece_length(split);
   int64_t end = vg_part_start(total, part + 1, parts);
   for (int64_t i = vg_part_start(total, part, parts); i < end; i++) {
     int64_t row = i % strips * STRIP_WIDTH, slice = i / strips;
-    int64_t first = slice % job->pieces * PIECE_LENGTH, outer = slice / job->pieces;
-    int64_t length = job->pieces == 1 ? split.length : vg_min(PIECE_LENGTH, split.length - first);
+    int64_t first = slice % job->pieces * piece, outer = slice / job->pieces;
+    int64_t length = job->pieces == 1 ? split.length : vg_min(piece, split.length - first);
     int64_t from = (outer * split.length + first) * split.inner + row,
             to = slice * split.inner + row;
     kernels->reduce(job->kind, (char *)vg_host_data(job->out) + to * vg_dtype_size(job->out->dtype),
@@ -43,8 +48,8 @@ void vg_cpu_reduce(const vg_node *node) {
   reduce_job job = {node->reduce.kind,   &node->operand[0], &node->operand[1], node->split, 1,
                     node->reduce.divisor};
   vg_tensor partial;
-  if (job.kind != VG_ARGMAX && job.split.length > PIECE_LENGTH) {
-    int64_t pieces = vg_ceil_div(job.split.length, PIECE_LENGTH);
+  if (job.kind != VG_ARGMAX && job.split.length > piece_length(job.split)) {
+    int64_t pieces = vg_ceil_div(job.split.length, piece_length(job.split));
     vg_shape shape = vg_matrix_shape(vg_count(job.out), pieces);
     partial = vg_tensor_new(VG_CPU, job.x->dtype, &shape);
     reduce_in_parallel(&(reduce_job){job.kind, &partial, job.x, job.split, pieces, 1});

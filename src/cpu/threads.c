@@ -20,13 +20,13 @@
 typedef struct {
   _Alignas(128) atomic_bool offered; // whoever clears it runs this worker's part
   atomic_bool asleep;
+  pthread_mutex_t lock;
   pthread_cond_t wake;
   pthread_t thread;
   bool is_running;
 } worker;
 
 static worker workers[VG_MAX_THREADS];
-static pthread_mutex_t sleep_lock = PTHREAD_MUTEX_INITIALIZER;
 static int started = 1; // the calling thread is number 0
 
 static atomic_bool stopping;
@@ -57,11 +57,11 @@ static void await_offer(worker *self) {
   for (int spins = 1; !atomic_load(&self->offered); spins++) {
     relax();
     if (spins % 256 != 0 || vg_seconds() < deadline) continue;
-    pthread_mutex_lock(&sleep_lock);
+    pthread_mutex_lock(&self->lock);
     atomic_store(&self->asleep, true);
-    if (!atomic_load(&self->offered)) pthread_cond_wait(&self->wake, &sleep_lock);
+    if (!atomic_load(&self->offered)) pthread_cond_wait(&self->wake, &self->lock);
     atomic_store(&self->asleep, false);
-    pthread_mutex_unlock(&sleep_lock);
+    pthread_mutex_unlock(&self->lock);
     deadline = vg_seconds() + SPIN_SECONDS;
   }
 }
@@ -79,6 +79,7 @@ static void *work(void *argument) {
 static void start_workers(int count) {
   for (; started < count; started++) {
     worker *fresh = &workers[started];
+    pthread_mutex_init(&fresh->lock, NULL);
     pthread_cond_init(&fresh->wake, NULL);
     fresh->is_running = vg_start_thread(&fresh->thread, (size_t)2 << 20, work, fresh);
   }
@@ -124,12 +125,11 @@ int vg_parts_among(int parts, int64_t units) {
 int vg_lane_count(int parts) { return (int)vg_min(parts, vg_thread_count()); }
 int vg_lane_of(int part) { return part - current.first_part; }
 
-static void offer(worker *to) {
-  atomic_store(&to->offered, true);
-  if (!atomic_load(&to->asleep)) return;
-  pthread_mutex_lock(&sleep_lock);
-  pthread_cond_signal(&to->wake);
-  pthread_mutex_unlock(&sleep_lock);
+static void wake_if_asleep(worker *sleeper) {
+  if (!atomic_load(&sleeper->asleep)) return;
+  pthread_mutex_lock(&sleeper->lock);
+  pthread_mutex_unlock(&sleeper->lock);
+  pthread_cond_signal(&sleeper->wake);
 }
 
 void vg_stop_workers(void) {
@@ -137,10 +137,12 @@ void vg_stop_workers(void) {
   atomic_store(&stopping, true);
   for (; started > 1; started--) {
     worker *last = &workers[started - 1];
-    offer(last);
+    atomic_store(&last->offered, true);
+    wake_if_asleep(last);
     if (last->is_running) pthread_join(last->thread, NULL);
     atomic_store(&last->offered, false);
     pthread_cond_destroy(&last->wake);
+    pthread_mutex_destroy(&last->lock);
   }
   atomic_store(&stopping, false);
 }
@@ -148,10 +150,16 @@ void vg_stop_workers(void) {
 static void run_round(int lanes) {
   if (started < lanes) start_workers(lanes);
   atomic_store(&current.unfinished, lanes - 1);
-  for (int lane = 1; lane < lanes; lane++) offer(&workers[lane]);
+  // With one fence for them all, the offers travel side by side.
+  for (int lane = 1; lane < lanes; lane++)
+    atomic_store_explicit(&workers[lane].offered, true, memory_order_release);
+  atomic_thread_fence(memory_order_seq_cst);
+  for (int lane = 1; lane < lanes; lane++) wake_if_asleep(&workers[lane]);
   current.task(current.job, current.first_part, current.parts);
   // Parts that no worker has reached by now are quicker done here.
-  for (int lane = 1; lane < lanes; lane++) run_if_offered(lane);
+  for (int lane = lanes - 1; lane > 0; lane--) {
+    if (atomic_load(&workers[lane].offered)) run_if_offered(lane);
+  }
   for (int spins = 1; atomic_load(&current.unfinished) > 0; spins++) {
     if (spins % 4096 == 0) sched_yield();
     relax();

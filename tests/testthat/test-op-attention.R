@@ -8,6 +8,15 @@ test_that("attention over several tiles matches the reference", {
   )
 })
 
+test_that("padding that hides whole tiles of keys, or all of them, is right", {
+  local_defaults("cpu", "f32")
+  withr::local_seed(1)
+  previous <- ag_threads(several_threads)
+  withr::defer(ag_threads(previous))
+  mask <- array(outer(1:270, c(0, 100, 129, 270, 3), `<=`) & 1:270 != 2, c(270, 1, 1, 5))
+  check_large_case(attention_case(c(9, 5), 67, 270, c(1, 5), mask = mask), "padded")
+})
+
 test_devices(
   "attention is right over several tiles and for wide heads",
   placements = half_placements,

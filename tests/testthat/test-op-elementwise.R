@@ -158,3 +158,28 @@ test_that("a result too large for the cache is right, wherever its columns start
     expect_identical((x + x)$data, small * 2)
   }
 })
+
+test_that("chains of arithmetic give the bits of their steps, for any layout of the operands", {
+  withr::local_seed(1)
+  chains <- function(x, g, v, u) {
+    centered <- (x - v) * u
+    masked <- ag_relu(g - (centered * v + 0.25))
+    (2 - masked * centered) * ag_tanh(u) - centered
+  }
+  for (isa in c("portable", "avx2", "")) {
+    local_instruction_set(isa)
+    for (rows in c(5, 77, 301, 1100)) {
+      local_defaults("cpu", sample(c("f32", "f64"), 1))
+      given <- list(normal(rows, 19), normal(19, rows), normal(1, 19), normal(rows, 1))
+      inputs <- lapply(given, ag_tensor)
+      inputs[[2]] <- if (rows > 100) ag_tensor(t(given[[2]])) else t(inputs[[2]])
+      compiled <- ag_compile(chains)
+      for (call in 1:3) y <- do.call(compiled, inputs)
+      expect_identical(y$data, do.call(chains, inputs)$data)
+      v <- given[[3]][rep(1, rows), ]
+      centered <- (given[[1]] - v) * c(given[[4]])
+      masked <- pmax(t(given[[2]]) - (centered * v + 0.25), 0)
+      expect_close(y, (2 - masked * centered) * tanh(c(given[[4]])) - centered)
+    }
+  }
+})

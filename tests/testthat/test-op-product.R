@@ -124,3 +124,22 @@ test_that("results do not depend on the number of threads", {
   skip_on_cran()
   expect_identical(compute(7), compute(1))
 })
+
+test_that("threads that share a product's depth, or a batch's columns, give the bits of one", {
+  withr::local_seed(1)
+  for (dtype in c("f32", "f64")) {
+    local_defaults("cpu", dtype)
+    long <- list(normal(37, 2900), normal(2900, 23), normal(37, 1))
+    batch <- list(normal(40, 90, 5), normal(90, 131, 5))
+    results <- lapply(c(1, several_threads), function(threads) {
+      previous <- ag_threads(threads)
+      withr::defer(ag_threads(previous))
+      layer <- ag_compile(function(w, x, b) ag_relu(ag_matmul(w, x) + b))
+      for (call in 1:3) y <- do.call(layer, lapply(long, ag_tensor))
+      list(y$data, do.call(ag_matmul, batch)$data)
+    })
+    expect_identical(results[[1]], results[[2]])
+    expect_close(results[[2]][[1]], pmax(long[[1]] %*% long[[2]] + c(long[[3]]), 0))
+    expect_close(results[[2]][[2]][, , 5], batch[[1]][, , 5] %*% batch[[2]][, , 5])
+  }
+})

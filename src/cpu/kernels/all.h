@@ -9,6 +9,7 @@
 #include "cpu/kernels/map.h"
 #include "cpu/kernels/moments.h"
 #include "cpu/kernels/pool.h"
+#include "cpu/kernels/random.h"
 #include "cpu/kernels/recurrent.h"
 #include "cpu/kernels/reduce.h"
 #include "cpu/kernels/scalars.h"
@@ -28,4 +29,4 @@ const vg_kernels KERNELS = {
     channel_moments, softmax_columns, layer_norm_columns, pool_planes,  move_box,
     multiply_listed, dot_listed,      WINOGRAD_KERNELS,   attend,       attention_slopes,
     pack_recurrent,  recur,           update_range,       substitute,   eliminate,
-    cholesky_leaf,   STREAM_KERNELS,  F64_KERNELS};
+    cholesky_leaf,   RANDOM_KERNEL,   STREAM_KERNELS,     F64_KERNELS};

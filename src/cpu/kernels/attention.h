@@ -62,28 +62,48 @@ FUNCTION void add_weighted(const vg_attention_task *t, real *sums, real *weights
                   padded_rows(t), x->shape.dim[0], keys, true);
 }
 
+KERNEL void take_queries(const vg_attention_task *t, attention_room *room) {
+  copy_queries(t, room->q, t->operands.q, true);
+  const real scale = (real)t->settings->scale;
+  for (real *q = room->q; q < room->q + t->operands.q->shape.dim[0] * QUERIES; q += QUERIES) {
+    for (int64_t row = 0; row < t->queries; row += LANES) store(q + row, load(q + row) * scale);
+  }
+}
+
+// A row for each key and a column for each query of the tile.
+FUNCTION vg_plane mask_plane(const vg_attention_task *t) {
+  const vg_tensor stretched = vg_expanded(t->operands.mask, &t->operands.mask->shape);
+  vg_plane plane = head_plane(t, &stretched, t->first_query);
+  plane.row_stride = stretched.stride[0];
+  return plane;
+}
+
 // The scaled scores, with -Inf where a key is hidden.
 KERNEL void score(const vg_attention_task *t, attention_room *room, int64_t key, int64_t keys) {
-  const vg_tensor *mask_tensor = t->operands.mask;
-  const real scale = (real)t->settings->scale;
   const int64_t rows = padded_rows(t);
   inner_products(t, room->weights, room->q, t->operands.k, key, keys);
-  for (int64_t j = 0; j < keys; j++) {
+  for (int64_t j = vg_max(0, t->first_query - key); t->settings->causal && j < keys; j++) {
     real *column = room->weights + j * QUERIES;
-    int64_t hidden = t->settings->causal ? key + j - t->first_query : 0;
-    for (int64_t row = 0; row < rows; row += LANES) {
-      vector scores = load(column + row) * scale;
-      store(column + row,
-            hidden > row ? pick(first_lanes(hidden - row), K(-INFINITY), scores) : scores);
-    }
+    for (int64_t row = 0, hidden = key + j - t->first_query; row < hidden; row += LANES)
+      store(column + row, pick(first_lanes(hidden - row), K(-INFINITY), load(column + row)));
   }
-  if (!mask_tensor) return;
-  vg_tensor stretched = vg_expanded(mask_tensor, &mask_tensor->shape);
-  const real *seen =
-      (const real *)head_plane(t, &stretched, t->first_query).data + key * stretched.stride[0];
-  for (int64_t row = 0; row < t->queries; row++, seen += stretched.stride[1]) {
+  if (!t->operands.mask) return;
+  const vg_plane seen = vg_plane_at(mask_plane(t), key, 0);
+  const real *flags = (const real *)seen.data;
+  if (seen.column_stride == 0) {
     for (int64_t j = 0; j < keys; j++) {
-      if (seen[j * stretched.stride[0]] == 0) room->weights[j * QUERIES + row] = -(real)INFINITY;
+      if (flags[j * seen.row_stride] == 0)
+        fill_buffer(room->weights + j * QUERIES, -(real)INFINITY, rows);
+    }
+    return;
+  }
+  const vg_plane by_query = vg_turned(seen);
+  read_plane(room->slopes, &by_query, t->queries, keys);
+  for (int64_t j = 0; j < keys; j++) {
+    for (int64_t row = 0; row < rows; row += LANES) {
+      real *scores = room->weights + j * QUERIES + row;
+      const vector flag = load_some(room->slopes + j * t->queries + row, t->queries - row);
+      store(scores, PICK(EQ(flag, K(0)), K(-INFINITY), load(scores)));
     }
   }
 }
@@ -98,8 +118,15 @@ FUNCTION vector dropout_factors(const vg_attention_task *t, int64_t row, int64_t
   return pick(dropped, K(0), K(1 / (1 - t->settings->dropout)));
 }
 
-FUNCTION int64_t keys_end(const vg_attention_task *t) {
-  return t->settings->causal ? vg_min(t->key_end, t->first_query + t->queries) : t->key_end;
+// No query of the tile sees a later key. Padding after a sequence thus costs nothing.
+KERNEL int64_t keys_end(const vg_attention_task *t) {
+  int64_t end = t->settings->causal ? vg_min(t->key_end, t->first_query + t->queries) : t->key_end;
+  if (!t->operands.mask) return end;
+  const vg_plane seen = mask_plane(t);
+  while (seen.column_stride == 0 && end > t->first_key &&
+         ((const real *)seen.data)[(end - 1) * seen.row_stride] == 0)
+    end--;
+  return end;
 }
 
 FUNCTION real *log_totals_of(const vg_attention_task *t) {
@@ -113,15 +140,15 @@ FUNCTION void weigh(const vg_attention_task *t, attention_room *room, int64_t ro
                     int64_t keys) {
   real *weights = room->weights + row;
   vector before = load(room->shift + row), peak = before, total = K(0);
-  for (int64_t j = 0; j < keys; j++)
-    peak = PICK(LT(peak, load(weights + j * QUERIES)), load(weights + j * QUERIES), peak);
+  for (int64_t j = 0; j < keys; j++) peak = LARGER(load(weights + j * QUERIES), peak);
   vector shift = PICK(EQ(peak, K(-INFINITY)), K(0), peak), correction = v_exp(before - shift);
   for (int64_t j = 0; j < keys; j++) {
     vector weight = v_exp(load(weights + j * QUERIES) - shift);
     total += weight;
-    store(weights + j * QUERIES,
-          t->operands.seed ? weight * dropout_factors(t, row, key + j) : weight);
+    store(weights + j * QUERIES, weight);
   }
+  for (int64_t j = 0; t->operands.seed && j < keys; j++)
+    store(weights + j * QUERIES, load(weights + j * QUERIES) * dropout_factors(t, row, key + j));
   store(room->shift + row, peak);
   store(room->total + row, FMA(load(room->total + row), correction, total));
   for (int64_t d = 0; key > 0 && d < t->operands.v->shape.dim[0]; d++) {
@@ -132,12 +159,13 @@ FUNCTION void weigh(const vg_attention_task *t, attention_room *room, int64_t ro
 KERNEL void attend(const vg_attention_task *t) {
   attention_room *room = t->room;
   const int64_t width = t->operands.v->shape.dim[0];
-  copy_queries(t, room->q, t->operands.q, true);
+  const int64_t end = keys_end(t);
+  take_queries(t, room);
   memset(room->sums, 0, width * QUERIES * sizeof(real));
   memset(room->total, 0, sizeof room->total);
   fill_buffer(room->shift, -(real)INFINITY, QUERIES);
-  for (int64_t key = 0; key < keys_end(t); key += VG_ATTENTION_KEYS) {
-    int64_t keys = vg_min(VG_ATTENTION_KEYS, keys_end(t) - key);
+  for (int64_t key = 0; key < end; key += VG_ATTENTION_KEYS) {
+    int64_t keys = vg_min(VG_ATTENTION_KEYS, end - key);
     score(t, room, key, keys);
     for (int64_t row = 0; row < t->queries; row += LANES) weigh(t, room, row, key, keys);
     add_weighted(t, room->sums, room->weights, t->operands.v, key, keys);
@@ -178,8 +206,9 @@ KERNEL void attention_slopes(const vg_attention_task *t, const vg_tensor *to_que
                              const vg_tensor *to_keys) {
   attention_room *room = t->room;
   const vg_attention_operands *a = &t->operands;
-  if (t->first_key >= keys_end(t)) return;
-  copy_queries(t, room->q, a->q, true);
+  const int64_t end = keys_end(t);
+  if (t->first_key >= end && !to_queries) return;
+  take_queries(t, room);
   copy_queries(t, room->g, a->g, true);
   copy_queries(t, room->sums, a->y, true);
   for (int64_t row = 0; row < t->queries; row += LANES) {
@@ -189,8 +218,8 @@ KERNEL void attention_slopes(const vg_attention_task *t, const vg_tensor *to_que
     store(room->total + row, overlap);
   }
   memset(room->sums, 0, a->q->shape.dim[0] * QUERIES * sizeof(real));
-  for (int64_t key = t->first_key; key < keys_end(t); key += VG_ATTENTION_KEYS) {
-    int64_t keys = vg_min(VG_ATTENTION_KEYS, keys_end(t) - key);
+  for (int64_t key = t->first_key; key < end; key += VG_ATTENTION_KEYS) {
+    int64_t keys = vg_min(VG_ATTENTION_KEYS, end - key);
     score(t, room, key, keys);
     inner_products(t, room->slopes, room->g, a->v, key, keys);
     for (int64_t row = 0; row < t->queries; row += LANES) find_slopes(t, room, row, key, keys);

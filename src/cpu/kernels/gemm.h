@@ -8,7 +8,6 @@
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 #define TILE_ROWS (TILE_VECTORS * LANES)
 #define TILE_COLUMNS VG_GEMM_TILE_COLUMNS
-#define MAX_DEPTH 512
 // An operand that spans no more than this stays in the cache however it is walked.
 #define UNPACKED_BYTES ((int64_t)128 * 1024)
 
@@ -199,12 +198,10 @@ KERNEL void finish_block(const vg_map_block *whole, int64_t row, int64_t column,
   map_block(&part);
 }
 
-// The sum is cut by its length alone, so that results do not depend on how threads share the work.
 KERNEL void gemm_block(const vg_gemm_block *block, void *scratch) {
   const int64_t rows = block->finish.rows, columns = block->finish.columns, strip = 96;
   const int64_t pitch = strip + 16;
-  const int64_t step =
-      vg_ceil_div(block->depth, vg_ceil_div(block->depth, BY_TYPE(MAX_DEPTH, MAX_DEPTH / 2)));
+  const int64_t step = vg_gemm_step(block->depth, REAL_DTYPE);
   const int64_t most_rows = VG_GEMM_A_BYTES / (int64_t)sizeof(real) / step / TILE_ROWS * TILE_ROWS;
   const int64_t height = vg_round_up(vg_ceil_div(rows, vg_ceil_div(rows, most_rows)), TILE_ROWS);
   real *packed_b = (real *)((char *)scratch + VG_GEMM_A_BYTES);

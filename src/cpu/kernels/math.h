@@ -72,14 +72,18 @@ FUNCTION vector small_expm1(vector x);
 // exp(x) = 2^n exp(r). Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
 // Results too small to be normal are zero, as on a GPU; subnormals are slow on many processors.
 FUNCTION vector v_exp(vector x) {
-  mask vanishes = (mask)LT(x, K(-87.33));
-  vector bounded = pick(vanishes, K(0), PICK(LT(K(89), x), K(89), x));
+  const vector least = K(-87.33), bounded = LARGER(least, SMALLER(K(89), x));
   vector rounded = FMA(bounded, K(1.4426950408889634), K(12582912.0));
   vector n = rounded - K(12582912.0);
   vector r = FMA(n, K(2.1219444005469057e-4), FMA(n, K(-0.693359375), bounded));
+#if VECTOR_BITS == 512
+  return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, least, _CMP_NLT_UQ), small_expm1(r) + K(1),
+                                n);
+#else
   words half = (words)rounded >> 1, rest = (words)rounded - half;
   vector result = (small_expm1(r) + K(1)) * (vector)((half + 127) << 23);
-  return pick(vanishes, K(0), result * (vector)((rest + 127) << 23));
+  return PICK(LT(x, least), K(0), result * (vector)((rest + 127) << 23));
+#endif
 }
 
 // x is mantissa * 2^exponent, with the mantissa from sqrt(1/2) to sqrt(2).

@@ -51,50 +51,64 @@ KERNEL void multiply_published(const vg_recurrent_task *t, int64_t phase) {
 // Where one step of one sample lies in each operand. Planes are `units` apart, and sums `padded`.
 typedef struct {
   real *h, *c, *sequence, *fed, *trace, *other, *published;
-  const real *sums, *bias;
+  real *sums;
+  const real *bias;
   int64_t units, padded, gates, first, end;
   bool is_active;
 } cell;
 
 #define GET(from, plane) load_some((from) + (plane)*at->units + i, at->end - i)
 #define PUT(to, plane, value) store_some((to) + (plane)*at->units + i, value, at->end - i)
+#define SUM(gate) (at->sums + (gate)*at->padded + i)
+#define FOR_EACH_UNIT for (int64_t i = at->first; i < at->end; i += LANES)
 
-FUNCTION vector v_logistic(vector x) { return K(1) / (K(1) + v_exp(-x)); }
-
-KERNEL void step_forward(const cell *at) {
-  for (int64_t i = at->first; i < at->end; i += LANES) {
-    const vector before = GET(at->h, 0);
-    vector h = K(0), kept[VG_TRACE_PLANES] = {0};
-    if (at->is_active) {
-      for (int64_t gate = 0; gate < at->gates; gate++) {
-        kept[gate] = load(at->sums + gate * at->padded + i) + GET(at->bias, gate);
-        if (gate != 2) kept[gate] = v_logistic(kept[gate] + GET(at->fed, gate));
-      }
-      const bool is_lstm = at->gates == VG_LSTM_GATES;
-      if (!is_lstm) kept[3] = kept[2];
-      kept[2] = v_tanh(GET(at->fed, 2) + (is_lstm ? kept[2] : kept[0] * kept[2]));
-      kept[4] = is_lstm ? GET(at->c, 0) : before;
-      if (is_lstm) {
-        const vector c = FMA(kept[1], kept[4], kept[0] * kept[2]);
-        PUT(at->c, 0, c);
-        h = kept[3] * v_tanh(c);
-      } else {
-        h = FMA(kept[1], before - kept[2], kept[2]);
-      }
-      PUT(at->h, 0, h);
+// Short loops, one after another, let the processor overlap their long chains.
+FUNCTION void open_gates(const cell *at) {
+  const bool is_lstm = at->gates == VG_LSTM_GATES;
+  for (int64_t gate = 0; gate < at->gates; gate += 1 + (gate == 1)) {
+    FOR_EACH_UNIT {
+      const vector x = load(SUM(gate)) + GET(at->bias, gate) + GET(at->fed, gate);
+      store(SUM(gate), formula_sigmoid(x, x, x));
     }
-    PUT(at->sequence, 0, h);
-    PUT(at->published, 0, at->is_active ? h : before);
+  }
+  FOR_EACH_UNIT {
+    const vector from_h = load(SUM(2)) + GET(at->bias, 2);
+    if (!is_lstm && at->trace) PUT(at->trace, 3, from_h);
+    store(SUM(2), v_tanh(GET(at->fed, 2) + (is_lstm ? from_h : load(SUM(0)) * from_h)));
+  }
+  for (int64_t gate = 0; at->trace && gate < at->gates; gate++) {
+    FOR_EACH_UNIT PUT(at->trace, gate, load(SUM(gate)));
+  }
+}
+
+FUNCTION void step_forward(const cell *at) {
+  if (at->is_active) open_gates(at);
+  FOR_EACH_UNIT {
+    const vector before = GET(at->h, 0), old = at->c ? GET(at->c, 0) : before;
+    vector h = before;
+    if (at->is_active && at->c) {
+      const vector c = FMA(load(SUM(1)), old, load(SUM(0)) * load(SUM(2)));
+      PUT(at->c, 0, c);
+      h = load(SUM(3)) * v_tanh(c);
+    } else if (at->is_active) {
+      h = FMA(load(SUM(1)), before - load(SUM(2)), load(SUM(2)));
+    }
+    PUT(at->h, 0, h);
+    PUT(at->published, 0, h);
+    PUT(at->sequence, 0, at->is_active ? h : K(0));
     if (!at->trace) continue;
     PUT(at->other, 0, before);
-    for (int64_t plane = 0; plane < VG_TRACE_PLANES; plane++) PUT(at->trace, plane, kept[plane]);
+    PUT(at->trace, 4, old);
+  }
+  for (int64_t plane = 0; !at->is_active && at->trace && plane < 4; plane++) {
+    FOR_EACH_UNIT PUT(at->trace, plane, K(0));
   }
 }
 
 FUNCTION vector unless_faded(vector x) { return PICK(v_abs(x) < K(FADED), K(0), x); }
 
-KERNEL void step_backward(const cell *at) {
-  for (int64_t i = at->first; i < at->end; i += LANES) {
+FUNCTION void step_backward(const cell *at) {
+  FOR_EACH_UNIT {
     vector slope[VG_LSTM_GATES] = {0}, of_new = K(0);
     if (at->is_active) {
       const vector dh = unless_faded(GET(at->h, 0) + GET(at->sequence, 0));
@@ -117,7 +131,8 @@ KERNEL void step_backward(const cell *at) {
         PUT(at->h, 0, dh * keeping);
       }
     }
-    for (int64_t gate = 0; gate < at->gates; gate++) {
+    UNROLLED for (int64_t gate = 0; gate < VG_LSTM_GATES; gate++) {
+      if (gate == at->gates) break;
       PUT(at->published, gate, slope[gate]);
       PUT(at->fed, gate, gate == 2 ? of_new : slope[gate]);
       if (at->other) PUT(at->other, gate, slope[gate]);
@@ -129,6 +144,17 @@ FUNCTION real *column_of(const vg_tensor *x, int64_t column, int64_t rows) {
   return x ? (real *)vg_host_data(x) + column * rows : NULL;
 }
 
+// The samples' columns are too many streams for a processor's own fetching.
+FUNCTION void fetch_next_step(const vg_recurrent_task *t, const real *column, int64_t planes) {
+  const vg_recurrent *r = &t->layer;
+  const size_t ahead =
+      (r->is_backward == r->is_reversed ? 1 : -1) * planes * r->units * sizeof(real);
+  for (int64_t plane = 0; column && plane < planes; plane++) {
+    for (int64_t i = t->first_unit; i < t->end_unit; i += 64 / sizeof(real))
+      fetch_ahead(column + plane * r->units + i, ahead);
+  }
+}
+
 // The state lives where its last value belongs.
 KERNEL void end_phase(const vg_recurrent_task *t, int64_t phase, int64_t sample) {
   const vg_recurrent *r = &t->layer;
@@ -136,7 +162,7 @@ KERNEL void end_phase(const vg_recurrent_task *t, int64_t phase, int64_t sample)
   real *first = column_of(r->start, sample, units),
        *last = column_of(r->sequence, r->steps * r->samples + sample, units);
   real *state = r->is_backward ? first : last;
-  const real *sums = (const real *)t->sums + sample * t->pitch;
+  real *sums = (real *)t->sums + sample * t->pitch;
   const size_t bytes = (t->end_unit - t->first_unit) * sizeof(real);
   for (int64_t i = 0; phase == 0 && i < vg_state_parts(r->gates); i++) {
     const int64_t offset = i * part + t->first_unit;
@@ -167,7 +193,15 @@ KERNEL void end_phase(const vg_recurrent_task *t, int64_t phase, int64_t sample)
                    t->first_unit,
                    t->end_unit,
                    !r->lengths || time < ((const int32_t *)vg_host_data(r->lengths))[sample]};
-  (r->is_backward ? step_backward : step_forward)(&at);
+  fetch_next_step(t, at.sequence, 1);
+  fetch_next_step(t, at.fed, r->gates);
+  fetch_next_step(t, at.trace, VG_TRACE_PLANES);
+  fetch_next_step(t, at.other, r->is_backward ? r->gates : 1);
+  if (r->is_backward) {
+    step_backward(&at);
+  } else {
+    step_forward(&at);
+  }
 }
 
 KERNEL void recur(const vg_recurrent_task *t) {
@@ -180,5 +214,7 @@ KERNEL void recur(const vg_recurrent_task *t) {
 
 #undef GET
 #undef PUT
+#undef SUM
+#undef FOR_EACH_UNIT
 
 #endif

@@ -43,19 +43,17 @@ FUNCTION real reduce_contiguous(vg_reduction kind, const real *x, int64_t length
 }
 
 FUNCTION void reduce_rows(vg_reduction kind, real *out, const real *x, int64_t width,
-                          int64_t stride, int64_t length, int vectors) {
-  for (int64_t first = 0; first == 0 || first < length; first += RUN_STEPS) {
-    vector run[4];
-    UNROLLED for (int v = 0; v < vectors; v++) run[v] = K(identity(kind));
-    for (int64_t j = first; j < vg_min(length, first + RUN_STEPS); j++) {
-      UNROLLED for (int v = 0; v < vectors; v++) {
-        run[v] = combine(kind, run[v], load_some(x + j * stride + v * LANES, width));
-      }
-    }
+                          int64_t stride, int64_t steps, bool continues, int vectors) {
+  vector run[4];
+  UNROLLED for (int v = 0; v < vectors; v++) run[v] = K(identity(kind));
+  for (int64_t j = 0; j < steps; j++) {
     UNROLLED for (int v = 0; v < vectors; v++) {
-      if (first > 0) run[v] = combine(kind, load_some(out + v * LANES, width), run[v]);
-      store_some(out + v * LANES, run[v], width);
+      run[v] = combine(kind, run[v], load_some(x + j * stride + v * LANES, width));
     }
+  }
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    if (continues) run[v] = combine(kind, load_some(out + v * LANES, width), run[v]);
+    store_some(out + v * LANES, run[v], width);
   }
 }
 
@@ -65,10 +63,15 @@ FUNCTION void reduce_kind(vg_reduction kind, real *out, const real *x, int64_t w
     *out = reduce_contiguous(kind, x, length);
     return;
   }
-  int64_t i = 0;
-  for (; i + 4 * LANES <= width; i += 4 * LANES)
-    reduce_rows(kind, out + i, x + i, LANES, stride, length, 4);
-  for (; i < width; i += LANES) reduce_rows(kind, out + i, x + i, width - i, stride, length, 1);
+  for (int64_t first = 0; first == 0 || first < length; first += RUN_STEPS) {
+    const int64_t steps = vg_min(RUN_STEPS, length - first);
+    const real *run = x + first * stride;
+    int64_t i = 0;
+    for (; i + 4 * LANES <= width; i += 4 * LANES)
+      reduce_rows(kind, out + i, run + i, LANES, stride, steps, first > 0, 4);
+    for (; i < width; i += LANES)
+      reduce_rows(kind, out + i, run + i, width - i, stride, steps, first > 0, 1);
+  }
 }
 
 // The first NaN, or else the first of the largest, counted from 0.

@@ -70,6 +70,18 @@ FUNCTION vector pick(mask condition, vector yes, vector no) {
   return (vector)((condition & (mask)yes) | (~condition & (mask)no));
 }
 
+// The second, unless the first is larger, or smaller. So a NaN counts only as the second.
+#if VECTOR_BITS == 512
+#define LARGER BY_TYPE(_mm512_max_ps, _mm512_max_pd)
+#define SMALLER BY_TYPE(_mm512_min_ps, _mm512_min_pd)
+#elif VECTOR_BITS == 256
+#define LARGER BY_TYPE(_mm256_max_ps, _mm256_max_pd)
+#define SMALLER BY_TYPE(_mm256_min_ps, _mm256_min_pd)
+#else
+#define LARGER(a, b) PICK((a) > (b), a, b)
+#define SMALLER(a, b) PICK((a) < (b), a, b)
+#endif
+
 FUNCTION vector load(const real *from) {
   vector value;
   memcpy(&value, from, sizeof value);
