@@ -4,14 +4,15 @@
 
 typedef struct {
   const vg_node *node;
-  char *rooms;
+  const vg_kernels *kernels;
+  vg_rooms rooms;
   int64_t heads, queries, keys; // the heads of all samples
+  bool takes_whole_heads;
 } attention_job;
 
 static vg_attention_task task_for(const attention_job *job, int part) {
   return (vg_attention_task){vg_attention_operands_of(job->node), &job->node->attention,
-                             .key_end = job->keys,
-                             .room = job->rooms + vg_lane_of(part) * VG_ATTENTION_ROOM_BYTES,
+                             .key_end = job->keys, .room = vg_room_of(job->rooms, part),
                              .packing = vg_packing_room(part)};
 }
 
@@ -20,36 +21,44 @@ static void aim_at(vg_attention_task *task, const attention_job *job, int64_t fi
   task->queries = vg_min(VG_ATTENTION_QUERIES, job->queries - first_query);
 }
 
-// Parts take whole heads where there are enough. Otherwise they take the tiles of each head in
-// turn, which under a causal mask shares the work evenly.
-static bool takes_whole_heads(const attention_job *job, int parts) {
-  return job->heads % parts == 0 || job->heads >= 4L * parts;
+static void run_queries(const attention_job *job, vg_attention_task *task, int64_t tile) {
+  const vg_tensor *out = job->node->operand;
+  aim_at(task, job, tile * VG_ATTENTION_QUERIES);
+  if (job->node->primitive == VG_ATTEND) {
+    job->kernels->attend(task);
+  } else {
+    job->kernels->attention_slopes(task, out, job->takes_whole_heads ? out + 1 : NULL);
+  }
 }
 
-// Shared heads take two passes: one by queries, one by keys. Either way each sum has one order.
+static void run_keys(const attention_job *job, vg_attention_task *task, int64_t tile) {
+  task->first_key = tile * VG_ATTENTION_KEYS;
+  task->key_end = vg_min(job->keys, task->first_key + VG_ATTENTION_KEYS);
+  for (int64_t query = 0; query < job->queries; query += VG_ATTENTION_QUERIES) {
+    aim_at(task, job, query);
+    job->kernels->attention_slopes(task, NULL, job->node->operand + 1);
+  }
+}
+
+// The gradient of a shared head takes two passes: one by keys, one by queries. Either way each sum
+// has one order. Under a causal mask, a head's longest tiles go first.
 static void attention_part(const void *data, int part, int parts) {
+  (void)parts;
   const attention_job *job = data;
-  const vg_tensor *out = job->node->operand;
-  const vg_kernels *kernels = vg_kernels_for(out->dtype);
-  const bool whole = takes_whole_heads(job, parts), forward = job->node->primitive == VG_ATTEND;
-  const int64_t end = whole ? vg_part_start(job->heads, part + 1, parts) : job->heads;
-  for (int64_t head = whole ? vg_part_start(job->heads, part, parts) : 0; head < end; head++) {
+  const int64_t query_tiles = vg_ceil_div(job->queries, VG_ATTENTION_QUERIES),
+                key_tiles = job->node->primitive == VG_ATTEND
+                                ? 0
+                                : vg_ceil_div(job->keys, VG_ATTENTION_KEYS);
+  const int64_t per_head = job->takes_whole_heads ? 1 : key_tiles + query_tiles;
+  for (int64_t unit; (unit = vg_take_unit(job->heads * per_head)) >= 0;) {
     vg_attention_task task = task_for(job, part);
-    task.head = head;
-    const int64_t first = whole ? 0 : (part + head) % parts, step = whole ? 1 : parts;
-    for (int64_t tile = first; tile * VG_ATTENTION_QUERIES < job->queries; tile += step) {
-      aim_at(&task, job, tile * VG_ATTENTION_QUERIES);
-      if (forward) kernels->attend(&task);
-      if (!forward) kernels->attention_slopes(&task, out, whole ? out + 1 : NULL);
-    }
-    for (int64_t tile = first; !forward && !whole && tile * VG_ATTENTION_KEYS < job->keys;
-         tile += step) {
-      task.first_key = tile * VG_ATTENTION_KEYS;
-      task.key_end = vg_min(job->keys, task.first_key + VG_ATTENTION_KEYS);
-      for (int64_t query = 0; query < job->queries; query += VG_ATTENTION_QUERIES) {
-        aim_at(&task, job, query);
-        kernels->attention_slopes(&task, NULL, out + 1);
-      }
+    task.head = unit / per_head;
+    if (job->takes_whole_heads) {
+      for (int64_t tile = 0; tile < query_tiles; tile++) run_queries(job, &task, tile);
+    } else if (unit % per_head < key_tiles) {
+      run_keys(job, &task, unit % per_head);
+    } else {
+      run_queries(job, &task, per_head - 1 - unit % per_head);
     }
   }
 }
@@ -65,11 +74,15 @@ static void clear_part(const void *data, int part, int parts) {
 
 void vg_cpu_attention(const vg_node *node) {
   const int64_t *q = vg_inputs(node)[0].shape.dim;
-  attention_job job = {node, NULL, q[2] * q[3], q[1], vg_inputs(node)[1].shape.dim[1]};
-  int parts = vg_parts_for((double)vg_count(vg_inputs(node)) * (double)(job.keys + 16),
+  attention_job job = {node, vg_kernels_for(node->operand->dtype), .heads = q[2] * q[3],
+                       .queries = q[1], .keys = vg_inputs(node)[1].shape.dim[1]};
+  int parts = vg_parts_for((double)vg_count(vg_inputs(node)) * (double)(job.keys + 16) *
+                               (node->primitive == VG_ATTEND ? 2 : 5),
                            VG_PRODUCTS_PER_PART);
-  job.rooms = vg_storage_new(VG_CPU, vg_lane_count(parts) * VG_ATTENTION_ROOM_BYTES)->host;
-  vg_reserve_packing(parts);
+  // Idle threads may cost as much as the second pass would.
+  const double allowance = node->primitive == VG_ATTEND ? 1.1 : 1.5;
+  job.takes_whole_heads = (double)vg_round_up(job.heads, parts) <= allowance * (double)job.heads;
+  job.rooms = vg_reserve_rooms(parts, VG_ATTENTION_ROOM_BYTES);
   if (node->primitive == VG_ATTENTION_SLOPES)
     vg_parallel(clear_part, node,
                 vg_parts_for((double)vg_count(node->operand + 1), VG_ELEMENTS_PER_PART));

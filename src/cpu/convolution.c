@@ -4,23 +4,20 @@
 
 #include <string.h>
 
-// A move takes about as long as this many multiply-adds.
-#define PRODUCTS_PER_MOVE 8
 // The channels whose planes wait together for their transforms.
 #define TRANSFORMED_TOGETHER 4
 
-// A matrix for each point and task, with a column for each channel of the output.
+// A matrix for each point and run, with a column for each channel of the output.
 typedef struct {
   char *data;
-  int64_t column, point_step, task_step;
+  int64_t column, point_step, run_step;
 } matrices;
 
 typedef struct {
   vg_convolution c;
   matrices weights;
   int64_t *a_at, *b_at, depth;
-  char *rooms;
-  int64_t room_bytes;
+  vg_rooms rooms;
 } convolution_job;
 
 // One thread's work on one group of one patch.
@@ -28,8 +25,9 @@ typedef struct {
   const convolution_job *job;
   char *whole, *sliced, *planes, *packing;
   vg_patch whole_patch, sliced_patch;
-  int64_t length, task, group;
-  bool starts_task;
+  int64_t length, run, group;
+  int64_t piece_start, piece_size;
+  bool starts_run;
 } visit;
 
 static int64_t transform_room(const vg_convolution *c) {
@@ -109,10 +107,11 @@ static char *weights_at(const visit *v, int64_t first, int64_t point) {
   const matrices *w = &v->job->weights;
   const bool outputs_are_sliced =
       c->node->primitive == VG_CONVOLVE || (c->points > 1 && c->method == VG_GATHERING);
-  const int64_t offset = outputs_are_sliced ? (v->group * c->sliced.channels + first) * w->column
-                                            : v->group * c->whole.channels * w->column +
-                                                  first * (c->points > 1 ? 1 : c->taps);
-  return w->data + (offset + point * w->point_step + v->task * w->task_step) * c->element;
+  const int64_t offset = outputs_are_sliced
+                             ? (v->group * c->sliced.channels + first) * w->column
+                             : (v->group * c->whole.channels + v->piece_start) * w->column +
+                                   first * (c->points > 1 ? 1 : c->taps);
+  return w->data + (offset + point * w->point_step + v->run * w->run_step) * c->element;
 }
 
 static void multiply(const visit *v, int64_t first, int64_t columns, int64_t b_column,
@@ -141,7 +140,7 @@ static void fold_slice(const visit *v, int64_t first, int64_t count) {
   multiply(v, first, count * c->taps, 1, c->sliced.tiling.pitch);
   first += v->group * c->sliced.channels;
   const int64_t bytes = image->shape.dim[0] * image->shape.dim[1] * c->element;
-  for (int64_t i = patch->first[2]; v->starts_task && i < patch->first[2] + patch->count[2]; i++)
+  for (int64_t i = patch->first[2]; v->starts_run && i < patch->first[2] + patch->count[2]; i++)
     memset((char *)vg_host_data(image) + (i * image->shape.dim[2] + first) * bytes, 0,
            count * bytes);
   vg_move_patch(&c->sliced.tiling, patch, image, first, count, v->sliced, VG_ADD);
@@ -160,12 +159,12 @@ static void weigh_slice(const visit *v, int64_t first, int64_t count) {
                    sums = {weights_at(v, first, point), dtype, 1, job->weights.column};
     if (c->packs) {
       const vg_gemm_block product =
-          vg_plain_product(sums, a, b, count, c->whole.channels, v->length, !v->starts_task);
+          vg_plain_product(sums, a, b, count, v->piece_size, v->length, !v->starts_run);
       c->kernels->gemm(&product, v->packing);
     } else {
       c->kernels->dot_listed(&(vg_listed_product){
           a.data, b.data, sums.data, job->a_at, NULL, b.column_stride, sums.column_stride,
-          count * (c->points > 1 ? 1 : c->taps), c->whole.channels, v->length, !v->starts_task});
+          count * (c->points > 1 ? 1 : c->taps), v->piece_size, v->length, !v->starts_run});
     }
   }
 }
@@ -177,7 +176,7 @@ static void visit_channels(visit *v, int64_t first, int64_t end) {
   const vg_convolution *c = &v->job->c;
   const int64_t channels = c->sliced.channels;
   for (v->group = first / channels; v->group * channels < end; v->group++) {
-    read_side(v, true, 0, c->whole.channels);
+    read_side(v, true, v->piece_start, v->piece_size);
     const int64_t last = vg_min(channels, end - v->group * channels);
     for (int64_t i = vg_max(0, first - v->group * channels); i < last; i += c->sliced.held)
       methods[c->method](v, i, vg_min(c->sliced.held, last - i));
@@ -186,29 +185,34 @@ static void visit_channels(visit *v, int64_t first, int64_t end) {
 
 // Parts meet at a whole number of a product's columns, or of its vectors.
 static int64_t part_start(const vg_convolution *c, int part, int parts) {
-  const int64_t start = vg_part_start(c->tasks * c->sliced.tensor->shape.dim[2], part, parts);
-  return start - start % c->sliced.channels % (c->packs ? 16 : VG_GEMM_TILE_COLUMNS);
+  const int64_t start =
+      vg_part_start(c->runs * c->pieces * c->sliced.tensor->shape.dim[2], part, parts);
+  const int64_t unit = c->packs ? 16 : VG_GEMM_TILE_COLUMNS, inside = start % c->sliced.channels;
+  return start - inside + vg_min(c->sliced.channels, (inside + unit / 2) / unit * unit);
 }
 
 static void convolution_part(const void *data, int part, int parts) {
   const convolution_job *job = data;
   const vg_convolution *c = &job->c;
-  visit v = {job, .whole = job->rooms + vg_lane_of(part) * job->room_bytes,
-             .packing = vg_packing_room(part)};
+  visit v = {job, .whole = vg_room_of(job->rooms, part), .packing = vg_packing_room(part)};
   v.sliced = v.whole + c->points * c->whole.point_step * c->element;
   v.planes = v.sliced + c->points * c->sliced.point_step * c->element;
   const int64_t channels = c->sliced.tensor->shape.dim[2],
                 patches = vg_patch_count(&c->whole.tiling);
   const int64_t first = part_start(c, part, parts), end = part_start(c, part + 1, parts);
-  for (v.task = first / channels; first < end && v.task * channels < end; v.task++) {
-    const int64_t first_patch = vg_part_start(patches, v.task, c->tasks);
-    for (int64_t i = first_patch; i < vg_part_start(patches, v.task + 1, c->tasks); i++) {
+  for (int64_t task = first / channels; first < end && task * channels < end; task++) {
+    v.run = task / c->pieces;
+    v.piece_start = vg_part_start(c->whole.channels, task % c->pieces, c->pieces);
+    v.piece_size =
+        vg_part_start(c->whole.channels, task % c->pieces + 1, c->pieces) - v.piece_start;
+    const int64_t first_patch = vg_part_start(patches, v.run, c->runs);
+    for (int64_t i = first_patch; i < vg_part_start(patches, v.run + 1, c->runs); i++) {
       v.whole_patch = vg_patch_at(&c->whole.tiling, i);
       v.sliced_patch = vg_patch_at(&c->sliced.tiling, i);
       v.length = c->whole.has_windows ? v.whole_patch.length : v.sliced_patch.length;
-      v.starts_task = i == first_patch;
-      visit_channels(&v, vg_max(0, first - v.task * channels),
-                     vg_min(channels, end - v.task * channels));
+      v.starts_run = i == first_patch;
+      visit_channels(&v, vg_max(0, first - task * channels),
+                     vg_min(channels, end - task * channels));
     }
   }
 }
@@ -235,15 +239,15 @@ static void list_offsets(convolution_job *job) {
 
 static matrices weight_matrices(const vg_convolution *c) {
   const bool sums = c->method == VG_WEIGHING;
-  const int64_t count = vg_count(c->weight), tasks = sums ? c->tasks : 1;
+  const int64_t count = vg_count(c->weight), runs = sums ? c->runs : 1;
   matrices w = {vg_host_data(c->weight), count / c->weight->shape.dim[3], count, 0};
   if (c->points > 1) {
     w.column = vg_round_up(sums ? c->sliced.channels : c->whole.channels, 16);
     w.point_step = w.column * (sums ? c->whole : c->sliced).tensor->shape.dim[2];
     w.point_step = (w.point_step / 16 | 1) * 16;
   }
-  if (c->points * tasks > 1) w.data = new_room(c->points * tasks * w.point_step * c->element);
-  if (sums) w.task_step = c->points * w.point_step;
+  if (c->points * runs > 1) w.data = new_room(c->points * runs * w.point_step * c->element);
+  if (sums) w.run_step = c->points * w.point_step;
   return w;
 }
 
@@ -263,7 +267,7 @@ static void transform_weights_part(const void *data, int part, int parts) {
                                     (float *)w->data + j * w->column, NULL, w->point_step,
                                     is_turned ? outputs : inputs};
     if (c->method == VG_WEIGHING) {
-      c->kernels->winograd->restore_taps(&transform, c->tasks, w->task_step);
+      c->kernels->winograd->restore_taps(&transform, c->runs, w->run_step);
     } else {
       c->kernels->winograd->transform_taps(&transform, (is_turned ? inputs : 1) * c->taps,
                                            is_turned);
@@ -276,13 +280,13 @@ static void transform_weights(const convolution_job *job) {
               vg_parts_for(4 * (double)vg_count(job->c.weight), VG_ELEMENTS_PER_PART));
 }
 
-static void add_tasks_part(const void *data, int part, int parts) {
+static void add_runs_part(const void *data, int part, int parts) {
   const convolution_job *job = data;
   const vg_convolution *c = &job->c;
   const int64_t count = vg_count(c->weight), first = vg_part_start(count, part, parts);
   c->kernels->reduce(VG_SUM, (char *)vg_host_data(c->weight) + first * c->element,
                      job->weights.data + first * c->element,
-                     vg_part_start(count, part + 1, parts) - first, count, c->tasks, 1);
+                     vg_part_start(count, part + 1, parts) - first, count, c->runs, 1);
 }
 
 void vg_cpu_convolution(const vg_node *node) {
@@ -290,21 +294,15 @@ void vg_cpu_convolution(const vg_node *node) {
   const vg_convolution *c = &job.c;
   job.weights = weight_matrices(c);
   list_offsets(&job);
-  const vg_side *places = node->primitive == VG_CONVOLVE ? &c->sliced : &c->whole;
-  const double work = (double)vg_count(places->tensor) *
-                      (double)(c->taps * c->weight->shape.dim[2] + 2 * PRODUCTS_PER_MOVE);
-  const int parts = vg_parts_for(work, VG_PRODUCTS_PER_PART);
-  job.room_bytes =
-      (c->points * (c->whole.point_step + c->sliced.point_step) + transform_room(c)) * c->element;
-  job.rooms = new_room(vg_lane_count(parts) * job.room_bytes);
-  vg_reserve_packing(parts);
+  const int64_t room = c->points * (c->whole.point_step + c->sliced.point_step) + transform_room(c);
+  job.rooms = vg_reserve_rooms(c->parts, room * c->element);
   if (c->points > 1 && c->method != VG_WEIGHING) transform_weights(&job);
-  vg_parallel(convolution_part, &job, parts);
+  vg_parallel(convolution_part, &job, c->parts);
   if (c->method != VG_WEIGHING) return;
   if (c->points > 1) {
     transform_weights(&job);
-  } else if (c->tasks > 1) {
-    vg_parallel(add_tasks_part, &job,
-                vg_parts_for((double)(c->tasks * vg_count(c->weight)), VG_ELEMENTS_PER_PART));
+  } else if (c->runs > 1) {
+    vg_parallel(add_runs_part, &job,
+                vg_parts_for((double)(c->runs * vg_count(c->weight)), VG_ELEMENTS_PER_PART));
   }
 }

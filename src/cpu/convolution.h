@@ -26,10 +26,13 @@ typedef struct {
   const vg_kernels *kernels;
   const vg_tensor *weight; // or their gradient
   vg_convolution_method method;
-  // A thread holds all the channels of a group of `whole`, and takes those of `sliced` in turn.
+  // A thread holds a piece of a group's channels of `whole`, and takes those of `sliced` in turn.
   vg_side whole, sliced;
-  int64_t points;      // VG_POINTS with Winograd's transforms, or else 1
-  int64_t taps, tasks; // a task is a run of patches that one thread takes in order
+  int64_t points; // VG_POINTS with Winograd's transforms, or else 1
+  int64_t taps;
+  // A task is a run of patches, taken in order, with one piece of the whole side's channels.
+  int64_t runs, pieces;
+  int parts;
   bool packs; // the weights' gradient is an ordinary product, with the channels along its vectors
   int64_t element; // in bytes
 } vg_convolution;

@@ -1,4 +1,6 @@
-// Chooses a convolution's method and tiling. They depend on its shape alone.
+// Chooses a convolution's method and tiling. Whatever orders a sum depends on its shape alone.
+#include <math.h>
+
 #include "cpu/convolution.h"
 
 // Elements: what a thread should hold of each side, and all the partial sums of the weights.
@@ -6,15 +8,19 @@
 #define SLICED_ROOM 32768
 #define PARTIAL_SUMS 8388608
 #define LONGEST_PATCH 1536
-// The weights' gradient is summed in at most this many parts, of at least so many places each.
+// The weights' gradient is summed in at most this many terms. Each has at least so many places,
+// unless all stay in the cache.
 #define MAX_TERMS 16
 #define PLACES_PER_TERM 512
+#define CACHED_SUMS 131072
 // With fewer channels, the transforms cost more than they save.
 #define WINOGRAD_CHANNELS 16
 // And so does packing, for the weights' gradient.
 #define PACKED_CHANNELS 64
 // To add an element to an image, in multiply-adds and beyond the cost of a move.
 #define COST_OF_FOLD 4.0
+// And to move one in and one out.
+#define PRODUCTS_PER_OUTPUT 24
 
 // A window of one pixel sees an image as one line.
 static vg_tiling windows_of(const vg_window *w, const int64_t *image, const int64_t *grid) {
@@ -41,6 +47,10 @@ static vg_tiling flipped(vg_tiling t) {
   return t;
 }
 
+static int64_t place_count(const vg_tiling *t) {
+  return t->axis[0].places * t->axis[1].places * t->axis[2].places;
+}
+
 static bool suits_winograd(const vg_convolution *c, const vg_tiling *t) {
   for (const vg_slide *s = t->axis; s < t->axis + 2; s++) {
     if (s->taps != 3 || s->stride != 1 || s->dilation != 1 || s->places < 4) return false;
@@ -48,14 +58,18 @@ static bool suits_winograd(const vg_convolution *c, const vg_tiling *t) {
   return c->kernels->winograd && vg_min(c->whole.channels, c->sliced.channels) >= WINOGRAD_CHANNELS;
 }
 
-// Sums along a patch need a long one, since each ends with a sum across lanes.
-static int64_t best_length(const vg_convolution *c) {
-  const int64_t least = c->method != VG_WEIGHING ? 256 : c->packs ? 384 : 768;
-  return vg_min(LONGEST_PATCH, vg_max(least, WHOLE_ROOM / c->points / c->whole.channels));
+// Sums along a patch need a long one, since each ends with a sum across lanes. A shorter one will
+// do where there would be fewer than `wanted` patches.
+static int64_t best_length(const vg_convolution *c, const vg_tiling *t, int64_t wanted) {
+  const int64_t good = c->method != VG_WEIGHING ? 256 : c->packs ? 384 : 768;
+  const int64_t best =
+      vg_min(LONGEST_PATCH, vg_max(good, WHOLE_ROOM / c->points / c->whole.channels));
+  return vg_min(best, vg_max(c->method == VG_WEIGHING ? good / 2 : good / 4,
+                             vg_ceil_div(place_count(t), wanted)));
 }
 
 // Returns the cost.
-static double tile(vg_convolution *c, vg_convolution_method method, vg_tiling t) {
+static double tile(vg_convolution *c, vg_convolution_method method, vg_tiling t, int64_t patches) {
   const int64_t extents[2] = {t.axis[0].places, t.axis[1].places};
   const bool transforms = method != VG_FOLDING && suits_winograd(c, &t);
   for (vg_slide *s = t.axis; transforms && s < t.axis + 2; s++)
@@ -69,7 +83,8 @@ static double tile(vg_convolution *c, vg_convolution_method method, vg_tiling t)
           *places = method == VG_GATHERING ? &c->sliced : &c->whole;
   const double each = (double)places->channels + (method == VG_FOLDING ? COST_OF_FOLD : 0);
   const vg_demand demand = {(double)(vg_tap_count(&t) * windows->channels) * each,
-                            (double)windows->channels, best_length(c), method != VG_FOLDING};
+                            (double)windows->channels, best_length(c, &t, patches),
+                            method != VG_FOLDING};
   const double cost = vg_choose_tiling(&t, &demand);
   windows->tiling = t;
   places->tiling = vg_tiling_of_places(&t, transforms ? 2 : 1, extents);
@@ -89,14 +104,24 @@ static void size_room(const vg_convolution *c, vg_side *side, bool is_whole) {
     side->tap_at[i] = vg_tap_offset(&side->tiling, i);
 }
 
-static int64_t task_count(const vg_convolution *c) {
+static int64_t run_count(const vg_convolution *c) {
   const vg_tiling *t = &c->sliced.tiling;
   const int64_t patches = vg_patch_count(t);
   if (c->method == VG_GATHERING) return patches;
   if (c->method == VG_FOLDING) return patches / vg_patches_per_image(t);
-  const int64_t places = t->axis[0].places * t->axis[1].places * t->axis[2].places;
-  const int64_t most = vg_min(places / PLACES_PER_TERM, PARTIAL_SUMS / vg_count(c->weight));
-  return vg_max(1, vg_min(vg_min(patches, MAX_TERMS), most));
+  const int64_t weights = vg_count(c->weight);
+  const int64_t most = vg_max(place_count(t) / PLACES_PER_TERM, CACHED_SUMS / weights);
+  return vg_max(1, vg_min(vg_min(patches, MAX_TERMS), vg_min(most, PARTIAL_SUMS / weights)));
+}
+
+// Threads that share a run each read one piece of the whole side and one slice of the other.
+static int64_t piece_count(const vg_convolution *c) {
+  const int64_t sharers = vg_lane_count(c->parts) / (c->runs * c->node->window.groups);
+  if (c->method != VG_WEIGHING || sharers < 2) return 1;
+  const double square = sqrt((double)(sharers * c->whole.channels) / (double)c->sliced.channels);
+  const int64_t slices = c->packs ? vg_max(1, c->sliced.channels / 48) : sharers;
+  const int64_t pieces = vg_max((int64_t)square, vg_ceil_div(sharers, slices));
+  return vg_min(vg_min(pieces, sharers), vg_ceil_div(c->whole.channels, VG_GEMM_TILE_COLUMNS));
 }
 
 vg_convolution vg_lay_out_convolution(const vg_node *node) {
@@ -115,18 +140,27 @@ vg_convolution vg_lay_out_convolution(const vg_node *node) {
                       .element = (int64_t)vg_dtype_size(out->dtype)};
   c.whole.channels = c.whole.tensor->shape.dim[2] / window->groups;
   c.sliced.channels = c.sliced.tensor->shape.dim[2] / window->groups;
+  c.parts = vg_parts_for((double)vg_count(grid) *
+                             (double)(c.taps * weight->shape.dim[2] + PRODUCTS_PER_OUTPUT),
+                         VG_PRODUCTS_PER_PART);
+  // Only the sums of gathering do not depend on the patches.
+  const int64_t patches = vg_ceil_div(vg_lane_count(c.parts), window->groups);
   if (node->primitive == VG_CONVOLVE_TO_INPUT) {
-    vg_convolution gathering = c;
-    const double cost = tile(&c, VG_FOLDING, windows);
+    vg_convolution trial = c;
+    const double cost = tile(&c, VG_FOLDING, windows, 1);
     if (window->stride[0] == 1 && window->stride[1] == 1 &&
-        tile(&gathering, VG_GATHERING, flipped(windows)) <= cost) {
-      c = gathering;
+        tile(&trial, VG_GATHERING, flipped(windows), 1) <= cost) {
+      tile(&c, VG_GATHERING, flipped(windows), patches);
     }
+  } else if (is_forward) {
+    tile(&c, VG_GATHERING, windows, patches);
   } else {
-    tile(&c, is_forward ? VG_GATHERING : VG_WEIGHING, windows);
+    tile(&c, VG_WEIGHING, windows,
+         vg_max(1, vg_min(MAX_TERMS, CACHED_SUMS / vg_count(weight)) / window->groups));
   }
   size_room(&c, &c.whole, true);
   size_room(&c, &c.sliced, false);
-  c.tasks = task_count(&c);
+  c.runs = run_count(&c);
+  c.pieces = piece_count(&c);
   return c;
 }

@@ -23,6 +23,13 @@ bool vg_cpu_gemv(const vg_node *node);
 // Memory for a product's packed operands. The calling thread reserves it for all the parts.
 void vg_reserve_packing(int parts);
 void *vg_packing_room(int part);
+// That, and beside it a room of any size for each part.
+typedef struct {
+  char *large; // null if the lanes' own memory will do
+  int64_t bytes;
+} vg_rooms;
+vg_rooms vg_reserve_rooms(int parts, int64_t bytes);
+void *vg_room_of(vg_rooms rooms, int part);
 
 // Chooses the widest instruction set that the processor has, up to `widest` if that names one.
 void vg_choose_kernels(const char *widest);

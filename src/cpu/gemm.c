@@ -1,5 +1,4 @@
 #include <math.h>
-#include <stdlib.h>
 
 #include "cpu/cpu.h"
 #include "cpu/grid.h"
@@ -20,20 +19,6 @@ typedef struct {
   vg_plane terms; // side by side, where the threads share the depth
   int64_t term_count;
 } gemm_job;
-
-// Each lane keeps its own, so that it stays in that thread's cache.
-static char *scratch[VG_MAX_THREADS];
-
-void vg_reserve_packing(int parts) {
-  for (int i = 0; i < vg_lane_count(parts); i++) {
-    if (!scratch[i]) scratch[i] = vg_calloc(VG_GEMM_SCRATCH_BYTES + 64, 1);
-  }
-}
-
-void *vg_packing_room(int part) {
-  char *room = scratch[vg_lane_of(part)];
-  return room + (64 - (uintptr_t)room % 64);
-}
 
 static vg_plane batch_plane(const vg_tensor *x, int64_t matrix) {
   vg_tensor view = *x;
@@ -151,13 +136,14 @@ static void share_depth(gemm_job *job, int parts) {
 }
 
 // In multiply-adds. Operands that lie in one core's cache must first travel to the others, which
-// is most of a thin product's time.
+// is most of a thin product's time. Large ones are worth sharing just to read them.
 static double shareable_work(const vg_tensor *operand, int64_t batch) {
   const double rows = (double)vg_round_up(operand->shape.dim[0], 16),
                columns = (double)operand->shape.dim[1] + 4, depth = (double)operand[1].shape.dim[1];
   const int64_t elements = vg_count(operand) + vg_span(operand + 1) + vg_span(operand + 2);
   const double travel = PRODUCTS_PER_MOVED_ELEMENT * (double)vg_min(elements, CACHED_ELEMENTS);
-  return fmax(0, rows * columns * depth * (double)batch - travel);
+  const double reading = (double)elements * VG_PRODUCTS_PER_PART / (2 * VG_ELEMENTS_PER_PART);
+  return fmax(reading, rows * columns * depth * (double)batch - travel);
 }
 
 // Vectors run down columns, so a single row is computed as its transpose. The sums are the same.

@@ -3,6 +3,9 @@
 
 #include "cpu/cpu.h"
 
+// To reach a slice takes as long as to copy this many elements.
+#define ELEMENTS_PER_JUMP 16
+
 // Counted from 0, or -1 if out of range.
 static int64_t position_of(const vg_node *node, int32_t id) {
   int64_t position = id - node->ids.base;
@@ -61,8 +64,10 @@ static void gather_part_of_view(const void *data, int part, int parts) {
 }
 
 void vg_cpu_gather(const vg_node *node) {
+  const double slices = (double)(vg_count(&node->operand[2]) * node->split.outer);
+  const double work = (double)vg_count(node->operand) + ELEMENTS_PER_JUMP * slices;
   vg_parallel(vg_is_dense(&node->operand[1]) ? gather_part : gather_part_of_view, node,
-              vg_parts_for((double)vg_count(node->operand), VG_ELEMENTS_PER_PART));
+              vg_parts_for(work, VG_ELEMENTS_PER_PART));
 }
 
 static void add_slice(const vg_node *node, int64_t to, int64_t from) {

@@ -46,13 +46,27 @@ static void map_part(const void *data, int part, int parts) {
   }
 }
 
+static double work_of(vg_op op) {
+  switch (op) {
+  case VG_OP_lgamma:
+  case VG_OP_digamma:
+  case VG_OP_power:
+  case VG_OP_sin:
+  case VG_OP_cos: return 16;
+  case VG_OP_exp:
+  case VG_OP_expm1:
+  case VG_OP_log:
+  case VG_OP_log1p:
+  case VG_OP_tanh:
+  case VG_OP_sigmoid:
+  case VG_OP_pnorm: return 2;
+  default: return 0.5;
+  }
+}
+
 static double work_per_element(const vg_program *program) {
   double work = 1;
-  for (const vg_step *step = program->step; step < program->step + program->step_count; step++) {
-    bool is_slow = step->op == VG_OP_lgamma || step->op == VG_OP_digamma ||
-                   step->op == VG_OP_power || step->op == VG_OP_sin || step->op == VG_OP_cos;
-    work += is_slow ? 16 : 0.5;
-  }
+  for (int i = 0; i < program->step_count; i++) work += work_of(program->step[i].op);
   return work;
 }
 

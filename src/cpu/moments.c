@@ -12,7 +12,7 @@ static void moments_part(const void *data, int part, int parts) {
 }
 
 void vg_cpu_moments(const vg_node *node) {
-  const int parts = vg_parts_for(2 * (double)vg_count(vg_inputs(node)), VG_ELEMENTS_PER_PART);
+  const int parts = vg_parts_for(3 * (double)vg_count(vg_inputs(node)), VG_ELEMENTS_PER_PART);
   vg_parallel(moments_part, node,
               (int)vg_min(parts, vg_ceil_div(node->split.length, unit_of(node))));
 }

@@ -36,6 +36,7 @@ static struct {
   const void *job;
   int first_part, parts;
   atomic_int unfinished;
+  _Alignas(128) atomic_llong units_taken;
 } current;
 
 static void relax(void) {
@@ -125,6 +126,13 @@ int vg_parts_among(int parts, int64_t units) {
 int vg_lane_count(int parts) { return (int)vg_min(parts, vg_thread_count()); }
 int vg_lane_of(int part) { return part - current.first_part; }
 
+int64_t vg_take_unit(int64_t total) {
+  const int end = (int)vg_min(current.first_part + vg_lane_count(current.parts), current.parts);
+  const int64_t unit = vg_part_start(total, current.first_part, current.parts) +
+                       atomic_fetch_add(&current.units_taken, 1);
+  return unit < vg_part_start(total, end, current.parts) ? unit : -1;
+}
+
 static void wake_if_asleep(worker *sleeper) {
   if (!atomic_load(&sleeper->asleep)) return;
   pthread_mutex_lock(&sleeper->lock);
@@ -167,11 +175,7 @@ static void run_round(int lanes) {
 }
 
 void vg_parallel(vg_task task, const void *job, int parts) {
-  if (parts <= 1) {
-    current.first_part = 0;
-    task(job, 0, 1);
-    return;
-  }
+  parts = (int)vg_max(parts, 1);
   const int lanes = vg_lane_count(parts);
   for (int first = 0; first < parts; first += lanes) {
     if (first > 0) vg_host.poll_interrupt();
@@ -179,6 +183,11 @@ void vg_parallel(vg_task task, const void *job, int parts) {
     current.job = job;
     current.first_part = first;
     current.parts = parts;
-    run_round((int)vg_min(lanes, parts - first));
+    atomic_store_explicit(&current.units_taken, 0, memory_order_relaxed);
+    if (parts == 1) {
+      task(job, 0, 1);
+    } else {
+      run_round((int)vg_min(lanes, parts - first));
+    }
   }
 }

@@ -22,6 +22,10 @@ void vg_parallel(vg_task task, const void *job, int parts);
 int vg_lane_count(int parts);
 int vg_lane_of(int part);
 
+// For units of unequal work, in place of vg_part_start(): the next one that no part has taken, or
+// -1 when this round has none left.
+int64_t vg_take_unit(int64_t total);
+
 static inline int64_t vg_part_start(int64_t total, int64_t part, int64_t parts) {
   return total * part / parts;
 }

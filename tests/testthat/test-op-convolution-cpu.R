@@ -89,6 +89,9 @@ test_that("convolutions of many patches, slices and partial sums are exact", {
 test_that("Winograd's transforms are exact", {
   local_defaults("cpu", "f32")
   withr::local_seed(3)
+  previous <- ag_threads(several_threads)
+  withr::defer(ag_threads(previous))
+  expect_exact_convolution(c(10, 9, 50, 1), c(3, 3, 50, 67), padding = 1)
   expect_exact_convolution(c(47, 45, 17, 2), c(3, 3, 17, 29), padding = 1)
   expect_exact_convolution(c(6, 7, 38, 5), c(3, 3, 19, 32), groups = 2)
   expect_exact_convolution(c(801, 2, 16, 1), c(3, 3, 16, 16), padding = c(0, 3))
