@@ -119,17 +119,16 @@ layer_norm <- define_op(
     })
   },
   fused = function(g, saved, needs) {
-    # The walk sums a gradient down to a column by itself.
-    total <- function(x, like) {
-      extents <- dim_of(like)
-      if (extents[[1L]] == prod(extents)) x else reshape(wide_sum(x, 2:6), extents)
+    sums <- if (length(saved$x) == 0L) {
+      rep(list(wide_sum(g, 2:6)), 2L)
+    } else if (needs[[2L]] || needs[[3L]]) {
+      given <- list(x = saved$x, g = g)
+      run_primitive("layer_norm_weight_gradient", given, wide = saved[c("mean", "scale")])
     }
-    terms <- if (needs[[2L]]) prim_map_gradient(quote(g * ((x - mean) * scale)), saved, g)
     list(
       if (needs[[1L]]) prim_layer_norm_slope(saved$x, saved$gamma, g, saved$mean, saved$scale),
-      if (needs[[2L]]) total(terms, saved$gamma),
-      if (needs[[3L]]) total(g, saved$beta),
-      terms
+      if (needs[[2L]]) prim_reshape(sums[[2L]], dim_of(saved$gamma)),
+      if (needs[[3L]]) prim_reshape(sums[[1L]], dim_of(saved$beta))
     )
   },
   frees = found[-1L]

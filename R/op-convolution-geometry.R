@@ -26,7 +26,7 @@ conv_geometry <- function(axes, stride, padding, dilation, groups, output_paddin
   geometry
 }
 
-check_steps_in_time <- function(x, name, min = 1) check_whole(x, name, min, 32767)
+check_steps_in_time <- function(x, name, min = 1) check_whole(x, name, min, most_padding)
 
 check_output_padding <- function(geometry) {
   if (is.character(geometry$padding) && any(geometry$extra > 0L)) {
@@ -55,27 +55,28 @@ margins_of <- function(geometry, total) {
   list(before = before, after = total - before)
 }
 
-# The primitives pad both ends alike, by this much.
-shared_margin <- function(margins) pmax(pmin(margins$before, margins$after, 32767), 0)
+most_padding <- 32767
 
-steps_of <- function(geometry, padding) {
+steps_of <- function(geometry, before, after = before) {
   pair <- function(x, height) c(x, height)[1:2]
   as.integer(c(
     pair(geometry$stride, 1),
-    pair(padding, 0),
+    pair(before, 0),
     pair(geometry$dilation, 1),
-    geometry$groups
+    geometry$groups,
+    pair(after - before, 0)
   ))
 }
 
 convolve_padded <- function(x, weight, bias, geometry, activation) {
   size <- dim_of(weight, "weight")[seq_along(geometry$stride)]
   margins <- margins_of(geometry, reach_of(size, geometry) - 1)
-  shared <- shared_margin(margins)
-  if (any(c(margins$before, margins$after) > shared) && all(size > 0L)) {
-    x <- with_zeros(as_operand(x, weight, "x"), margins$before - shared, margins$after - shared)
+  own <- lapply(margins, function(zeros) pmax(pmin(zeros, most_padding), 0))
+  if (any(unlist(margins) > most_padding)) {
+    x <- as_operand(x, weight, "x")
+    x <- with_zeros(x, margins$before - own$before, margins$after - own$after)
   }
-  convolve(x, weight, bias, steps_of(geometry, shared), activation)
+  convolve(x, weight, bias, steps_of(geometry, own$before, own$after), activation)
 }
 
 with_zeros <- function(x, before, after) {
@@ -103,7 +104,7 @@ convolve_transposed <- function(x, weight, geometry) {
       format_dim(margins$before)
     )
   }
-  shared <- shared_margin(margins)
+  shared <- pmax(pmin(margins$before, margins$after, most_padding), 0)
   covered <- whole + pmax(-margins$after, 0)
   if (prod(covered) > .Machine$integer.max) {
     abort("memory", "The output is past the limit of %d elements.", .Machine$integer.max)

@@ -1,13 +1,13 @@
-# Builds our net from a description; see draw.R.
+# Builds our net from a description; see draw.R. The caller attaches the package.
 
 activation_or_null <- function(name) if (name != "none") name
 
 member_layer <- function(members, from, to, activation) {
-  start <- function(...) vulkgrad::ag_param(vulkgrad::ag_randn(c(..., members)) / sqrt(from))
-  vulkgrad::ag_module(
+  start <- function(...) ag_param(ag_randn(c(..., members)) / sqrt(from))
+  ag_module(
     function(self, x) {
-      x <- vulkgrad::ag_matmul(self$W, x) + self$b
-      if (activation == "relu") vulkgrad::ag_relu(x) else x
+      x <- ag_matmul(self$W, x) + self$b
+      if (activation == "relu") ag_relu(x) else x
     },
     W = start(to, from),
     b = start(to, 1)
@@ -16,46 +16,46 @@ member_layer <- function(members, from, to, activation) {
 
 table_layer <- function(...) {
   sizes <- matrix(c(...), 2)
-  vulkgrad::ag_module(
+  ag_module(
     function(self, x) {
-      vulkgrad::ag_cat(lapply(seq_along(self$tables), function(i) self$tables[[i]]$forward(x[i, ])), 1)
+      ag_cat(lapply(seq_along(self$tables), function(i) self$tables[[i]]$forward(x[i, ])), 1)
     },
-    tables = Map(vulkgrad::ag_embedding, sizes[1, ], sizes[2, ])
+    tables = Map(ag_embedding, sizes[1, ], sizes[2, ])
   )
 }
 
 layer_makers <- list(
-  linear = function(from, to, activation) vulkgrad::ag_linear(from, to, activation_or_null(activation)),
+  linear = function(from, to, activation) ag_linear(from, to, activation_or_null(activation)),
   members = member_layer,
   tables = table_layer,
-  relu = function() vulkgrad::ag_activation("relu"),
-  silu = function() vulkgrad::ag_activation("silu"),
-  gelu = function() vulkgrad::ag_activation("gelu"),
-  dropout = vulkgrad::ag_dropout,
-  batch_norm = vulkgrad::ag_batch_norm,
-  layer_norm = vulkgrad::ag_layer_norm,
-  group_norm = vulkgrad::ag_group_norm,
-  lstm = vulkgrad::ag_lstm,
-  gru = vulkgrad::ag_gru,
-  last = function() vulkgrad::ag_module(function(self, x) vulkgrad::ag_reshape(x[, ncol(x), ], nrow(x), dim(x)[[3]])),
+  relu = function() ag_activation("relu"),
+  silu = function() ag_activation("silu"),
+  gelu = function() ag_activation("gelu"),
+  dropout = ag_dropout,
+  batch_norm = ag_batch_norm,
+  layer_norm = ag_layer_norm,
+  group_norm = ag_group_norm,
+  lstm = ag_lstm,
+  gru = ag_gru,
+  last = function() ag_module(function(self, x) ag_reshape(x[, ncol(x), ], nrow(x), dim(x)[[3]])),
   temporal = function(from, to, size, dilation) {
-    vulkgrad::ag_temporal_conv(from, to, size, padding = "causal", dilation = dilation, activation = "relu")
+    ag_temporal_conv(from, to, size, padding = "causal", dilation = dilation, activation = "relu")
   },
   conv = function(from, to, size, stride, groups, bias) {
-    vulkgrad::ag_conv(from, to, size, stride, size %/% 2, groups = groups, bias = bias == "bias")
+    ag_conv(from, to, size, stride, size %/% 2, groups = groups, bias = bias == "bias")
   },
-  up = function(from, to) vulkgrad::ag_conv_transpose(from, to, 2, 2),
-  max_pool = function() vulkgrad::ag_pool("max"),
-  mean_pool = function() vulkgrad::ag_global_pool("avg"),
-  flatten = vulkgrad::ag_flatten,
+  up = function(from, to) ag_conv_transpose(from, to, 2, 2),
+  max_pool = function() ag_pool("max"),
+  mean_pool = function() ag_global_pool("avg"),
+  flatten = ag_flatten,
   tokens = function(words, width, count) {
-    vulkgrad::ag_module(
+    ag_module(
       function(self, x) self$words$forward(x) + self$places,
-      words = vulkgrad::ag_embedding(words, width, keep_shape = TRUE),
-      places = vulkgrad::ag_param(matrix(0, width, count))
+      words = ag_embedding(words, width, keep_shape = TRUE),
+      places = ag_param(matrix(0, width, count))
     )
   },
-  block = function(width, heads, mask) vulkgrad::ag_transformer_block(width, heads, causal = mask == "causal")
+  block = function(width, heads, mask) ag_transformer_block(width, heads, causal = mask == "causal")
 )
 
 described_model <- function(rows) {
@@ -65,7 +65,7 @@ described_model <- function(rows) {
     if (row[[1]] %in% names(layer_makers)) do.call(layer_makers[[row[[1]]]], row[-1]) else list()
   })
   forward <- function(self, x) {
-    mask <- if (any(is_padded)) vulkgrad::ag_reshape(x > 0, nrow(x), 1, 1, ncol(x))
+    mask <- if (any(is_padded)) ag_reshape(x > 0, nrow(x), 1, 1, ncol(x))
     kept <- list()
     for (i in seq_along(kinds)) {
       other <- if (kinds[[i]] %in% c("swap", "add", "join")) kept[[1]]
@@ -76,22 +76,22 @@ described_model <- function(rows) {
         keep = x,
         swap = other,
         add = x + other,
-        join = vulkgrad::ag_cat(list(x, other), 3),
+        join = ag_cat(list(x, other), 3),
         if (is_padded[[i]]) layer$forward(x, mask = mask) else layer$forward(x)
       )
     }
     x
   }
-  vulkgrad::ag_module(forward, layers = layers)
+  ag_module(forward, layers = layers)
 }
 
 random_batch <- function(row, batch) {
   sizes <- unlist(row[-1])
-  ids <- function(values) vulkgrad::ag_tensor(values, dtype = "i32")
+  ids <- function(values) ag_tensor(values, dtype = "i32")
   switch(
     row[[1]],
-    values = vulkgrad::ag_randn(c(sizes, batch)),
-    members = vulkgrad::ag_randn(c(1, batch, sizes)),
+    values = ag_randn(c(sizes, batch)),
+    members = ag_randn(c(1, batch, sizes)),
     classes = ids(matrix(sample(sizes[[1]], sizes[[2]] * batch, TRUE) - 1, sizes[[2]])),
     ids = ids(do.call(rbind, lapply(sizes, function(rows) sample(rows, batch, TRUE) - 1))),
     tokens = {

@@ -1,7 +1,7 @@
 # Rewrites the tables of docs/performance.md from bench/results. A table stands between a comment
 # that names its file and one that says "end".
 # usage: Rscript bench/report.R
-source("bench/draw.R")
+source("bench/workloads.R")
 
 labels <- c(cpu = "Ours", cuda = "CUDA", vulkan = "Vulkan", opencl = "OpenCL")
 figures <- c(eager = "Eager", peak = "Memory", one = "One sample", many = "Many")

@@ -1,6 +1,6 @@
 #version 450
-// The sums of batch and group norm, over x seen as [inner, channels, outer]. A few lanes share a
-// part of each channel. If there are several parts, another launch joins them.
+// The sums of the norms, over x seen as [inner, channels, outer]. A few lanes share a part of each
+// channel. If there are several parts, another launch joins them.
 #include "storage.glsl"
 
 const uint BY_PLANES = 0, BY_ROWS = 1, JOINING = 2; // by rows, `inner` is 1
@@ -9,6 +9,7 @@ layout(constant_id = 2) const bool SLOPES = false;
 layout(constant_id = 3) const uint TYPE = F32;
 layout(constant_id = 4) const uint LANES = 1;
 layout(constant_id = 5) const bool IS_LAST = false;
+layout(constant_id = 6) const bool BY_COLUMN = false; // are the means and the scales
 const uint CHANNELS = GROUP_SIZE / LANES;
 
 layout(push_constant) uniform Arguments {
@@ -77,6 +78,10 @@ void absorb_rows(uint channel, uint item, uint end) {
   for (; item < end; item += 4 * LANES) {
     uvec4 items = item + LANES * uvec4(0, 1, 2, 3), at = min(items, end - 1) * p.channels + channel;
     vec4 x = load_lanes(p.x, TYPE, at);
+    [[unroll]] for (uint i = 0; i < (BY_COLUMN ? 4 : 0); i++) {
+      uint column = min(items[i], end - 1);
+      x[i] = (x[i] - p.means.at[column]) * p.scales.at[column];
+    }
     absorb(x, SLOPES ? load_lanes(p.g, TYPE, at) : x, lessThan(items, uvec4(end)));
   }
 }
@@ -90,7 +95,7 @@ vec3 summary_of(uint channel, uint part, uint lane) {
   }
   uint item = part * p.part_length + lane, end = min(p.items, (part + 1) * p.part_length);
   if (item >= end) return summary;
-  if (SLOPES) center = p.means.at[channel];
+  if (SLOPES) center = BY_COLUMN ? 0.0 : p.means.at[channel];
   if (FORM == BY_ROWS) absorb_rows(channel, item, end);
   if (FORM == BY_PLANES) absorb_planes(channel, item, end);
   summary = vec4(1.0) * mat3x4(plain, tilted, counts);
@@ -118,7 +123,8 @@ void main() {
     p.partial.at[channel * p.parts + part] = vec4(summary, 0.0);
     return;
   }
-  float second = SLOPES ? summary.y * p.scales.at[channel] : quotient(summary.y, summary.z);
+  float second = SLOPES ? summary.y : quotient(summary.y, summary.z);
+  if (SLOPES && !BY_COLUMN) second *= p.scales.at[channel];
   p.results[0].at[channel] = summary.x;
   p.results[1].at[channel] = second;
   if (!SLOPES) p.results[2].at[channel] = quotient(1.0, sqrt(second + p.eps));

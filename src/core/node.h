@@ -82,6 +82,7 @@ typedef struct {
 // Each pair is along the width, then the height.
 typedef struct {
   int size[2], stride[2], padding[2], dilation[2], groups;
+  int more_after[2]; // padding at the far end, beyond `padding`; it may be negative
 } vg_window;
 
 typedef struct {

@@ -14,7 +14,7 @@ static vg_shape grid_shape(const vg_shape *x, const vg_window *window, const cha
   int64_t reach[2], padded[2];
   for (int axis = 0; axis < 2; axis++) {
     reach[axis] = (int64_t)(window->size[axis] - 1) * window->dilation[axis] + 1;
-    padded[axis] = x->dim[axis] + 2 * (int64_t)window->padding[axis];
+    padded[axis] = x->dim[axis] + 2 * (int64_t)window->padding[axis] + window->more_after[axis];
     grid.dim[axis] = (padded[axis] - reach[axis]) / window->stride[axis] + 1;
   }
   if (reach[0] > padded[0] || reach[1] > padded[1] || x->dim[0] * x->dim[1] == 0) {

@@ -1,5 +1,5 @@
-// The sums of batch and group norm. Settings 0 and 1 are the first and the last axis, from 1, of
-// those that tell channels apart. The results have the widened dtype, and broadcast against `x`.
+// The sums of the norms. Settings 0 and 1 are the first and the last axis, from 1, of those
+// that tell channels apart. The results have the widened dtype, and broadcast against `x`.
 #include "core/ops.h"
 
 // `operand` has room for the results, followed by the inputs, of which the first is `x`.
@@ -14,8 +14,10 @@ static int run(vg_primitive primitive, const vg_request *request, vg_tensor *ope
   for (int axis = 0; axis < VG_MAX_RANK; axis++) {
     if (axis < first || axis > last) channels.dim[axis] = 1;
   }
+  vg_shape statistics = primitive == VG_ROW_SLOPES ? x->shape : channels;
+  if (primitive == VG_ROW_SLOPES) statistics.dim[0] = 1;
   for (int i = 0; i < input_count; i++) {
-    const vg_shape *shape = i < 2 ? &x->shape : &channels;
+    const vg_shape *shape = i < 2 ? &x->shape : &statistics;
     vg_shape stretched = *shape;
     if (!vg_shape_broadcast(&stretched, &x[i].shape) || !vg_shape_equal(&stretched, shape))
       vg_fail(VG_SHAPE_ERROR, "The shapes of a norm's operands do not agree.");
@@ -38,4 +40,9 @@ int vg_op_moments(const vg_request *request, vg_tensor *results) {
 
 int vg_op_moment_slopes(const vg_request *request, vg_tensor *results) {
   return run(VG_MOMENT_SLOPES, request, (vg_tensor[6]){0}, 2, 4, results);
+}
+
+int vg_op_row_slopes(const vg_request *request, vg_tensor *results) {
+  const vg_request by_rows = {request->input, request->input_count, {1, 1}};
+  return run(VG_ROW_SLOPES, &by_rows, (vg_tensor[6]){0}, 2, 4, results);
 }

@@ -1,6 +1,6 @@
 #include "gpu/work.h"
 
-enum { FORM = 1, SLOPES, TYPE, LANES, IS_LAST };
+enum { FORM = 1, SLOPES, TYPE, LANES, IS_LAST, BY_COLUMN };
 enum { BY_PLANES, BY_ROWS, JOINING };
 
 #define GROUPS_TO_FILL 1024
@@ -25,7 +25,7 @@ static uint64_t aligned_address(gpu_work *work, const vg_tensor *x) {
 void gpu_lower_moments(gpu_work *work, const vg_node *node) {
   const vg_tensor *out = node->operand, *in = vg_inputs(node);
   const vg_axis_split split = node->split;
-  const bool slopes = node->primitive == VG_MOMENT_SLOPES, by_rows = split.inner == 1;
+  const bool slopes = node->primitive != VG_MOMENTS, by_rows = split.inner == 1;
   const int64_t run = vg_is_half(in->dtype) ? 8 : 4;
   const int64_t runs = by_rows ? 1 : (split.inner + (split.inner % run ? 2 * run - 2 : 0)) / run;
   struct {
@@ -50,7 +50,10 @@ void gpu_lower_moments(gpu_work *work, const vg_node *node) {
   c[FORM] = by_rows ? BY_ROWS : BY_PLANES;
   c[SLOPES] = slopes;
   c[TYPE] = in->dtype;
-  c[LANES] = lanes_for(p.items, by_rows ? gpu.group_size / 8 : gpu.group_size);
+  c[BY_COLUMN] = node->primitive == VG_ROW_SLOPES;
+  // Neighbouring channels of a row fill a sector of memory, or more where there are many rows.
+  const int64_t neighbours = !by_rows ? 1 : p.items > 1024 ? 32 : 2 * run;
+  c[LANES] = lanes_for(p.items, gpu.group_size / neighbours);
   const int64_t tiles = vg_ceil_div(p.channels, gpu.group_size / c[LANES]);
   const int64_t share = vg_ceil_div(p.items, c[LANES]);
   const int64_t wished = share < 4 * SHORTEST_SHARE ? 1 : share / SHORTEST_SHARE;

@@ -6,10 +6,12 @@
 #include "r/formula.h"
 #include "r/operand.h"
 
-// R passes nine integers in the order of the structure's fields.
+// R passes nine integers, or all eleven, in the order of the structure's fields.
 static vg_window window_of(SEXP numbers) {
   const int *n = INTEGER_RO(numbers);
-  return (vg_window){{n[0], n[1]}, {n[2], n[3]}, {n[4], n[5]}, {n[6], n[7]}, n[8]};
+  vg_window window = {{n[0], n[1]}, {n[2], n[3]}, {n[4], n[5]}, {n[6], n[7]}, n[8], {0, 0}};
+  for (int i = 9; i < LENGTH(numbers); i++) window.more_after[i - 9] = n[i];
+  return window;
 }
 
 // Brings the first `count` of a list to one placement.

@@ -122,3 +122,28 @@ test_devices("wide convolutions are right at any stride", placements = half_plac
   )
   for (i in seq_along(geometries)) check_large_case(do.call(convolution_case, geometries[[i]]), i)
 })
+
+test_devices("uneven padding equals zeros that are put in first", placements = half_placements, {
+  # Small whole numbers keep every sum exact.
+  whole <- function(...) ag_param(array(sample(-1:1, prod(...), TRUE), c(...)))
+  results <- function(fn, ...) {
+    weighted <- function(out) sum(out * (array(seq_along(out), dim(out)) %% 2))
+    loss <- with_grad_tape(weighted(out <- fn(...)))
+    c(list(out$data), lapply(ag_grad(loss, list(...)), `[[`, "data"))
+  }
+  for (groups in c(1, 6)) {
+    x <- whole(6, 11, 2)
+    weight <- whole(3, 6 / groups, 6)
+    for (stride in 1:2) {
+      along_time <- function(x, weight, zeros) ag_conv1d(x, weight, NULL, stride, zeros, 7, groups)
+      padded <- function(x, weight) along_time(ag_cat(list(ag_zeros(c(6, 14, 2)), x), 2), weight, 0)
+      found <- results(function(x, weight) along_time(x, weight, "causal"), x, weight)
+      expect_identical(found, results(padded, x, weight))
+    }
+    x <- whole(5, 4, 6, 2)
+    weight <- whole(2, 4, 6 / groups, 6)
+    same <- function(x, weight) ag_conv2d(x, weight, padding = "same", groups = groups)
+    cut <- function(x, weight) ag_conv2d(x, weight, padding = 1:2, groups = groups)[-1, -1, , ]
+    expect_identical(results(same, x, weight), results(cut, x, weight))
+  }
+})

@@ -1,4 +1,4 @@
-// The sums of batch and group norm, over x seen as [inner, channels, outer].
+// The sums of the norms, over x seen as [inner, channels, outer].
 #ifndef VG_KERNELS_MOMENTS_H
 #define VG_KERNELS_MOMENTS_H
 
@@ -11,16 +11,18 @@ typedef struct {
   double plain[CHANNELS_TOGETHER], tilted[CHANNELS_TOGETHER];
 } channel_sums;
 
-// Of g, and of g (x - center), for `count` channels. Without `g` it is x - center.
+// Of g, and of g (x - center), for `count` channels. Without `g` it is x - center. With
+// `scales`, each column has a center and a scale.
 KERNEL channel_sums sums_of_rows(const real *x, const real *g, const real *center,
-                                 vg_axis_split split, int64_t count) {
+                                 const real *scales, vg_axis_split split, int64_t count) {
   channel_sums sums = {{0}, {0}};
   for (int64_t first = 0; first < split.outer; first += RUN_STEPS) {
     for (int64_t c = 0; c < count; c += LANES) {
-      const vector middle = load_some(center + c, count - c);
+      const vector middle = scales ? K(0) : load_some(center + c, count - c);
       vector plain = K(0), tilted = K(0);
       for (int64_t j = first; j < vg_min(first + RUN_STEPS, split.outer); j++) {
-        const vector deviation = load_some(x + j * split.length + c, count - c) - middle;
+        vector deviation = load_some(x + j * split.length + c, count - c) - middle;
+        if (scales) deviation = (deviation - center[j]) * scales[j];
         const vector weight = g ? load_some(g + j * split.length + c, count - c) : deviation;
         plain += weight;
         tilted = FMA(weight, deviation, tilted);
@@ -65,7 +67,8 @@ KERNEL channel_sums sums_about(const vg_node *node, const real *center, int64_t 
   const real *x = (const real *)vg_host_data(in) + offset,
              *g =
                  node->primitive == VG_MOMENTS ? NULL : (const real *)vg_host_data(in + 1) + offset;
-  return node->split.inner == 1 ? sums_of_rows(x, g, center, node->split, count)
+  const real *scales = node->primitive == VG_ROW_SLOPES ? vg_host_data(in + 3) : NULL;
+  return node->split.inner == 1 ? sums_of_rows(x, g, center, scales, node->split, count)
                                 : sums_of_planes(x, g, *center, node->split);
 }
 
@@ -75,13 +78,14 @@ KERNEL void channel_moments(const vg_node *node, int64_t begin, int64_t end) {
   real *first = vg_host_data(node->operand), *second = vg_host_data(node->operand + 1);
   for (int64_t c = begin; c < end; c += together) {
     const int64_t count = vg_min(together, end - c);
-    if (node->primitive == VG_MOMENT_SLOPES) {
+    if (node->primitive != VG_MOMENTS) {
+      const bool by_channel = node->primitive == VG_MOMENT_SLOPES;
       const real *means = vg_host_data(vg_inputs(node) + 2),
                  *scales = vg_host_data(vg_inputs(node) + 3);
-      const channel_sums sums = sums_about(node, means + c, c, count);
+      const channel_sums sums = sums_about(node, means + (by_channel ? c : 0), c, count);
       for (int64_t i = 0; i < count; i++) {
         first[c + i] = (real)sums.plain[i];
-        second[c + i] = (real)(sums.tilted[i] * scales[c + i]);
+        second[c + i] = (real)(sums.tilted[i] * (by_channel ? scales[c + i] : 1));
       }
       continue;
     }
