@@ -76,7 +76,8 @@ void absorb_planes(uint channel, uint item, uint end) {
 void absorb_rows(uint channel, uint item, uint end) {
   if (!SLOPES) center = load_one(p.x, TYPE, item * p.channels + channel);
   for (; item < end; item += 4 * LANES) {
-    uvec4 items = item + LANES * uvec4(0, 1, 2, 3), at = min(items, end - 1) * p.channels + channel;
+    uvec4 items = uvec4(item, item + LANES, item + 2 * LANES, item + 3 * LANES);
+    uvec4 at = min(items, end - 1) * p.channels + channel;
     vec4 x = load_lanes(p.x, TYPE, at);
     [[unroll]] for (uint i = 0; i < (BY_COLUMN ? 4 : 0); i++) {
       uint column = min(items[i], end - 1);

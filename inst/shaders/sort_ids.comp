@@ -30,7 +30,8 @@ void main() {
   uint end = min(first + p.ways, (p.count - 1) / p.run_length + 1);
   // Four runs are searched at once, to have their loads in flight together.
   for (uint run = first + thread / PAIRS; run < end; run += 4 * LANES) {
-    uvec4 runs = run + LANES * uvec4(0, 1, 2, 3), begin = min(runs, end - 1) * p.run_length;
+    uvec4 runs = uvec4(run, run + LANES, run + 2 * LANES, run + 3 * LANES);
+    uvec4 begin = min(runs, end - 1) * p.run_length;
     uvec4 last = min(begin + p.run_length, p.count) - 1, low = begin;
     for (uint step = p.run_length; step > 0; step /= 2) {
       [[unroll]] for (uint j = 0; j < 4; j++) {

@@ -20,6 +20,10 @@ check_op_case <- function(case, label) {
     return()
   }
   weights <- normal(dim(out))
+  # A loss's one weight must not be so small that its gradient underflows.
+  if (length(weights) == 1L) {
+    weights <- weights + sign(weights)
+  }
   backward(with_grad_tape(ag_sum(do.call(case$op, tensors) * weights)))
   for (i in seq_along(tensors)) {
     weighted <- function(x) {
