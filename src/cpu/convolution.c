@@ -290,6 +290,7 @@ static void add_runs_part(const void *data, int part, int parts) {
 }
 
 void vg_cpu_convolution(const vg_node *node) {
+  if (vg_convolve_depthwise(node)) return;
   convolution_job job = {.c = vg_lay_out_convolution(node)};
   const vg_convolution *c = &job.c;
   job.weights = weight_matrices(c);

@@ -39,4 +39,7 @@ typedef struct {
 
 vg_convolution vg_lay_out_convolution(const vg_node *node);
 
+// Runs the node if it suits the depthwise kernels.
+bool vg_convolve_depthwise(const vg_node *node);
+
 #endif

@@ -29,7 +29,8 @@ static vg_tiling windows_of(const vg_window *w, const int64_t *image, const int6
   for (int i = 0; i < 2; i++) {
     t.axis[i] = (vg_slide){image[i],     grid[i],        w->size[i],
                            w->stride[i], w->dilation[i], .padding = w->padding[i]};
-    is_pointwise &= w->size[i] == 1 && w->stride[i] == 1 && w->padding[i] == 0;
+    is_pointwise &=
+        w->size[i] == 1 && w->stride[i] == 1 && w->padding[i] == 0 && grid[i] == image[i];
   }
   if (is_pointwise) {
     t.axis[0].pixels = t.axis[0].places = image[0] * image[1];

@@ -58,6 +58,14 @@ typedef struct {
   bool add; // to what `c` holds
 } vg_listed_product;
 
+// One plane of an image, that of the result, and the taps: 3 or 5 lines of them.
+#define VG_STENCIL_SIDE 5
+typedef struct {
+  const float *image;
+  float *grid, *taps;
+  int64_t pixels[2], places[2], size[2], padding[2], dilation; // which is along the width
+} vg_stencil;
+
 // Rows of plain values and of Winograd's points, with an element for each square or kernel.
 #define VG_POINTS 16
 typedef struct {
@@ -129,6 +137,8 @@ typedef struct {
   void (*multiply_listed)(const vg_listed_product *product);
   void (*dot_listed)(const vg_listed_product *product);
   const vg_winograd_kernels *winograd; // null in f64
+  // Sets the grid, or adds to the taps. Null in f64, and without masked loads.
+  void (*slide_stencil)(const vg_stencil *stencil, bool weighs);
   void (*attend)(const vg_attention_task *task);
   // Sets the queries' gradient, and adds to those of the keys and, after them, the values. Either
   // may be null.

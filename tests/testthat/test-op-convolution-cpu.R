@@ -97,6 +97,14 @@ test_that("Winograd's transforms are exact", {
   expect_exact_convolution(c(801, 2, 16, 1), c(3, 3, 16, 16), padding = c(0, 3))
 })
 
+test_that("depthwise convolutions are exact at every edge", {
+  local_defaults("cpu", "f32")
+  withr::local_seed(6)
+  expect_exact_convolution(c(35, 19, 17, 2), c(3, 3, 1, 17), padding = 1, groups = 17)
+  expect_exact_convolution(c(16, 13, 16, 1), c(5, 5, 1, 16), groups = 16)
+  expect_exact_convolution(c(7, 5, 16, 3), c(2, 5, 1, 16), 1, c(21, 6), c(19, 1), groups = 16)
+})
+
 test_that("a NaN reaches only the outputs whose window has it", {
   local_defaults("cpu", "f32")
   withr::local_seed(4)
@@ -107,6 +115,9 @@ test_that("a NaN reaches only the outputs whose window has it", {
     wanted <- convolution_by_taps(x, w, c(1, 1), c(1, 1), c(1, 1), 1)
     expect_close(ag_conv2d(x, w, padding = 1), wanted$y, 0)
   }
+  w <- whole_numbers(c(3, 3, 1, 16))
+  wanted <- convolution_by_taps(x, w, c(1, 1), c(1, 1), c(1, 1), 16)
+  expect_close(ag_conv2d(x, w, padding = 1, groups = 16), wanted$y, 0)
 })
 
 test_that("every method gives the same bits on any number of threads", {

@@ -1,6 +1,7 @@
 // Defines the table KERNELS, for vectors of VECTOR_BITS that hold floats of REAL_BITS.
 #include "cpu/kernels/attention.h"
 #include "cpu/kernels/convolution.h"
+#include "cpu/kernels/depthwise.h"
 #include "cpu/kernels/factor.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/gemv.h"
@@ -24,9 +25,10 @@
 #define F64_KERNELS NULL, NULL, NULL
 #endif
 
-const vg_kernels KERNELS = {
-    TILE_ROWS,       map_block,       gemm_block,         reduce_block, sum_squares,
-    channel_moments, softmax_columns, layer_norm_columns, pool_planes,  move_box,
-    multiply_listed, dot_listed,      WINOGRAD_KERNELS,   attend,       attention_slopes,
-    pack_recurrent,  recur,           update_range,       substitute,   eliminate,
-    cholesky_leaf,   RANDOM_KERNEL,   STREAM_KERNELS,     F64_KERNELS};
+const vg_kernels KERNELS = {TILE_ROWS,        map_block,       gemm_block,      reduce_block,
+                            sum_squares,      channel_moments, softmax_columns, layer_norm_columns,
+                            pool_planes,      move_box,        multiply_listed, dot_listed,
+                            WINOGRAD_KERNELS, STENCIL_KERNEL,  attend,          attention_slopes,
+                            pack_recurrent,   recur,           update_range,    substitute,
+                            eliminate,        cholesky_leaf,   RANDOM_KERNEL,   STREAM_KERNELS,
+                            F64_KERNELS};

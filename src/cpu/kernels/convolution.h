@@ -21,7 +21,8 @@ FUNCTION void listed_tiles(const vg_listed_product *product, int64_t first, int6
     }
     const real *a = (const real *)p.a + row;
     for (int64_t k = 0; k < p.depth; k++)
-      multiply_step(sums, a + p.a_at[k], (const real *)p.b + p.b_at[k], b_offset, vectors, columns);
+      multiply_step(sums, a + p.a_at[k], (const real *)p.b + p.b_at[k], b_offset, vectors, columns,
+                    LANES);
     UNROLLED for (int j = 0; j < columns; j++) {
       real *c = (real *)p.c + j * p.c_column + row;
       UNROLLED for (int v = 0; v < vectors; v++, c += LANES)

@@ -8,6 +8,8 @@
 #define TILE_VECTORS (VECTOR_REGISTERS / 8)
 #define TILE_ROWS (TILE_VECTORS * LANES)
 #define TILE_COLUMNS VG_GEMM_TILE_COLUMNS
+// With so few columns, masked loads are quicker than padding `a` to whole vectors.
+#define THIN_COLUMNS 2
 // An operand that spans no more than this stays in the cache however it is walked.
 #define UNPACKED_BYTES ((int64_t)128 * 1024)
 
@@ -24,9 +26,11 @@ typedef struct {
 enum { ANY_LAYOUT, B_ALONG_SUM, B_ALONG_COLUMNS };
 
 FUNCTION void multiply_step(vector sums[][TILE_VECTORS], const real *a, const real *b,
-                            const int64_t *b_offset, int vectors, int columns) {
+                            const int64_t *b_offset, int vectors, int columns, int64_t last_rows) {
   vector rows[TILE_VECTORS];
-  UNROLLED for (int v = 0; v < vectors; v++) rows[v] = load(a + v * LANES);
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    rows[v] = load_some(a + v * LANES, v + 1 < vectors ? LANES : last_rows);
+  }
   UNROLLED for (int j = 0; j < columns; j++) {
     vector factor = K(b[b_offset[j]]);
     UNROLLED for (int v = 0; v < vectors; v++) sums[j][v] = FMA(rows[v], factor, sums[j][v]);
@@ -46,13 +50,14 @@ FUNCTION void multiply_tile(const tile *t, int vectors, int columns, int layout)
   const real *a = t->a, *b = t->b;
   const int64_t a_step = layout == ANY_LAYOUT ? t->a_step : TILE_ROWS,
                 b_step = layout == B_ALONG_SUM ? 1 : t->b_step;
+  const int64_t last_rows = columns == THIN_COLUMNS ? t->rows - (vectors - 1) * LANES : LANES;
   int64_t k = t->depth;
   for (; layout != ANY_LAYOUT && k >= 4; k -= 4) {
     UNROLLED for (int i = 0; i < 4; i++, a += a_step, b += b_step)
-        multiply_step(sums, a, b, b_offset, vectors, columns);
+        multiply_step(sums, a, b, b_offset, vectors, columns, last_rows);
   }
   for (; k > 0; k--, a += a_step, b += b_step)
-    multiply_step(sums, a, b, b_offset, vectors, columns);
+    multiply_step(sums, a, b, b_offset, vectors, columns, last_rows);
   const tile out = *t;
   UNROLLED for (int j = 0; j < columns; j++) {
     if (j >= out.columns) break;
@@ -150,7 +155,8 @@ KERNEL a_block prepare_a(vg_plane a, int64_t rows, int64_t depth, int64_t column
   }
   // In place, only a last panel that ends inside a vector needs padding.
   if (depth * block.lead * (int64_t)sizeof(real) <= UNPACKED_BYTES || columns <= TILE_COLUMNS) {
-    block.packed_from = rows % LANES == 0 ? rows : rows / TILE_ROWS * TILE_ROWS;
+    block.packed_from =
+        rows % LANES == 0 || columns <= THIN_COLUMNS ? rows : rows / TILE_ROWS * TILE_ROWS;
   }
   if (block.packed_from < rows) {
     pack_a_columns(scratch, block.data + block.packed_from, block.lead, rows - block.packed_from,
