@@ -24,7 +24,7 @@
 
 // A window of one pixel sees an image as one line.
 static vg_tiling windows_of(const vg_window *w, const int64_t *image, const int64_t *grid) {
-  vg_tiling t = {.axis[2] = {image[3], image[3], 1, 1, 1}};
+  vg_tiling t = {.axis[2] = {image[3], image[3], 1, 1, 1, .padding = 0}};
   bool is_pointwise = true;
   for (int i = 0; i < 2; i++) {
     t.axis[i] = (vg_slide){image[i],     grid[i],        w->size[i],

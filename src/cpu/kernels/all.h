@@ -1,4 +1,11 @@
 // Defines the table KERNELS, for vectors of VECTOR_BITS that hold floats of REAL_BITS.
+
+// To follow each variable for a debugger takes a sixth of these files' compile time. The code is
+// the same without it.
+#if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC optimize("no-var-tracking-assignments")
+#endif
+
 #include "cpu/kernels/attention.h"
 #include "cpu/kernels/convolution.h"
 #include "cpu/kernels/depthwise.h"

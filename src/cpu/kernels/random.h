@@ -20,6 +20,15 @@ FUNCTION word_pairs wide_products(word_pairs x, uint32_t factor) {
 #endif
 }
 
+// The lower words of `a` and of `b`.
+FUNCTION words in_turn(word_pairs a, word_pairs b) {
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+  return (words)((b & 0xffffffffU) | a << 32);
+#else
+  return (words)((a & 0xffffffffU) | b << 32);
+#endif
+}
+
 // The numbers from `first`, a multiple of 4, on. Each counter goes through the rounds in the lower
 // words of pairs, whose upper words do not matter.
 KERNEL void draw_uniform(float *out, int64_t first, int64_t count, const uint32_t *key) {
@@ -36,8 +45,7 @@ KERNEL void draw_uniform(float *out, int64_t first, int64_t count, const uint32_
       state[2] = left >> 32 ^ state[3] ^ key1;
       state[3] = left;
     }
-    const words even = (words)((state[0] & 0xffffffffU) | state[2] << 32),
-                odd = (words)((state[1] & 0xffffffffU) | state[3] << 32);
+    const words even = in_turn(state[0], state[2]), odd = in_turn(state[1], state[3]);
     const words bits[2] = {ZIP(even, odd, 0), ZIP(even, odd, LANES / 2)};
     UNROLLED for (int i = 0; i < 2; i++) {
       const vector value = __builtin_convertvector((mask)(bits[i] >> 8 | 1), vector) * K(0x1p-24);

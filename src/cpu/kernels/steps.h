@@ -109,11 +109,8 @@ KERNEL void run_chain(real *out, const chain_link *links, const chain_link *end,
   for (; i + CHAIN_LENGTH <= count; i += CHAIN_LENGTH) {
     follow_chain(x, links, end, i, CHAIN_VECTORS, LANES);
     UNROLLED for (int v = 0; v < CHAIN_VECTORS; v++) {
-      if (past_cache) {
-        STORE_PAST_CACHE(out + i + v * LANES, x[v]);
-      } else {
-        store(out + i + v * LANES, x[v]);
-      }
+      if (past_cache) STORE_PAST_CACHE(out + i + v * LANES, x[v]);
+      if (!past_cache) store(out + i + v * LANES, x[v]);
     }
   }
   for (; i < count; i += LANES) {
