@@ -119,12 +119,13 @@ vec4 load_extra(uint extra, uint row, uint column) {
 void store_rows(uint row, uint column, vec4 value) {
   if (row >= p.m || column >= p.n) return;
   if (FORM == TO_WEIGHT) {
-    store_run(out_base, OUT_TYPE, column * p.m + row, p.m - row, value);
+    store_column(out_base, column * p.m, row, p.m, value);
   } else if (OUT_ALIGNED) {
     store_quad(out_base, OUT_TYPE, planar(row, column) / 4, value);
   } else {
-    [[dont_unroll]] for (uint i = row; i < min(row + 4, p.m); i++, value = value.yzww) {
+    [[dont_unroll]] for (uint i = row; i < min(row + 4 * ROW_STEP, p.m); i += ROW_STEP) {
       store_one(out_base, OUT_TYPE, planar(i, column), value.x);
+      value = value.yzww;
     }
   }
 }

@@ -75,9 +75,9 @@ vec4 load_extra(uint extra, uint row, uint column) {
   uvec2 base = p.extra_address[extra], strides = p.extra_strides[extra];
   uint type = TYPES >> 6 + 3 * extra & 7;
   uint first = extra_offsets[extra] + min(column, p.n - 1) * strides.y;
-  if ((EXTRAS_ALIGNED >> extra & 1) != 0)
+  if (ROW_STEP == 1 && (EXTRAS_ALIGNED >> extra & 1) != 0)
     return load_quad(base, type, (first + min(row, p.m - 4)) / 4);
-  return load_lanes(base, type, first + min(row + uvec4(0, 1, 2, 3), p.m - 1) * strides.x);
+  return load_lanes(base, type, first + min(rows_from(row), p.m - 1) * strides.x);
 }
 
 void store_rows(uint row, uint column, vec4 value) {
@@ -85,6 +85,6 @@ void store_rows(uint row, uint column, vec4 value) {
   if (OUT_ALIGNED) {
     store_quad(out_base, OUT_TYPE, (column * p.m + row) / 4, value);
   } else {
-    store_run(out_base, OUT_TYPE, column * p.m + row, p.m - row, value);
+    store_column(out_base, column * p.m, row, p.m, value);
   }
 }

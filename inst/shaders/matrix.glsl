@@ -163,8 +163,18 @@ void multiply_while_staging(uvec2 subgroup, uint last) {
 // The row and the column of one of the quads that leave together.
 uvec2 output_place(uint block, uint quad) {
   uint y = quad / (TILE_M / 4);
-  return uvec2(first_row + quad % (TILE_M / 4) * 4,
+  return uvec2(first_row + quad % (TILE_M / 4) * (OUT_ALIGNED ? 4 : 1),
                first_column + y / FRAGMENT_N * PATCH_N + block * FRAGMENT_N + y % FRAGMENT_N);
+}
+
+vec4 staged_sums(uint quad) {
+  uint column = quad / (TILE_M / 4) * SUM_PITCH, row = quad % (TILE_M / 4);
+  if (OUT_ALIGNED) return uintBitsToFloat(tiles[column + row]);
+  uvec4 bits;
+  [[unroll]] for (uint i = 0; i < 4; i++) {
+    bits[i] = tiles[column + row / 4 + i * (ROW_STEP / 4)][row % 4];
+  }
+  return uintBitsToFloat(bits);
 }
 
 void finish_column(uvec2 subgroup, uint block) {
@@ -186,7 +196,7 @@ void finish_column(uvec2 subgroup, uint block) {
       uint quad = share(first + i) % QUADS;
       uvec2 place = output_place(block, quad);
       extras[i] = load_extras(place.x, place.y);
-      values[i] = uintBitsToFloat(tiles[quad / (TILE_M / 4) * SUM_PITCH + quad % (TILE_M / 4)]);
+      values[i] = staged_sums(quad);
     }
     [[unroll]] for (uint i = 0; i < TOGETHER; i++) values[i] =
         finish(values[i], extras[i], p.constants);

@@ -85,35 +85,32 @@ vec4 load_extra(uint extra, uint row, uint column) {
   return vec4(load_one(p.bias_or_size, TYPES >> 6 & 7, channel_group * p.n + min(column, p.n - 1)));
 }
 
-void store_phases(uint row, uint column, vec4 value) {
+void store_phase(uint row, uint column, float value) {
   uvec2 size = p.bias_or_size;
+  uvec3 place = place_of(row);
   uvec2 phase = uvec2(column % STRIDE_X, column % PHASES / STRIDE_X) -
                 uvec2(p.phases_before_x, p.phases_before_y);
-  [[unroll]] for (uint i = 0; i < 4; i++) {
-    uvec3 place = place_of(row + i);
-    uvec2 at = place.xy * uvec2(STRIDE_X, STRIDE_Y) + phase;
-    uint plane = (place.z * p.groups + channel_group) * (p.n / PHASES) + column / PHASES;
-    if (row + i < p.m && all(lessThan(at, size)))
-      store_one(out_base, OUT_TYPE, (plane * size.y + at.y) * size.x + at.x, value[i]);
-  }
+  uvec2 at = place.xy * uvec2(STRIDE_X, STRIDE_Y) + phase;
+  uint plane = (place.z * p.groups + channel_group) * (p.n / PHASES) + column / PHASES;
+  if (all(lessThan(at, size)))
+    store_one(out_base, OUT_TYPE, (plane * size.y + at.y) * size.x + at.x, value);
 }
 
-// A plane has at least four pixels, so four rows meet at most two samples.
+uint output_at(uint row, uint column) {
+  if (FORM == TO_WEIGHT) return column * p.m + row;
+  uint planes = divided(row, p.grid_area) * (p.groups * p.n - 1) + channel_group * p.n + column;
+  return row + planes * p.grid_area.x;
+}
+
 void store_rows(uint row, uint column, vec4 value) {
   if (row >= p.m || column >= p.n) return;
-  uint image = divided(row, p.grid_area), others = (p.groups * p.n - 1) * p.grid_area.x;
-  uint at = row + image * others + (channel_group * p.n + column) * p.grid_area.x;
-  if (FORM == TO_WEIGHT) {
-    store_quad(out_base, OUT_TYPE, (column * p.m + row) / 4, value);
-  } else if (PHASES > 1) {
-    store_phases(row, column, value);
-  } else if (OUT_ALIGNED) {
-    store_quad(out_base, OUT_TYPE, at / 4, value);
-  } else {
-    uint in_plane = (image + 1) * p.grid_area.x - row;
-    [[unroll]] for (uint i = 0; i < 4; i++) {
-      if (row + i < p.m)
-        store_one(out_base, OUT_TYPE, at + i + (i < in_plane ? 0 : others), value[i]);
-    }
+  if (OUT_ALIGNED) {
+    store_quad(out_base, OUT_TYPE, output_at(row, column) / 4, value);
+    return;
+  }
+  [[unroll]] for (uint i = 0; i < 4; i++) {
+    uint own = rows_from(row)[i];
+    if (own < p.m && PHASES > 1) store_phase(own, column, value[i]);
+    if (own < p.m && PHASES == 1) store_one(out_base, OUT_TYPE, output_at(own, column), value[i]);
   }
 }

@@ -22,6 +22,16 @@ layout(constant_id = 11) const uint BLOCKS_M = 1;
 layout(constant_id = 12) const uint BLOCKS_N = 1;
 
 const uint OUT_TYPE = TYPES & 7, FACTOR_TYPE = TYPES >> 3 & 7;
+// A thread finishes four rows that are this far apart. Where quads cannot be stored whole,
+// neighbouring threads then store neighbouring elements.
+#ifdef HALF
+const uint ROW_STEP = OUT_ALIGNED ? 1 : TILE_M / 4;
+#else
+const uint ROW_STEP = 1;
+#endif
+uvec4 rows_from(uint row) {
+  return uvec4(row, row + ROW_STEP, row + 2 * ROW_STEP, row + 3 * ROW_STEP);
+}
 
 uint first_row, first_column, k_begin, k_end;
 
@@ -43,7 +53,7 @@ uvec4 settled(Octet o) {
 }
 Octet fetch_octet_a(uint row, uint start, uint k, bool inside);
 Octet fetch_octet_b(uint column, uint start, uint k, bool inside);
-// Both take four rows of a column.
+// Both take the rows of a column that rows_from() gives.
 vec4 load_extra(uint extra, uint row, uint column);
 void store_rows(uint row, uint column, vec4 value);
 
@@ -77,6 +87,17 @@ vec4 fetch_plain(uvec2 base, uint lead, bool along_k, uint run, uint extent, uin
   return load_lanes(base, FACTOR_TYPE,
                     along_k ? min(x, extent - 1) * lead + ks
                             : ks * lead + min(x + lane, extent - 1));
+}
+
+// For a column of `rows` elements that starts at `first`.
+void store_column(uvec2 base, uint first, uint row, uint rows, vec4 value) {
+  if (ROW_STEP == 1) {
+    store_run(base, OUT_TYPE, first + row, rows - row, value);
+    return;
+  }
+  [[unroll]] for (uint i = 0; i < 4; i++) {
+    if (rows_from(row)[i] < rows) store_one(base, OUT_TYPE, first + rows_from(row)[i], value[i]);
+  }
 }
 
 mat2x4 load_extras(uint row, uint column) {

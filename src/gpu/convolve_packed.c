@@ -76,8 +76,7 @@ static bool suits(const vg_window *w, const gpu_convolution *c, const axis *a, i
                         (double)(w->groups * c->x->shape.dim[3]);
   const double largest =
       (double)vg_max(vg_count(c->weight), vg_max(vg_count(c->x), vg_count(c->y)));
-  return channels >= FEWEST_CHANNELS && a[0].grid * a[1].grid >= 4 &&
-         rounded * (double)(a[0].taps * a[1].taps) <= LONGEST_SUM &&
+  return channels >= FEWEST_CHANNELS && rounded * (double)(a[0].taps * a[1].taps) <= LONGEST_SUM &&
          packed <= MOST_GROWTH * largest &&
          vg_max((int64_t)packed, 2 * (int64_t)largest) <
              vg_min(INT32_MAX, (int64_t)gpu.buffer_limit / 4);
@@ -139,7 +138,8 @@ bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolut
   }
   k[A_ALONG_K] = k[B_ALONG_K] = !to_weight;
   k[A_RUN] = k[B_RUN] = 8;
-  k[OUT_ALIGNED] = gpu_run_length(&launch.target, area) >= 4;
+  const bool has_phases = to_input && w->stride[0] * w->stride[1] > 1;
+  k[OUT_ALIGNED] = !has_phases && gpu_run_length(&launch.target, to_weight ? depth : area) >= 4;
   p.out = vg_address(&launch.target);
   p.k_part = launch.k_part;
   p.group_count = launch.group_count;

@@ -59,6 +59,7 @@ void gpu_lower_convolution(gpu_work *work, const vg_node *node) {
   if (c.form == TO_WEIGHT) c.weight = out, c.y = out + 2;
   c.inputs = c.weight->shape.dim[2];
   c.outputs = c.weight->shape.dim[3] / node->window.groups;
-  if (!gpu_convolve_directly(work, node, &c) && !gpu_convolve_packed(work, node, &c))
+  if (!gpu_convolve_directly(work, node, &c) && !gpu_convolve_pointwise(work, node, &c) &&
+      !gpu_convolve_packed(work, node, &c))
     convolve_unfolded(work, node);
 }

@@ -26,6 +26,7 @@ typedef struct {
 
 // Each lowers the node if it suits, and says whether it did.
 bool gpu_convolve_directly(gpu_work *work, const vg_node *node, const gpu_convolution *c);
+bool gpu_convolve_pointwise(gpu_work *work, const vg_node *node, const gpu_convolution *c);
 bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolution *c);
 
 #endif

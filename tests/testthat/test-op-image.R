@@ -118,7 +118,9 @@ test_devices("wide convolutions are right at any stride", placements = half_plac
     list(c(7, 9, 11, 3), c(3, 3, 11, 13), stride = 2, padding = 1),
     list(c(9, 5, 14, 2), c(1, 2, 7, 18), stride = c(2, 3), padding = c(0, 3), groups = 2),
     list(c(9, 7, 17, 3), c(3, 2, 17, 5), padding = c(5, 0), dilation = 2),
-    list(c(8, 8, 6, 17), c(2, 2, 6, 43), stride = 2)
+    list(c(8, 8, 6, 17), c(2, 2, 6, 43), stride = 2),
+    list(c(11, 9, 13, 3), c(1, 1, 13, 21)),
+    list(c(1, 2, 9, 7), c(1, 2, 9, 10))
   )
   for (i in seq_along(geometries)) check_large_case(do.call(convolution_case, geometries[[i]]), i)
 })
