@@ -31,7 +31,13 @@ test_devices("a compiled step notices a freeze, and then does less", {
   before <- ag_state(ag_freeze(model$body))
   for (i in 1:3) step(x)
   expect_identical(ag_state(model$body), before)
-  expect_lt(ag_plans(step)$kernels[[1]], whole - 10)
+  head_alone <- local({
+    optimizer <- optimizer_sgd(model$head, momentum = 0.9)
+    ag_compile(function(x) train_step(model$head, optimizer, model$body$forward(x), x[1:2, ]))
+  })
+  for (i in 1:3) head_alone(x)
+  expect_identical(ag_plans(step)$kernels[[1]], ag_plans(head_alone)$kernels[[1]])
+  expect_lt(ag_plans(step)$kernels[[1]], whole)
 })
 
 test_that("freezing drops gradients, is saved, is printed, and remembers the mode", {
