@@ -69,7 +69,8 @@ static void finish_and_write(const visit *v, char *planes, int64_t first, int64_
   const vg_node *node = c->node;
   if (node->primitive == VG_CONVOLVE && !vg_program_copies(&node->program)) {
     const int64_t room = vg_channel_room(tiling);
-    const vg_plane sums = {planes, c->weight->dtype, 1, room};
+    const vg_plane sums = {planes, c->weight->dtype, 1,
+                           c->sliced.is_in_place ? c->sliced.pitch : room};
     vg_map_block finish = {&node->program,
                            node->operand_count - 1,
                            room - tiling->pitch + v->sliced_patch.length,
@@ -82,7 +83,8 @@ static void finish_and_write(const visit *v, char *planes, int64_t first, int64_
     }
     c->kernels->map(&finish);
   }
-  vg_move_patch(tiling, &v->sliced_patch, c->sliced.tensor, first, count, planes, VG_WRITE);
+  if (!c->sliced.is_in_place)
+    vg_move_patch(tiling, &v->sliced_patch, c->sliced.tensor, first, count, planes, VG_WRITE);
 }
 
 static void write_sums(const visit *v, int64_t first, int64_t count) {
@@ -118,11 +120,13 @@ static void multiply(const visit *v, int64_t first, int64_t columns, int64_t b_c
                      int64_t c_column) {
   const convolution_job *job = v->job;
   const vg_convolution *c = &job->c;
+  // In a room, whole vectors are quicker.
+  const int64_t rows = c->sliced.is_in_place ? v->length : vg_round_up(v->length, 16);
   for (int64_t point = 0; point < c->points; point++) {
     c->kernels->multiply_listed(&(vg_listed_product){
         v->whole + point * c->whole.point_step * c->element, weights_at(v, first, point),
         v->sliced + point * c->sliced.point_step * c->element, job->a_at, job->b_at, b_column,
-        c_column, v->length, columns, job->depth, false});
+        c_column, rows, columns, job->depth, false});
   }
 }
 
@@ -176,10 +180,18 @@ static void visit_channels(visit *v, int64_t first, int64_t end) {
   const vg_convolution *c = &v->job->c;
   const int64_t channels = c->sliced.channels;
   for (v->group = first / channels; v->group * channels < end; v->group++) {
-    read_side(v, true, v->piece_start, v->piece_size);
-    const int64_t last = vg_min(channels, end - v->group * channels);
-    for (int64_t i = vg_max(0, first - v->group * channels); i < last; i += c->sliced.held)
+    if (c->whole.is_in_place) {
+      v->whole = vg_patch_data(&c->whole.tiling, &v->whole_patch, c->whole.tensor,
+                               v->group * c->whole.channels + v->piece_start);
+    } else {
+      read_side(v, true, v->piece_start, v->piece_size);
+    }
+    const int64_t start = v->group * channels, last = vg_min(channels, end - start);
+    for (int64_t i = vg_max(0, first - start); i < last; i += c->sliced.held) {
+      if (c->sliced.is_in_place)
+        v->sliced = vg_patch_data(&c->sliced.tiling, &v->sliced_patch, c->sliced.tensor, start + i);
       methods[c->method](v, i, vg_min(c->sliced.held, last - i));
+    }
   }
 }
 

@@ -19,6 +19,7 @@ typedef struct {
   int64_t pitch, point_step; // in that room, from one channel and from one point to the next
   int64_t tap_at[VG_POINTS]; // for Winograd's transforms
   bool has_windows;
+  bool is_in_place; // products use the tensor itself, and not the room
 } vg_side;
 
 typedef struct {

@@ -17,6 +17,8 @@
 #define WINOGRAD_CHANNELS 16
 // And so does packing, for the weights' gradient.
 #define PACKED_CHANNELS 64
+// For more rows of the weights' gradient than this, it pays to align the other factor.
+#define ALIGNED_READS 64
 // To add an element to an image, in multiply-adds and beyond the cost of a move.
 #define COST_OF_FOLD 4.0
 // And to move one in and one out.
@@ -84,13 +86,16 @@ static double tile(vg_convolution *c, vg_convolution_method method, vg_tiling t,
           *places = method == VG_GATHERING ? &c->sliced : &c->whole;
   const double each = (double)places->channels + (method == VG_FOLDING ? COST_OF_FOLD : 0);
   const vg_demand demand = {(double)(vg_tap_count(&t) * windows->channels) * each,
-                            (double)windows->channels, best_length(c, &t, patches),
-                            method != VG_FOLDING};
+                            (double)windows->channels, transforms ? 0 : (double)places->channels,
+                            best_length(c, &t, patches), method != VG_FOLDING};
   const double cost = vg_choose_tiling(&t, &demand);
   windows->tiling = t;
   places->tiling = vg_tiling_of_places(&t, transforms ? 2 : 1, extents);
   windows->has_windows = true;
-  places->has_windows = false;
+  places->has_windows = windows->is_in_place = false;
+  const bool reads_often =
+      method == VG_WEIGHING && !c->packs && c->taps * windows->channels > ALIGNED_READS;
+  places->is_in_place = !transforms && method != VG_FOLDING && !reads_often && vg_is_gapless(&t);
   return cost;
 }
 
@@ -100,7 +105,8 @@ static void size_room(const vg_convolution *c, vg_side *side, bool is_whole) {
   const int64_t unit = c->packs ? 64 : (c->points > 1 ? 16 : 2) * VG_GEMM_TILE_COLUMNS;
   const int64_t fit = vg_max(1, SLICED_ROOM / c->points / side->pitch / unit) * unit;
   side->held = is_whole ? side->channels : vg_min(side->channels, fit);
-  side->point_step = (side->held | 1) * side->pitch;
+  if (side->is_in_place) side->pitch = side->tensor->shape.dim[0] * side->tensor->shape.dim[1];
+  side->point_step = side->is_in_place ? 0 : (side->held | 1) * side->pitch;
   for (int64_t i = 0; c->points > 1 && i < vg_tap_count(&side->tiling); i++)
     side->tap_at[i] = vg_tap_offset(&side->tiling, i);
 }

@@ -44,6 +44,10 @@ static void cut_patches(vg_tiling *t, int64_t length) {
   t->pitch = pitch_of(t);
 }
 
+bool vg_is_gapless(const vg_tiling *t) {
+  return t->axis[2].patch == 1 && (t->axis[1].patch == 1 || t->axis[0].span == t->axis[0].places);
+}
+
 static double cost_of(const vg_tiling *t, const vg_demand *demand) {
   const vg_slide *x = t->axis, *y = x + 1, *batch = x + 2;
   const int64_t count[3] = {x->patch, y->patch, batch->patch};
@@ -52,7 +56,9 @@ static double cost_of(const vg_tiling *t, const vg_demand *demand) {
   const double line = COST_OF_MOVE * (double)(vg_round_up(x->span, WIDEST) * vg_min(x->stride, 4));
   const double moves = (line + COST_OF_LINE) * (double)(y->span * batch->span) * demand->channels *
                        (double)(x->planes * y->planes);
-  return patches * (demand->products * (double)vg_round_up(length_of(t, count), WIDEST) + moves);
+  const double length = (double)vg_round_up(length_of(t, count), WIDEST);
+  const double closing = vg_is_gapless(t) ? 0 : COST_OF_MOVE * demand->outputs;
+  return patches * ((demand->products + closing) * length + moves);
 }
 
 // Taps that share planes need fewer moves, but leave gaps whose products are wasted.
@@ -105,6 +111,14 @@ int64_t vg_tap_offset(const vg_tiling *t, int64_t tap) {
   const int64_t i = tap % x->taps, j = tap / x->taps;
   return (i % x->planes + j % y->planes * x->planes) * t->pitch + i / x->planes * x->shift +
          j / y->planes * y->shift * x->span;
+}
+
+void *vg_patch_data(const vg_tiling *t, const vg_patch *patch, const vg_tensor *tensor,
+                    int64_t channel) {
+  const int64_t plane = patch->first[2] * tensor->shape.dim[2] + channel;
+  const int64_t offset =
+      (plane * t->axis[1].pixels + patch->first[1]) * t->axis[0].pixels + patch->first[0];
+  return (char *)vg_host_data(tensor) + offset * (int64_t)vg_dtype_size(tensor->dtype);
 }
 
 // The part of a plane, along one axis, that is not padding.

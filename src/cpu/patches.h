@@ -25,8 +25,9 @@ typedef struct {
 
 // What a tiling is chosen for.
 typedef struct {
-  double products, channels; // multiply-adds for each place, and channels to lay out
-  int64_t length;            // the best for a patch
+  double products;          // multiply-adds for each place
+  double channels, outputs; // of the windows, and of the places
+  int64_t length;           // the best for a patch
   bool may_share_planes;
 } vg_demand;
 
@@ -36,6 +37,8 @@ double vg_choose_tiling(vg_tiling *tiling, const vg_demand *demand);
 // planes match those of `tiling`, one for each line of the square.
 vg_tiling vg_tiling_of_places(const vg_tiling *tiling, int64_t side, const int64_t *extents);
 
+// Whether each patch's places follow one another, both in its planes and in their own tensor.
+bool vg_is_gapless(const vg_tiling *tiling);
 int64_t vg_patch_count(const vg_tiling *tiling);
 int64_t vg_patches_per_image(const vg_tiling *tiling);
 vg_patch vg_patch_at(const vg_tiling *tiling, int64_t number);
@@ -50,6 +53,9 @@ static inline int64_t vg_channel_room(const vg_tiling *tiling) {
 // Where the tap reads for the first place, among the planes of its channel.
 int64_t vg_tap_offset(const vg_tiling *tiling, int64_t tap);
 
+// Where a gapless patch starts in the tensor of its places.
+void *vg_patch_data(const vg_tiling *tiling, const vg_patch *patch, const vg_tensor *tensor,
+                    int64_t channel);
 // Moves some channels of a patch between the dense tensor and their planes.
 void vg_move_patch(const vg_tiling *tiling, const vg_patch *patch, const vg_tensor *tensor,
                    int64_t channel, int64_t channels, void *planes, vg_direction move);

@@ -17,7 +17,10 @@ FUNCTION void listed_tiles(const vg_listed_product *product, int64_t first, int6
   for (int64_t row = first; row < end; row += vectors * LANES) {
     vector sums[TILE_COLUMNS][TILE_VECTORS];
     UNROLLED for (int j = 0; j < columns; j++) {
-      UNROLLED for (int v = 0; v < vectors; v++) sums[j][v] = K(0);
+      UNROLLED for (int v = 0; v < vectors; v++) {
+        sums[j][v] = K(0);
+        fetch_ahead((real *)p.c + j * p.c_column + row, (TILE_VECTORS + v) * sizeof(vector));
+      }
     }
     const real *a = (const real *)p.a + row;
     for (int64_t k = 0; k < p.depth; k++)
@@ -25,14 +28,16 @@ FUNCTION void listed_tiles(const vg_listed_product *product, int64_t first, int6
                     LANES);
     UNROLLED for (int j = 0; j < columns; j++) {
       real *c = (real *)p.c + j * p.c_column + row;
-      UNROLLED for (int v = 0; v < vectors; v++, c += LANES)
-          store(c, p.add ? sums[j][v] + load(c) : sums[j][v]);
+      const int64_t count = vectors == 1 ? end - row : LANES;
+      UNROLLED for (int v = 0; v < vectors; v++, c += LANES) {
+        store_some(c, p.add ? sums[j][v] + load_some(c, count) : sums[j][v], count);
+      }
     }
   }
 }
 
 FUNCTION void listed_columns(const vg_listed_product *p, int columns) {
-  const int64_t vectors = vg_ceil_div(p->rows, LANES);
+  const int64_t vectors = p->rows / LANES;
   int64_t done = vectors / TILE_VECTORS * TILE_ROWS;
   listed_tiles(p, 0, done, TILE_VECTORS, columns);
   if (columns == TILE_COLUMNS && vectors % TILE_VECTORS >= 2) {
@@ -71,6 +76,20 @@ FUNCTION void add_lanes(vector *x, int count) {
   }
 }
 
+FUNCTION void dot_step(vector *sums, const real *const *a, const vg_listed_product *p, int64_t k,
+                       int64_t count, int columns) {
+  vector b[DOT_COLUMNS];
+  UNROLLED for (int j = 0; j < columns; j++) {
+    b[j] = load_some((const real *)p->b + j * p->b_column + k, count);
+  }
+  UNROLLED for (int i = 0; i < DOT_ROWS; i++) {
+    const vector factor = in_register(load(a[i] + k));
+    UNROLLED for (int j = 0; j < columns; j++) {
+      sums[j * DOT_ROWS + i] = FMA(factor, b[j], sums[j * DOT_ROWS + i]);
+    }
+  }
+}
+
 FUNCTION void dot_tiles(const vg_listed_product *product, int columns) {
   const vg_listed_product p = *product;
   for (int64_t row = 0; row < p.rows; row += DOT_ROWS) {
@@ -80,17 +99,9 @@ FUNCTION void dot_tiles(const vg_listed_product *product, int columns) {
       a[i] = (const real *)p.a + p.a_at[vg_min(row + i, p.rows - 1)];
       UNROLLED for (int j = 0; j < columns; j++) sums[j * DOT_ROWS + i] = K(0);
     }
-    for (int64_t k = 0; k < p.depth; k += LANES) {
-      vector b[DOT_COLUMNS];
-      UNROLLED for (int j = 0; j < columns; j++) b[j] =
-          load((const real *)p.b + j * p.b_column + k);
-      UNROLLED for (int i = 0; i < DOT_ROWS; i++) {
-        const vector factor = in_register(load(a[i] + k));
-        UNROLLED for (int j = 0; j < columns; j++) {
-          sums[j * DOT_ROWS + i] = FMA(factor, b[j], sums[j * DOT_ROWS + i]);
-        }
-      }
-    }
+    int64_t k = 0;
+    for (; k + LANES <= p.depth; k += LANES) dot_step(sums, a, &p, k, LANES, columns);
+    if (k < p.depth) dot_step(sums, a, &p, k, p.depth - k, columns);
     add_lanes(sums, columns * DOT_ROWS);
     typedef real column __attribute__((vector_size(DOT_ROWS * sizeof(real))));
     column totals[DOT_COLUMNS];
