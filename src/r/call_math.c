@@ -40,7 +40,7 @@ static vg_tensor evaluate(SEXP expression, SEXP operands, SEXP g) {
   vg_shape shape = vg_matrix_shape(1, 1);
   shape.rank = formula.rank;
   broadcast_inputs(&shape, &formula, inputs);
-  if (formula.is_narrow) placement.dtype = inputs->dtype;
+  if (formula.is_narrow && formula.input_count > 0) placement.dtype = inputs->dtype;
   return vg_map(&formula.program, inputs, formula.input_count, placement.device, placement.dtype,
                 &shape);
 }
