@@ -128,7 +128,7 @@ static void check_columns(void) {
 }
 
 static void check_images(void) {
-  const vg_window window = {{3, 3}, {2, 2}, {0, 0}, {1, 1}, 1};
+  const vg_window window = {{3, 3}, {2, 2}, {0, 0}, {1, 1}, 1, {0, 0}};
   const vg_tensor x = drawn(75, 9), weight = drawn(3, 3);
   vg_tensor winners;
   const vg_tensor y = vg_convolve(&x, &weight, NULL, &window, &copy),
