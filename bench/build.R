@@ -1,4 +1,5 @@
-# Builds our net from a description; see draw.R. The caller attaches the package.
+# Builds our net from a description; see draw.R.
+library(vulkgrad)
 
 activation_or_null <- function(name) if (name != "none") name
 

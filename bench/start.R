@@ -7,9 +7,9 @@ device <- choose_device(commandArgs(trailingOnly = TRUE))
 
 first_step <- '
   arguments <- commandArgs(trailingOnly = TRUE)
-  source("bench/workloads.R")
   began <- Sys.time()
   library(vulkgrad)
+  source("bench/workloads.R")
   choose_device(arguments[[1]])
   ag_dtype(dtype_for(arguments[[2]]))
   loss <- as.numeric(training_step(arguments[[2]], ag_compile)())
