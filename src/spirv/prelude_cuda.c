@@ -54,7 +54,7 @@ const spv_definition spv_cuda_prelude[] = {
     MACRO("vg_quad", " make_uint4"),
 
     // Waits for the kernels before this one, then lets those after it start; see cuda/graph.c.
-    {"vg_begin", "#if __CUDA_ARCH__ >= 900\n"
+    {"vg_begin", "#if __CUDA_ARCH__ >= 900 && !defined VG_EMULATED\n"
                  "#define vg_begin() asm volatile(\"griddepcontrol.wait; "
                  "griddepcontrol.launch_dependents;\" ::: \"memory\")\n"
                  "#else\n#define vg_begin()\n#endif\n"},
