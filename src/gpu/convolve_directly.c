@@ -2,6 +2,7 @@
 #include "gpu/window.h"
 
 enum { FORM = 1, TYPE, BIAS_TYPE, HAS_BIAS, ROWS, IMAGE_ROWS, DILATION_Y, LEAD, WINDOW };
+enum { IMAGE_IN_GROUP = WINDOW + 4, GRID_IN_GROUP };
 enum { SHORT_STORAGE_CAPABILITY = 4433 };
 
 // The kernel is unrolled, and its weights are in registers.
@@ -41,7 +42,7 @@ bool gpu_convolve_directly(gpu_work *work, const vg_node *node, const gpu_convol
     uint64_t out, image, other, bias;
     gpu_pair image_size, grid_width, strips_in_plane, grid_channels;
     uint32_t grid_height, padding_x, rows_before, dilation_x;
-    uint32_t image_channels, image_in_group, grid_in_group, count, part_length;
+    uint32_t image_channels, count, part_length;
     float constants[VG_MAX_GEMM_CONSTANTS];
   } p = {vg_address(node->operand),
          vg_address(image),
@@ -56,8 +57,6 @@ bool gpu_convolve_directly(gpu_work *work, const vg_node *node, const gpu_convol
          s.rows_before,
          w->dilation[0],
          image->shape.dim[2],
-         to_input ? c->outputs : c->inputs,
-         to_input ? c->inputs : c->outputs,
          .count = strips * extent[3] * (c->form == TO_WEIGHT ? 1 : extent[2])};
   const size_t bytes = (char *)(p.constants + VG_MAX_GEMM_CONSTANTS) - (char *)&p;
   const bool has_shorts =
@@ -73,6 +72,8 @@ bool gpu_convolve_directly(gpu_work *work, const vg_node *node, const gpu_convol
   k[IMAGE_ROWS] = s.image_rows;
   k[DILATION_Y] = w->dilation[1];
   k[LEAD] = s.lead;
+  k[IMAGE_IN_GROUP] = to_input ? c->outputs : c->inputs;
+  k[GRID_IN_GROUP] = to_input ? c->inputs : c->outputs;
   set_window(k + WINDOW, w);
   gpu_set_program(&variant, &node->program);
   for (int i = 0; i < node->program.constant_count; i++)
