@@ -3,6 +3,9 @@
 // slice of them takes every few blocks of k, straight from the cache, for 4 x 4 outputs a thread.
 #include "gemm.glsl"
 
+// Then it adds up the parts of a cut sum: `a` has k matrices like the output, `a_lead` apart.
+layout(constant_id = 37) const bool JOINS = false;
+
 const uint ROW_QUADS = TILE_M / 4;
 const uint SLICE_SIZE = ROW_QUADS * (TILE_N / 4);
 const uint SLICES = GROUP_SIZE / SLICE_SIZE;
@@ -28,20 +31,38 @@ void accumulate(uint row, uint column, uint k, bool inside) {
   }
 }
 
+void add_parts(uint row, uint column, uint slice) {
+  for (uint part = slice; part < p.k; part += SLICES) {
+    uvec2 base = advanced_by(a_base, F32, part * p.a_lead);
+    [[unroll]] for (uint j = 0; j < 4; j++) {
+      sums[j] += fetch_plain(base, p.m, false, A_RUN, p.m, row, 0, min(column + j, p.n - 1), true);
+    }
+  }
+}
+
+void multiply(uint row, uint column, uint slice) {
+  uint k = k_begin + 4 * slice, step = 4 * SLICES;
+  // Two blocks a turn keep twice the loads in flight.
+  for (; k + step + 4 <= k_end; k += 2 * step) {
+    accumulate(row, column, k, true);
+    accumulate(row, column, k + step, true);
+  }
+  for (; k < k_end; k += step) accumulate(row, column, k, false);
+}
+
 void main() {
   if (!locate_tile()) return;
   uint thread = gl_LocalInvocationID.x, slice = thread / SLICE_SIZE, place = thread % SLICE_SIZE;
   uint row_quad = place % ROW_QUADS, column = place / ROW_QUADS * 4;
-  uint row = first_row + 4 * row_quad, k = k_begin + 4 * slice, step = 4 * SLICES;
+  uint row = first_row + 4 * row_quad;
   // The first outputs' extras are fetched now, so that their latency hides behind the sum's.
   mat2x4 extras =
       load_extras(first_row + thread % ROW_QUADS * 4, first_column + thread / ROW_QUADS);
-  // Two blocks a turn keep twice the loads in flight.
-  for (; k + step + 4 <= k_end; k += 2 * step) {
-    accumulate(row, first_column + column, k, true);
-    accumulate(row, first_column + column, k + step, true);
+  if (JOINS) {
+    add_parts(row, first_column + column, slice);
+  } else {
+    multiply(row, first_column + column, slice);
   }
-  for (; k < k_end; k += step) accumulate(row, first_column + column, k, false);
 
   [[unroll]] for (uint j = 0; j < 4; j++) {
     partial[slice * 4 * SLICE_SIZE + (column + j) * ROW_QUADS + row_quad] = sums[j];

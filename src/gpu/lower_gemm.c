@@ -1,6 +1,6 @@
-#include "gpu/product.h"
+#include "gpu/tiling.h"
 
-enum { IS_SINGLE = GPU_FIRST_LATE_CONSTANT, EXTRAS_ALIGNED };
+enum { IS_SINGLE = GPU_FIRST_LATE_CONSTANT, EXTRAS_ALIGNED, JOINS };
 
 typedef struct {
   uint64_t out, a, b, extra[VG_MAX_GEMM_EXTRAS];
@@ -60,6 +60,43 @@ static void describe_operand(const vg_tensor *x, int summed, uint32_t *along_k, 
   for (int axis = 0; axis < 2; axis++) batch_strides[axis] = stride_of(x, 2 + axis);
 }
 
+static void describe_extras(const vg_tensor *extras, uint32_t *c, gemm_arguments *p) {
+  for (uint32_t i = 0; i < c[EXTRA_COUNT]; i++) {
+    const vg_tensor *extra = &extras[i];
+    (i == 0 ? p->a_batch_strides : p->b_batch_strides)[1] = stride_of(extra, 2);
+    p->extra[i] = vg_address(extra);
+    p->extra_strides[i][0] = (uint32_t)extra->stride[0];
+    p->extra_strides[i][1] = (uint32_t)extra->stride[1];
+    c[EXTRAS_ALIGNED] |=
+        (uint32_t)(extra->stride[0] == 1 &&
+                   gpu_run_length(extra, p->m | extra->stride[1] | stride_of(extra, 2)) >= 4)
+        << i;
+  }
+}
+
+// Adds up the parts of a cut sum, which `p` has written, and finishes the total.
+static void join_parts(gpu_work *work, const vg_node *node, const vg_tensor *extras,
+                       gemm_arguments p, int64_t parts) {
+  const gpu_product product = {p.m, p.n, parts, .batch = p.batch};
+  gpu_variant variant = gpu_sliced_variant(&product, true);
+  uint32_t *c = variant.constant;
+  c[JOINS] = true;
+  c[TYPES] = node->operand->dtype;
+  c[IS_SINGLE] = p.batch == 1;
+  c[OUT_ALIGNED] = gpu_run_length(node->operand, p.m) >= 4;
+  c[A_RUN] = p.m % 4 == 0 ? 4 : 1;
+  p.a = p.out;
+  p.out = vg_address(node->operand);
+  p.k = p.k_part = (uint32_t)parts;
+  p.a_lead = p.m * p.n * p.batch;
+  p.inner_batch = p.batch;
+  p.a_batch_strides[0] = p.m * p.n;
+  p.group_count = (uint32_t)gpu_tile_count(&product, c[TILE_M], c[TILE_N]);
+  gpu_set_finish(&variant, node, p.constants);
+  describe_extras(extras, c, &p);
+  gpu_add_launch(work, &variant, p.group_count, &p, ARGUMENT_BYTES);
+}
+
 void gpu_lower_gemm(gpu_work *work, const vg_node *node) {
   vg_tensor operand[3 + VG_MAX_GEMM_EXTRAS] = {0};
   for (int i = 0; i < node->operand_count; i++) operand[i] = node->operand[i];
@@ -81,22 +118,12 @@ void gpu_lower_gemm(gpu_work *work, const vg_node *node) {
   p.b = vg_address(&operand[2]);
   describe_operand(&operand[1], 1, &c[A_ALONG_K], &c[A_RUN], &p.a_lead, p.a_batch_strides);
   describe_operand(&operand[2], 0, &c[B_ALONG_K], &c[B_RUN], &p.b_lead, p.b_batch_strides);
-  for (uint32_t i = 0; i < c[EXTRA_COUNT]; i++) {
-    const vg_tensor *extra = &operand[3 + i];
-    (i == 0 ? p.a_batch_strides : p.b_batch_strides)[1] = stride_of(extra, 2);
-    p.extra[i] = vg_address(extra);
-    p.extra_strides[i][0] = (uint32_t)extra->stride[0];
-    p.extra_strides[i][1] = (uint32_t)extra->stride[1];
-    c[EXTRAS_ALIGNED] |=
-        (uint32_t)(extra->stride[0] == 1 &&
-                   gpu_run_length(extra, p.m | extra->stride[1] | stride_of(extra, 2)) >= 4)
-        << i;
-  }
+  describe_extras(operand + 3, c, &p);
   p.out = vg_address(&launch.target);
   p.k_part = launch.k_part;
   p.group_count = launch.group_count;
   c[OUT_ALIGNED] = gpu_run_length(&launch.target, p.m) >= 4;
-
   c[IS_SINGLE] = p.batch == 1 && launch.parts == 1;
-  gpu_launch_product(work, node, &launch, &p, ARGUMENT_BYTES);
+  gpu_add_long_launch(work, &launch.variant, p.group_count, launch.cost, &p, ARGUMENT_BYTES);
+  if (launch.parts > 1) join_parts(work, node, operand + 3, p, launch.parts);
 }

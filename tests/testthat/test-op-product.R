@@ -34,8 +34,9 @@ test_devices(
       c(8, 4100, 5),
       c(68, 2200, 300),
       c(1, 5000, 1),
-      c(2049, 17, 2051),
-      c(2048, 36, 2052),
+      c(1405, if (has_real_gpu) 133 else 53, 1533),
+      c(1404, if (has_real_gpu) 136 else 52, 1532),
+      c(if (has_real_gpu) 1405 else 45, 133, 1149),
       if (has_real_gpu && device == "gpu") c(2044, 1028, 2040) else c(129, 1029, 70)
     )
     for (size in sizes) {
