@@ -27,7 +27,7 @@ zoo_table <- function(results) {
   in_full <- function(part) {
     times <- c(lapply(part[sides], as_time), list(as_time(part$peer), part$peer_mode))
     names(times) <- c(labels[sides], "Best peer", "Which")
-    ratios <- lapply(part[setdiff(sides, "opencl")] / part$peer, with_summary, nets)
+    ratios <- lapply(part[sides] / part$peer, with_summary, nets)
     names(ratios) <- if (length(sides) > 1) paste(labels[names(ratios)], "ratio") else "Ratio"
     c(lapply(times, c, "", ""), ratios)
   }

@@ -1,5 +1,5 @@
-# Times the fixed nets and one net of each family beside the peers at their best, under each driver
-# that has a GPU, and keeps the results.
+# Times the fixed nets and one net of each family beside the peers at their best, under Vulkan and
+# CUDA where they have a GPU, and keeps the results.
 # usage: Rscript bench/zoo.R cpu|gpu steps|serving SEED [NET...]
 # PYTHON names an interpreter that has torch, and JAX with optax.
 library(vulkgrad)
@@ -25,6 +25,7 @@ least <- function(rows, modes) {
 
 devices <- ag_devices()
 backends <- if (on_gpu()) unique(devices$backend[devices$type != "software"]) else "cpu"
+backends <- if (length(backends) > 1) setdiff(backends, "opencl") else backends
 ours <- lapply(stats::setNames(nm = backends), function(backend) {
   Sys.setenv(VULKGRAD_BACKEND = if (on_gpu()) backend else "")
   ask_script("bench/ours.R", part, paths)
