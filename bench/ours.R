@@ -10,6 +10,8 @@ time_briefly <- function(job) time_job(job, 0.05, 5)
 
 # Each driver's process needs the same reference, so it is kept beside the description.
 checked_error <- function(value, path, dtype, exact) {
+  # Before the reference draws from the same generator.
+  force(value)
   kept <- paste0(path, ".rds")
   if (!file.exists(kept)) {
     saveRDS(with_defaults("cpu", "f64", exact), kept)

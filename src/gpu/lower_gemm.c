@@ -1,4 +1,4 @@
-#include "gpu/tiling.h"
+#include "gpu/product.h"
 
 enum { IS_SINGLE = GPU_FIRST_LATE_CONSTANT, EXTRAS_ALIGNED, JOINS };
 

@@ -1,7 +1,5 @@
 #include "gpu/product.h"
 
-#include "gpu/tiling.h"
-
 // At the least, over f32 arithmetic.
 #define TENSOR_CORES_SPEEDUP 4
 

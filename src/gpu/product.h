@@ -4,33 +4,7 @@
 #ifndef VG_GPU_PRODUCT_H
 #define VG_GPU_PRODUCT_H
 
-#include "gpu/work.h"
-
-// product.glsl's constants.
-enum {
-  A_ALONG_K = 1,
-  B_ALONG_K,
-  A_RUN,
-  B_RUN,
-  OUT_ALIGNED,
-  EXTRA_COUNT,
-  TYPES,
-  TILE_M,
-  TILE_N,
-  TILE_K,
-  BLOCKS_M,
-  BLOCKS_N,
-  FRAGMENT_M,
-  FRAGMENT_N,
-  FRAGMENT_K
-};
-
-typedef struct {
-  int64_t m, n, k, batch;
-  vg_dtype dtype; // of the factors
-  enum { GPU_OF_MATRICES, GPU_OF_IMAGE, GPU_OF_PACKED_IMAGE } operands;
-  bool may_cut; // for speed; a sum too long for one thread is always cut
-} gpu_product;
+#include "gpu/tiling.h"
 
 typedef struct {
   gpu_variant variant;
