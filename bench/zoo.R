@@ -1,7 +1,7 @@
 # Times the fixed nets and one net of each family beside the peers at their best, under Vulkan and
 # CUDA where they have a GPU, and keeps the results.
 # usage: Rscript bench/zoo.R cpu|gpu steps|serving SEED [NET...]
-# PYTHON names an interpreter that has torch, and JAX with optax.
+# PYTHON names an interpreter that has torch, and JAX with optax. ROUNDS is 3 by default.
 library(vulkgrad)
 source("bench/workloads.R")
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -26,11 +26,16 @@ least <- function(rows, modes) {
 devices <- ag_devices()
 backends <- if (on_gpu()) unique(devices$backend[devices$type != "software"]) else "cpu"
 backends <- if (length(backends) > 1) setdiff(backends, "opencl") else backends
-ours <- lapply(stats::setNames(nm = backends), function(backend) {
-  Sys.setenv(VULKGRAD_BACKEND = if (on_gpu()) backend else "")
-  ask_script("bench/ours.R", part, paths)
-})
-theirs <- ask_script("bench/peers.py", part, paths)
+# The sides take turns and each keeps its best round, so that a busy spell hits neither.
+ours <- list()
+theirs <- NULL
+for (turn in seq_len(as.integer(Sys.getenv("ROUNDS", "3")))) {
+  for (backend in backends) {
+    Sys.setenv(VULKGRAD_BACKEND = if (on_gpu()) backend else "")
+    ours[[backend]] <- rbind(ours[[backend]], ask_script("bench/ours.R", part, paths))
+  }
+  theirs <- rbind(theirs, ask_script("bench/peers.py", part, paths))
+}
 stopifnot(least(theirs, "parameters")$value == least(ours[[1]], "parameters")$value)
 
 # Each of our figures, and the peers' modes that it stands beside.
