@@ -17,23 +17,24 @@ markdown <- function(columns) {
 # A column of ratios ends with the geometric mean and the worst of the drawn nets.
 with_summary <- function(ratios, nets) {
   drawn <- ratios[nets %in% names(families)]
-  as_ratio(c(ratios, exp(mean(log(drawn))), max(drawn)))
+  as_ratio(c(ratios, if (length(drawn) > 0) c(exp(mean(log(drawn))), max(drawn))))
 }
 
 zoo_table <- function(results) {
   parts <- split(results, factor(results$figure, unique(results$figure)))
   nets <- parts[[1]]$net
+  summaries <- if (any(nets %in% names(families))) c("Geometric mean of the drawn", "Their worst")
   sides <- intersect(names(labels), names(results))
   in_full <- function(part) {
     times <- c(lapply(part[sides], as_time), list(as_time(part$peer), part$peer_mode))
     names(times) <- c(labels[sides], "Best peer", "Which")
     ratios <- lapply(part[sides] / part$peer, with_summary, nets)
     names(ratios) <- if (length(sides) > 1) paste(labels[names(ratios)], "ratio") else "Ratio"
-    c(lapply(times, c, "", ""), ratios)
+    c(lapply(times, c, character(length(summaries))), ratios)
   }
   in_brief <- function(part) with_summary(part[[sides[[1]]]] / part$peer, nets)
   markdown(c(
-    list(Net = c(sprintf("`%s`", nets), "Geometric mean of the drawn", "Worst of the drawn")),
+    list(Net = c(sprintf("`%s`", nets), summaries)),
     in_full(parts[[1]]),
     stats::setNames(lapply(parts[-1], in_brief), figures[names(parts)[-1]])
   ))
