@@ -86,7 +86,7 @@ def serving(run: Callable[[Tensor], Tensor], samples: Tensor, chunk: int, as_gra
     """From the host's memory to the host's memory."""
     given = placed(samples[:chunk]).clone()
     held = [run(given), run(given)]
-    replay = captured(lambda: held.append(run(given))) if as_graph else int
+    replay: Job = captured(lambda: held.append(run(given))) if as_graph else int
 
     def answer(part: Tensor) -> Tensor:
         if not as_graph:
@@ -129,7 +129,7 @@ def measure(path: str, all_are_ready: Barrier, turn: Lock) -> None:
     numbers: dict[str, float] = {
         "parameters": sum(p.numel() for p in Described(rows[3:]).parameters())
     }
-    eager = int if serves else training_step(rows, compiles=False)
+    eager: Job = int if serves else training_step(rows, compiles=False)
     # cuDNN chooses its kernels by timing them, so it needs the device to itself.
     with turn:
         eager()
