@@ -7,12 +7,12 @@ import sys
 from collections.abc import Iterator
 
 import torch
-from timing import Job, microseconds
+from timing import Job, idle, microseconds
 from torch import nn
 
 ON_GPU = sys.argv[1] == "gpu"
 DEVICE = "cuda" if ON_GPU else "cpu"
-WAIT: Job = torch.cuda.synchronize if ON_GPU else int
+WAIT: Job = torch.cuda.synchronize if ON_GPU else idle
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
 

@@ -16,13 +16,13 @@ from pathlib import Path
 
 import torch
 from build import Described, Row, random_batch, words_of
-from timing import Job, microseconds
+from timing import Job, idle, microseconds
 from torch import Tensor
 from torch.nn import functional
 
 ON_GPU = sys.argv[1] == "gpu"
 DEVICE = "cuda" if ON_GPU else "cpu"
-WAIT: Job = torch.cuda.synchronize if ON_GPU else int
+WAIT: Job = torch.cuda.synchronize if ON_GPU else idle
 CHUNKS = (64, 256, 1024, 4096)  # as in ours.R
 # For each mode: a job, the steps that it takes, and a wait.
 Jobs = dict[str, tuple[Job, int, Job]]
@@ -86,7 +86,7 @@ def serving(run: Callable[[Tensor], Tensor], samples: Tensor, chunk: int, as_gra
     """From the host's memory to the host's memory."""
     given = placed(samples[:chunk]).clone()
     held = [run(given), run(given)]
-    replay: Job = captured(lambda: held.append(run(given))) if as_graph else int
+    replay: Job = captured(lambda: held.append(run(given))) if as_graph else idle
 
     def answer(part: Tensor) -> Tensor:
         if not as_graph:
@@ -129,7 +129,7 @@ def measure(path: str, all_are_ready: Barrier, turn: Lock) -> None:
     numbers: dict[str, float] = {
         "parameters": sum(p.numel() for p in Described(rows[3:]).parameters())
     }
-    eager: Job = int if serves else training_step(rows, compiles=False)
+    eager: Job = idle if serves else training_step(rows, compiles=False)
     # cuDNN chooses its kernels by timing them, so it needs the device to itself.
     with turn:
         eager()

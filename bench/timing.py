@@ -7,6 +7,10 @@ from collections.abc import Callable
 Job = Callable[[], object]
 
 
+def idle() -> object:
+    return None
+
+
 def microseconds(job: Job, wait: Job, seconds: float = 0.1, runs: int = 7) -> float:
     def seconds_per_call(calls: int) -> float:
         began = time.perf_counter()
