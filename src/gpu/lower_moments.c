@@ -8,12 +8,6 @@ enum { BY_PLANES, BY_ROWS, JOINING };
 #define SHORTEST_SHARE 8L
 #define LONGEST_SHARE 2048
 
-static uint32_t lanes_for(int64_t items, int64_t most) {
-  uint32_t lanes = 1;
-  while (lanes < most && 2L * lanes < items) lanes *= 2;
-  return lanes;
-}
-
 // Planes are read in aligned runs.
 static uint64_t aligned_address(gpu_work *work, const vg_tensor *x) {
   if (vg_address(x) % 16 == 0) return vg_address(x);
@@ -53,7 +47,7 @@ void gpu_lower_moments(gpu_work *work, const vg_node *node) {
   c[BY_COLUMN] = node->primitive == VG_ROW_SLOPES;
   // Neighbouring channels of a row fill a sector of memory, or more where there are many rows.
   const int64_t neighbours = !by_rows ? 1 : p.items > 1024 ? 32 : 2 * run;
-  c[LANES] = lanes_for(p.items, gpu.group_size / neighbours);
+  c[LANES] = gpu_lanes_for(p.items, 2, gpu.group_size / neighbours);
   const int64_t tiles = vg_ceil_div(p.channels, gpu.group_size / c[LANES]);
   const int64_t share = vg_ceil_div(p.items, c[LANES]);
   const int64_t wished = share < 4 * SHORTEST_SHARE ? 1 : share / SHORTEST_SHARE;
@@ -70,7 +64,7 @@ void gpu_lower_moments(gpu_work *work, const vg_node *node) {
   if (p.parts == 1) return;
   c[FORM] = JOINING;
   c[TYPE] = VG_F32;
-  c[LANES] = lanes_for(p.parts, gpu.group_size);
+  c[LANES] = gpu_lanes_for(p.parts, 2, gpu.group_size);
   c[IS_LAST] = true;
   gpu_add_launch(work, &variant, vg_ceil_div(p.channels, gpu.group_size / c[LANES]), &p, sizeof p);
 }

@@ -7,13 +7,6 @@
 #define LONGEST_WHOLE_COLUMN (GPU_MAX_ITERATIONS / 16 * 4 * 128)
 #define COLUMN_PART_LENGTH (LONGEST_WHOLE_COLUMN / 8)
 
-// The power of two, up to `most`, at which each lane has about `share` elements.
-static uint32_t lanes_for(int64_t length, int64_t share, int64_t most) {
-  uint32_t lanes = 1;
-  while (lanes < most && lanes * share < length) lanes *= 2;
-  return lanes;
-}
-
 // The outputs that one thread works on at once. Like every choice here it depends on the shape
 // alone, so a sum has the same bits wherever its operand lies.
 static int64_t outputs_per_thread(const vg_node *node) {
@@ -21,12 +14,12 @@ static int64_t outputs_per_thread(const vg_node *node) {
 }
 
 static uint32_t reduction_lanes(const vg_node *node, vg_axis_split split) {
-  if (node->split.inner == 1) return lanes_for(split.length, 8, gpu.group_size);
+  if (node->split.inner == 1) return gpu_lanes_for(split.length, 8, gpu.group_size);
   int64_t useful =
       vg_ceil_div(THREADS_TO_FILL / outputs_per_thread(node), split.inner * split.outer);
   // Neighbouring threads take neighbouring outputs, so that their reads merge.
   int64_t neighbours = split.length > 1024 ? 32 / outputs_per_thread(node) : 8;
-  return lanes_for(split.length, 4, vg_min(useful, gpu.group_size / neighbours));
+  return gpu_lanes_for(split.length, 4, vg_min(useful, gpu.group_size / neighbours));
 }
 
 // Here and above, `split.inner` counts threads.
@@ -127,11 +120,12 @@ void gpu_lower_softmax(gpu_work *work, const vg_node *node) {
     uint32_t ignored;
   } p = {.result = vg_address(in - 1),
          .x = vg_address(in),
-         .lanes = lanes_for(extent, vg_count(in) > 4 * THREADS_TO_FILL ? 16 : 4, gpu.group_size),
+         .lanes =
+             gpu_lanes_for(extent, vg_count(in) > 4 * THREADS_TO_FILL ? 16 : 4, gpu.group_size),
          .ignored = UINT32_MAX};
   gpu_variant variant = gpu_variant_of(GPU_SHADER_softmax);
   variant.constant[TYPE] = in->dtype;
-  variant.constant[HELD] = lanes_for(extent, 4L * p.lanes, 8);
+  variant.constant[HELD] = gpu_lanes_for(extent, 4L * p.lanes, 8);
   variant.constant[ONE_ROUND] = 4L * variant.constant[HELD] * p.lanes >= extent;
   variant.constant[ALIGNED] =
       gpu_run_length(in - 1, extent) >= 4 && gpu_run_length(in, extent) >= 4;
@@ -169,6 +163,6 @@ void gpu_lower_layer_norm(gpu_work *work, const vg_node *node) {
   gpu_variant variant = gpu_variant_of(GPU_SHADER_layer_norm);
   variant.constant[SLOPE] = slope;
   variant.constant[TYPE] = in->dtype;
-  variant.constant[LANES] = lanes_for(node->split.length, 16, gpu.group_size);
+  variant.constant[LANES] = gpu_lanes_for(node->split.length, 16, gpu.group_size);
   launch_columns(work, node, variant, variant.constant[LANES], slope ? 2 : 3, &p.columns, sizeof p);
 }

@@ -89,4 +89,11 @@ static inline int64_t gpu_groups_for(int64_t threads) {
   return vg_ceil_div(threads, gpu.group_size);
 }
 
+// The power of two, up to `most`, at which each lane has about `share` elements.
+static inline uint32_t gpu_lanes_for(int64_t length, int64_t share, int64_t most) {
+  uint32_t lanes = 1;
+  while (lanes < most && lanes * share < length) lanes *= 2;
+  return lanes;
+}
+
 #endif
