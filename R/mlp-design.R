@@ -1,4 +1,4 @@
-# From the arguments of ag_mlp() to its training data.
+# From the arguments of ag_mlp() or ag_tabular() to the training data.
 #
 # Both ways in give a list of the `design`, the `columns` that it reads, the `values` of its calls,
 # the `outcomes`, and whether those are `named` columns of the data.
@@ -26,28 +26,29 @@ require_columns <- function(present, wanted, name) {
 
 # `arguments` has those of `formula`, `data`, `x` and `y` that were given. Without a formula, the
 # first two stand for whichever of the others are absent.
-given_columns <- function(arguments) {
+given_columns <- function(arguments, takes_censored = FALSE) {
   if (length(arguments) > 2L) {
     given <- backticked(names(arguments))
     abort("value", "Give `formula` and `data`, or `x` and `y`, not %s.", given)
   }
   if (inherits(arguments[["formula"]], "formula")) {
-    return(columns_by_formula(arguments[["formula"]], arguments[["data"]]))
+    return(columns_by_formula(arguments[["formula"]], arguments[["data"]], takes_censored))
   }
   if (is.null(arguments[["x"]])) {
-    columns_as_given(arguments[["formula"]], arguments[["y"]] %||% arguments[["data"]])
+    y <- arguments[["y"]] %||% arguments[["data"]]
+    columns_as_given(arguments[["formula"]], y, takes_censored)
   } else {
     y <- arguments[["y"]] %||% arguments[["data"]] %||% arguments[["formula"]]
-    columns_as_given(arguments[["x"]], y)
+    columns_as_given(arguments[["x"]], y, takes_censored)
   }
 }
 
-columns_as_given <- function(x, y) {
+columns_as_given <- function(x, y, takes_censored) {
   table <- as_table(x, "x")
   if (is.null(y) || NROW(y) != nrow(table)) {
     abort("shape", "`x` has %d rows, but `y` has %d.", nrow(table), NROW(y))
   }
-  outcomes <- outcome_columns(list(outcome = decoded_column(y)))
+  outcomes <- outcome_columns(list(outcome = decoded_column(y)), takes_censored)
   design <- list(variables = names(table), offsets = character(), calls = list())
   # Names that as.data.frame() made up tell nothing.
   leaks <- grep("^[VX][0-9]+$", intersect(names(table), colnames(y)), value = TRUE, invert = TRUE)
@@ -67,7 +68,7 @@ columns_as_given <- function(x, y) {
   )
 }
 
-columns_by_formula <- function(formula, data) {
+columns_by_formula <- function(formula, data, takes_censored) {
   table <- as_table(data, "data")
   if (length(formula) != 3L) {
     abort("value", "`formula` has no outcome. Write one before the `~`.")
@@ -80,7 +81,7 @@ columns_by_formula <- function(formula, data) {
   outside <- outside_columns(setdiff(written, names(table)), home, rows)
   inside <- as.list(table)[names(table) %in% c(written, design$variables)]
   columns <- lapply(c(inside, outside), decoded_column)
-  outcomes <- outcome_columns(computed_values(left, columns, home, rows))
+  outcomes <- outcome_columns(computed_values(left, columns, home, rows), takes_censored)
   design <- without_outcome_terms(design[names(design) != "leaves"], left, outcomes, columns)
 
   # A name that is no column and no vector of the data's length is refused for its length.
@@ -156,8 +157,8 @@ outside_advice <- function(labels) {
   )
 }
 
-# The `design` without leaks, the `types` of the columns that it reads, the flat `predictors`, the
-# `outcomes` and any `offset`, for the rows that can be learnt from.
+# The `design` without leaks, the `types` of the columns that it reads, the flat `predictors` and
+# their `traits`, the `outcomes` and any `offset`, for the rows that can be learnt from: those `kept`.
 training_table <- function(given) {
   design <- given$design
   variables <- design_variables(design, given$columns, given$values)
@@ -171,13 +172,6 @@ training_table <- function(given) {
   design$outside <- setdiff(design$outside, leaks)
   predictors <- predictors[!names(predictors) %in% leaks]
 
-  if (length(design$offsets) > 0L && is.factor(outcomes[[1L]])) {
-    abort(
-      "value",
-      "%s needs a numeric outcome. For classes, give it as a predictor, without offset().",
-      backticked(design$offsets)
-    )
-  }
   offset <- total_offset(design, given$values, length(outcomes))
   kept <- learnable_rows(predictors, outcomes, offset)
   in_call <- names(given$columns) %in% values_looked_up(design$calls)
@@ -185,9 +179,11 @@ training_table <- function(given) {
   list(
     design = design,
     types = Map(column_type, given$columns[is_read], in_call[is_read]),
-    predictors = lapply(predictors, `[`, kept),
+    predictors = if (all(kept)) predictors else lapply(predictors, `[`, kept),
+    traits = lapply(flat_columns(variables)[names(predictors)], column_traits),
     outcomes = lapply(outcomes, `[`, kept),
-    offset = offset[kept, , drop = FALSE]
+    offset = offset[kept, , drop = FALSE],
+    kept = kept
   )
 }
 

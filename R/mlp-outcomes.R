@@ -4,7 +4,16 @@
 plain_matrix_classes <- c("matrix", "array", "AsIs", "ts", "mts", "zoo", "xts", "table")
 
 # A named list of vectors, from one of vectors, matrices and data frames.
-outcome_columns <- function(values) {
+outcome_columns <- function(values, takes_censored = FALSE) {
+  if (takes_censored && length(values) == 1L) {
+    value <- values[[1L]]
+    if (is.data.frame(value) && length(value) == 1L) {
+      value <- value[[1L]]
+    }
+    if (inherits(value, "Surv")) {
+      return(censored_columns(value))
+    }
+  }
   parts <- map_named(values, function(value, name) {
     check_outcome_class(value, name)
     if (!has_columns(value)) {
@@ -31,8 +40,8 @@ check_outcome_class <- function(value, name) {
     abort(
       "type",
       paste(
-        "The outcome `%s` is a Surv object, but ag_mlp() cannot use censoring. Use a survival",
-        "model, or ag_fit() with a loss for censored times."
+        "The outcome `%s` is a Surv object, but this fit cannot use censoring. Give it to",
+        "ag_tabular() as the only outcome."
       ),
       name
     )
@@ -60,6 +69,14 @@ plain_outcomes <- function(columns) {
     column <- plain_column(column, name)
     if (is.double(column)) replace(column, !is.finite(column), NA) else factor(column)
   })
+}
+
+refuse_offset_of_classes <- function(labels) {
+  abort(
+    "value",
+    "%s needs a numeric outcome. For classes, give it as a predictor, without offset().",
+    backticked(labels)
+  )
 }
 
 # The net's targets, and how to turn its outputs back: `levels`, or `names` and their scales.

@@ -6,9 +6,14 @@ predict.ag_mlp <- function(object, new_data, type = NULL, ...) {
   decoder <- object$decoder
   types <- if (is.null(decoder$levels)) "numeric" else c("class", "prob")
   type <- check_choice(type %||% types[[1L]], "type", types)
-  given <- new_inputs(object, if (missing(new_data)) new_data_in(...) else new_data)
-  warn_of_ignored(...names() %||% character(...length()), if (missing(new_data)) "newdata")
-  out <- predict.ag_layer(object$model, given$inputs, batch_size = 4096L)
+  warn_of_ignored(
+    setdiff(...names() %||% character(...length()), if (missing(new_data)) "newdata"),
+    "it takes only `new_data` and `type`, and gives no intervals"
+  )
+  new_data <- if (missing(new_data)) new_data_in(...) else new_data
+  given <- new_predictors(object, new_data, names(object$encoders))
+  inputs <- encode_predictors(given$predictors, object$encoders)
+  out <- predict.ag_layer(object$model, inputs, batch_size = 4096L)
   warn_of_rows_without(t(out), "a value is too large for the net. Look for a code or a wrong unit")
   if (type == "numeric") {
     values <- t(out * decoder$spread + decoder$center) + (given$offset %||% 0)
@@ -23,13 +28,13 @@ predict.ag_mlp <- function(object, new_data, type = NULL, ...) {
   hardhat::spruce_prob(decoder$levels, weights / rowSums(weights))
 }
 
-warn_of_ignored <- function(names, used) {
-  ignored <- setdiff(names, used)
+warn_of_ignored <- function(ignored, reason) {
   if (length(ignored) > 0L) {
     warn(
       "value",
-      "predict() ignores %s: it takes only `new_data` and `type`, and gives no intervals.",
-      toString(ifelse(nzchar(ignored), sprintf("`%s`", ignored), "an unnamed argument"))
+      "predict() ignores %s: %s.",
+      toString(ifelse(nzchar(ignored), sprintf("`%s`", ignored), "an unnamed argument")),
+      reason
     )
   }
 }
@@ -47,8 +52,9 @@ warn_of_rows_without <- function(values, cause) {
   }
 }
 
-# The net's `inputs` for new data, and any `offset`.
-new_inputs <- function(object, new_data) {
+# The flat `predictors` of new data, which must include those `wanted`; any `offset`; and the count
+# of `rows`.
+new_predictors <- function(object, new_data, wanted) {
   design <- object$design
   table <- as_table(new_data, "new_data")
   if (length(design$outside) > 0L) {
@@ -71,13 +77,17 @@ new_inputs <- function(object, new_data) {
     with_training_shape(values[[i]], shapes[[i]], names(values)[[i]])
   })
   predictors <- plain_columns(design_variables(design, columns, values))
-  require_columns(names(predictors), names(object$encoders), "new_data")
+  require_columns(names(predictors), wanted, "new_data")
   offset <- total_offset(design, values, length(object$decoder$names))
+  list(predictors = predictors, offset = new_offset(offset, design$offsets), rows = nrow(table))
+}
+
+new_offset <- function(offset, labels) {
   if (!is.null(offset)) {
     offset[!is.finite(offset)] <- NA
-    warn_of_rows_without(offset, paste(backticked(design$offsets), "is missing. Fill it in"))
+    warn_of_rows_without(offset, paste(backticked(labels), "is missing. Fill it in"))
   }
-  list(inputs = encode_predictors(predictors, object$encoders), offset = offset)
+  offset
 }
 
 # A call such as as.numeric(f) turns a level into a code, so the encoders never see that it is new.

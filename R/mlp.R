@@ -95,6 +95,9 @@ ag_mlp <- function(
     if (!missing(x)) list(x = x),
     if (!missing(y)) list(y = y)
   )))
+  if (is.factor(table$outcomes[[1L]]) && !is.null(table$offset)) {
+    refuse_offset_of_classes(table$design$offsets)
+  }
   encoders <- map_named(table$predictors, column_encoder)
   inputs <- encode_predictors(table$predictors, encoders)
   targets <- encode_outcomes(table$outcomes, table$offset, is_scaled)
@@ -139,7 +142,11 @@ current_mlp <- function(fit) {
   if (isTRUE(fit$format == 1L)) {
     return(upgrade_mlp_1(fit))
   }
-  if (!isTRUE(fit$format == mlp_format)) {
+  check_fit_format(fit, mlp_format)
+}
+
+check_fit_format <- function(fit, format) {
+  if (!isTRUE(fit$format == format)) {
     abort(
       "file",
       "This fit has format %s, so it was saved by a newer version of vulkgrad. Update the package.",

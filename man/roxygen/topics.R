@@ -28,7 +28,7 @@ topics <- list(
     "optimizer_adam", "optimizer_rmsprop", "optimizer_lbfgs", "lr_scheduler_step",
     "lr_scheduler_plateau", "clip_grad_norm", "ag_dataloader"
   ),
-  "Fitting" = c("ag_fit", "ag_augment", "ag_mlp", "dp_train"),
+  "Fitting" = c("ag_fit", "ag_augment", "ag_tabular", "ag_mlp", "dp_train"),
   "Serving" = c("predict.ag_layer", "ag_inference", "ag_feedforward"),
   "Files" = c("ag_save_model", "ag_state", "ag_read_safetensors", "ag_load_pytorch"),
   "Speed" = c("ag_compile", "ag_profile"),

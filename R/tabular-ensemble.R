@@ -1,0 +1,53 @@
+# The chosen nets. An ensemble has `members`, each the `weights` of the chosen settings of one kind
+# and the `shares` by which their outputs count; the `ramps`; and a `shift` of the outputs.
+
+ensemble_of <- function(trained, blend, ramps) {
+  kinds <- names(Filter(function(shares) any(shares > 0), blend$shares))
+  members <- lapply(stats::setNames(nm = kinds), function(kind) {
+    shares <- blend$shares[[kind]]
+    chosen <- which(shares > 0)
+    list(
+      weights = some_nets(trained[[kind]]$weights, settings = chosen),
+      shares = ag_tensor(array(outer(blend$slope, shares[chosen]), c(length(blend$slope), 1L, 1L, length(chosen))))
+    )
+  })
+  list(members = members, ramps = ramps, shift = ag_tensor(blend$shift))
+}
+
+# As [outputs, rows, folds].
+ensemble_outputs <- function(ensemble, inputs) {
+  out <- ensemble$shift
+  for (member in ensemble$members) {
+    out <- out + ag_sum(net_outputs(member$weights, inputs, ensemble$ramps) * member$shares, along = 4L)
+  }
+  out
+}
+
+# What a fit saves: the nets of the `folds` that predict, on the CPU, with their constants in the shift.
+kept_ensemble <- function(ensemble, folds, starts) {
+  for (kind in names(ensemble$members)) {
+    ensemble$members[[kind]]$weights <- some_nets(ensemble$members[[kind]]$weights, folds = folds)
+  }
+  ensemble$shift <- ensemble$shift + ag_tensor(rowMeans(starts[, folds, drop = FALSE]))
+  placed_ensemble(ensemble, "cpu")
+}
+
+placed_ensemble <- function(x, device) {
+  if (is.list(x)) lapply(x, placed_ensemble, device) else if (!is.null(x)) prim_convert(x, device)
+}
+
+# A GPU is worth the copying from so many rows on.
+least_gpu_rows <- 4096L
+
+# The mean of the folds' outputs for new rows, as a matrix of [outputs, rows].
+predicted_outputs <- function(fit, predictors, count) {
+  coded <- coded_columns(predictors, fit$encoder)
+  device <- if (count >= least_gpu_rows) device_for_restored(fit$device) else "cpu"
+  ensemble <- if (device == "cpu") fit$ensemble else placed_ensemble(fit$ensemble, device)
+  size <- if (device == "cpu") 256L else max(256L, min(8192L, 2^20 %/% input_count(fit$encoder)))
+  blocks <- on_device(device, lapply(row_blocks(count, size), function(rows) {
+    inputs <- placed_block(encoded_rows(coded, fit$encoder, rows))
+    as.double(ag_mean(ensemble_outputs(ensemble, inputs), along = 3L))
+  }))
+  matrix(as.double(unlist(blocks)), length(ensemble$shift), count)
+}
