@@ -45,6 +45,8 @@ typedef struct {
   void (*settle_times)(bool wanted);
   // On the GPU alone. Fails unless it can run the kernel in this many groups along each axis.
   const vg_kernel *(*load_kernel)(const vg_kernel_source *source, const uint32_t *groups);
+  // On the GPU alone: whether a plan must leave this product as it is, since a library takes it.
+  bool (*keeps_apart)(const vg_node *product);
 
   // The GPU alone keeps recordings: the kernels among these nodes, which are in order of stage,
   // with their addresses built in. After a failure, `*recording` is null or must be discarded.

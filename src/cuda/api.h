@@ -36,7 +36,8 @@ enum {
   CU_NO_DEVICE = 100,
   CU_JIT_COMPILER_NOT_FOUND = 221,
   CU_JIT_COMPILATION_DISABLED = 223,
-  CU_NOT_READY = 600
+  CU_NOT_READY = 600,
+  CU_NOT_SUPPORTED = 801
 };
 
 // Each of the two sizes is the first of three.
@@ -50,7 +51,7 @@ typedef enum {
   CU_COMPUTE_CAPABILITY_MINOR = 76
 } cu_attribute;
 
-enum { CU_NON_BLOCKING = 1, CU_DISABLE_TIMING = 2 };
+enum { CU_NON_BLOCKING = 1, CU_DISABLE_TIMING = 2, CU_RELAXED_CAPTURE = 2 };
 
 // Each has a name, the suffix of its symbol, and parameters. Later drivers keep these symbols.
 // clang-format off
@@ -81,6 +82,8 @@ enum { CU_NON_BLOCKING = 1, CU_DISABLE_TIMING = 2 };
                      unsigned, cu_stream, void **, void **)) \
   X(StreamCreate, , (cu_stream *, unsigned)) \
   X(StreamSynchronize, , (cu_stream)) \
+  X(StreamBeginCapture, _v2, (cu_stream, int)) \
+  X(StreamEndCapture, , (cu_stream, cu_graph *)) \
   X(StreamDestroy, _v2, (cu_stream)) \
   X(EventCreate, , (cu_event *, unsigned)) \
   X(EventRecord, , (cu_event, cu_stream)) \
@@ -90,6 +93,7 @@ enum { CU_NON_BLOCKING = 1, CU_DISABLE_TIMING = 2 };
   X(GraphCreate, , (cu_graph *, unsigned)) \
   X(GraphAddKernelNode, , (cu_node *, cu_graph, const cu_node *, size_t, const cu_launch *)) \
   X(GraphAddEmptyNode, , (cu_node *, cu_graph, const cu_node *, size_t)) \
+  X(GraphAddChildGraphNode, , (cu_node *, cu_graph, const cu_node *, size_t, cu_graph)) \
   X(GraphInstantiateWithFlags, , (cu_graph_exec *, cu_graph, unsigned long long)) \
   X(GraphLaunch, , (cu_graph_exec, cu_stream)) \
   X(GraphExecDestroy, , (cu_graph_exec)) \

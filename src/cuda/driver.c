@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cuda/cublas.h"
 #include "cuda/graph.h"
-#include "cuda/kernel.h"
 #include "cuda/stream.h"
 
 #define EARLY_START_ARCHITECTURE 90
@@ -134,6 +134,7 @@ static void close_device(void) {
   if (!opened) return;
   const bool has_entered = !cu_enter();
   cu_close_stream();
+  cu_close_cublas();
   if (staging) cu.MemFreeHost(staging);
   if (has_entered) cu_leave(0);
   cu.DevicePrimaryCtxRelease(opened->handle);
@@ -168,6 +169,17 @@ static gpu_status compile(const gpu_source *source, gpu_compilation *compilation
   return cu_compile(&opened->compiler, source->text, compilation, kernel);
 }
 
+static void unload(gpu_kernel *kernel) {
+  cu_kernel *handle = kernel->handle;
+  if (handle && !cu_enter()) {
+    cu_free_product(handle->product);
+    cu_unload_kernel(handle);
+    cu_leave(0);
+  }
+  free(handle);
+  kernel->handle = NULL;
+}
+
 const gpu_driver vg_cuda_driver = {.name = "cuda",
                                    .language = GPU_CUDA_C,
                                    .follows_edges = true,
@@ -179,9 +191,11 @@ const gpu_driver vg_cuda_driver = {.name = "cuda",
                                    .release = release,
                                    .free_memory = free_memory,
                                    .compile = compile,
-                                   .unload = cu_unload,
+                                   .unload = unload,
                                    .submit = cu_submit,
                                    .wait = cu_wait,
                                    .read_stamps = cu_read_stamps,
                                    .record = cu_record,
-                                   .discard = cu_discard};
+                                   .discard = cu_discard,
+                                   .load_library = cu_load_cublas,
+                                   .prepare_product = cu_prepare_product};

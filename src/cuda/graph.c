@@ -2,10 +2,29 @@
 
 #include <stdlib.h>
 
-#include "cuda/kernel.h"
+#include "cuda/cublas.h"
 
 // With such an edge a kernel starts while the one before it runs, and waits in vg_begin().
 static const cu_edge early_start = {.from_port = 1, .type = 1};
+
+static bool is_our_own(const gpu_command *launch) {
+  return !launch->launch.bindings && !cu_is_library_product(launch);
+}
+
+// A library's launches can be had only by capturing them from a stream.
+static cu_result capture_product(const gpu_command *launch, cu_graph *graph) {
+  cu_stream stream;
+  cu_result result = cu.StreamCreate(&stream, CU_NON_BLOCKING);
+  if (result) return result;
+  result = cu.StreamBeginCapture(stream, CU_RELAXED_CAPTURE);
+  if (!result) {
+    result = cu_start_product(launch, stream);
+    const cu_result ending = cu.StreamEndCapture(stream, graph);
+    if (!result) result = ending;
+  }
+  cu.StreamDestroy(stream);
+  return result;
+}
 
 // `nodes` has room for a node for each launch.
 static cu_result add_nodes(cu_graph graph, const gpu_command *launches, int count, cu_node *nodes) {
@@ -15,6 +34,15 @@ static cu_result add_nodes(cu_graph graph, const gpu_command *launches, int coun
     const int edge_count = launches[i].launch.edge_count;
     cu_node before[UINT8_MAX + 1];
     for (int e = 0; e < edge_count; e++) before[e] = nodes[i - edges[e]];
+    if (cu_is_library_product(&launches[i])) {
+      cu_graph captured = NULL;
+      result = capture_product(&launches[i], &captured);
+      if (!result)
+        result = cu.GraphAddChildGraphNode(&nodes[i], graph, edge_count ? before : NULL, edge_count,
+                                           captured);
+      if (captured) cu.GraphDestroy(captured);
+      continue;
+    }
     cu_parameters parameters;
     const cu_launch launch = cu_launch_of(&launches[i], &parameters);
     if (cu_has_no_groups(&launch)) {
@@ -22,8 +50,8 @@ static cu_result add_nodes(cu_graph graph, const gpu_command *launches, int coun
       continue;
     }
     // Only two of our own kernels can have one, and only one edge of each does.
-    const int early = cu.starts_early && edge_count > 0 && !launches[i].launch.bindings &&
-                      !launches[i - edges[0]].launch.bindings;
+    const int early = cu.starts_early && edge_count > 0 && is_our_own(&launches[i]) &&
+                      is_our_own(&launches[i - edges[0]]);
     result = cu.GraphAddKernelNode(&nodes[i], graph, edge_count > early ? before + early : NULL,
                                    edge_count - early, &launch);
     for (int e = 0; !result && e < early; e++)

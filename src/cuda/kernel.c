@@ -5,11 +5,11 @@
 
 void cu_unload_kernel(cu_kernel *kernel) {
   if (kernel->module) cu.ModuleUnload(kernel->module);
-  *kernel = (cu_kernel){NULL, NULL};
+  *kernel = (cu_kernel){0};
 }
 
 cu_result cu_load_kernel(const void *image, const char *name, cu_kernel *kernel) {
-  *kernel = (cu_kernel){NULL, NULL};
+  *kernel = (cu_kernel){0};
   cu_module module;
   cu_result result = cu.ModuleLoadData(&module, image);
   if (result) return result;
@@ -49,15 +49,6 @@ gpu_status cu_compile(const cu_compiler *compiler, const char *text, gpu_compila
   free(compilation->binary.data);
   compilation->binary = (gpu_bytes){NULL, 0};
   return status;
-}
-
-void cu_unload(gpu_kernel *kernel) {
-  if (kernel->handle && !cu_enter()) {
-    cu_unload_kernel(kernel->handle);
-    cu_leave(0);
-  }
-  free(kernel->handle);
-  kernel->handle = NULL;
 }
 
 cu_launch cu_launch_of(const gpu_command *command, cu_parameters *parameters) {

@@ -6,9 +6,11 @@
 #include "cuda/nvrtc.h"
 #include "spirv/print.h"
 
+// Ours, or else a product of cuBLASLt's.
 typedef struct {
   cu_module module;
   cu_function function;
+  struct cu_product *product;
 } cu_kernel;
 
 // The first two need the context. After a failure there is nothing to unload.
@@ -17,7 +19,6 @@ void cu_unload_kernel(cu_kernel *kernel);
 
 gpu_status cu_compile(const cu_compiler *compiler, const char *text, gpu_compilation *compilation,
                       gpu_kernel *kernel);
-void cu_unload(gpu_kernel *kernel);
 
 typedef struct {
   void *pointers[2];

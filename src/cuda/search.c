@@ -19,6 +19,7 @@ typedef struct {
 // clang-format off
 #ifdef _WIN32
 #define PATH_SEPARATORS ";"
+#define CUBLAS_NAME "cublasLt64_%d.dll"
 #define NVRTC_NAME "nvrtc64_%d0_0.dll"
 #define OLDEST_NVRTC_NAME "nvrtc64_112_0.dll"
 #define BUILTINS_NAME "nvrtc-builtins64_%d%d.dll"
@@ -34,6 +35,7 @@ static const char *const wheel_folders[] = {
   "nvidia/cu*/bin", "nvidia/cu*/bin/x86_64", "torch/lib", NULL};
 #else
 #define PATH_SEPARATORS ":"
+#define CUBLAS_NAME "libcublasLt.so.%d"
 #define NVRTC_NAME "libnvrtc.so.%d"
 #define OLDEST_NVRTC_NAME "libnvrtc.so.11.2"
 #define BUILTINS_NAME "libnvrtc-builtins.so.%d.%d"
@@ -50,6 +52,7 @@ static const char *const wheel_folders[] = {"nvidia/cu*/lib", "torch/lib", NULL}
 // clang-format on
 
 typedef struct {
+  bool is_for_nvrtc; // or else for cuBLASLt
   int major;
   cu_visitor *visit;
   void *state;
@@ -119,6 +122,7 @@ static bool expand_each(const search *s, const char *folder, const char *const *
 static bool try_version(const search *s, const char *folder, int major) {
   char name[32] = OLDEST_NVRTC_NAME, path[CU_MAX_PATH];
   if (major > OLDEST_MAJOR) snprintf(name, sizeof name, NVRTC_NAME, major);
+  if (!s->is_for_nvrtc) snprintf(name, sizeof name, CUBLAS_NAME, major);
   if (!folder) return s->visit(name, s->state);
   return fits(snprintf(path, sizeof path, "%s/%s", folder, name)) && is_file(path) &&
          s->visit(path, s->state);
@@ -129,7 +133,7 @@ static bool search_libraries(const search *s, const char *folder) {
   for (int major = s->major; major >= OLDEST_MAJOR; major--) {
     if (try_version(s, folder, major)) return true;
   }
-  for (int major = s->major + 1; major <= s->major + NEWER_MAJORS; major++) {
+  for (int major = s->major + 1; s->is_for_nvrtc && major <= s->major + NEWER_MAJORS; major++) {
     if (try_version(s, folder, major)) return true;
   }
   return false;
@@ -186,7 +190,7 @@ static bool search_everywhere(const search *s) {
 }
 
 void cu_search_for_nvrtc(int major, cu_visitor *visit, void *state) {
-  const search s = {major, visit, state};
+  const search s = {true, major, visit, state};
   const char *chosen = getenv("VULKGRAD_NVRTC");
   if (!chosen || !*chosen) {
     search_everywhere(&s);
@@ -195,6 +199,10 @@ void cu_search_for_nvrtc(int major, cu_visitor *visit, void *state) {
   } else if (!search_libraries(&s, chosen)) {
     search_prefix(&s, chosen);
   }
+}
+
+void cu_search_for_cublas(int major, cu_visitor *visit, void *state) {
+  search_everywhere(&(search){false, major, visit, state});
 }
 
 bool cu_load_nvrtc_builtins(const char *nvrtc_path, int major, int minor) {

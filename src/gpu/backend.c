@@ -2,6 +2,7 @@
 
 #include "gpu/guards.h"
 #include "gpu/kernel_cache.h"
+#include "gpu/library.h"
 #include "gpu/memory.h"
 #include "gpu/queue.h"
 #include "gpu/recording.h"
@@ -101,6 +102,7 @@ static void describe(const vg_reporter *report) {
   no_bf16 = gpu_why_no_tensor_core_attention(VG_BF16);
   report->fast_path("tensor_core_attention_f16", !no_f16, no_f16);
   report->fast_path("tensor_core_attention_bf16", !no_bf16, no_bf16);
+  report->fast_path("cublas", !gpu_why_no_library(), gpu_why_no_library());
   report->fast_path("pipeline_cache", gpu_kernel_cache_is_saved(),
                     has->why_no_binaries ? has->why_no_binaries
                                          : "the cache folder is not writable");
@@ -129,6 +131,7 @@ const vg_backend vg_gpu_backend = {
     .run_timed = run_timed,
     .settle_times = gpu_settle_times,
     .load_kernel = gpu_load_kernel,
+    .keeps_apart = gpu_suits_library,
     .record = gpu_record,
     .replay = gpu_replay,
     .discard = gpu_discard,

@@ -78,6 +78,26 @@ typedef struct {
   int binding_count;
 } gpu_kernel;
 
+// Products that a maker's library may take: of matrices of halves, whose columns start on multiples
+// of 16 bytes, with f32 sums. The result is dense, and a bias is a column of its dtype.
+typedef struct {
+  int64_t m, n, k, batch;
+  struct {
+    int64_t is_transposed, lead, batch_stride;
+  } factor[2];
+  int32_t are_bf16, gives_f32, has_bias, unused;
+} gpu_library_product;
+
+// The words of such a product's launch. The workspace starts on a multiple of 256 bytes.
+typedef struct {
+  uint64_t result, factor[2], bias, workspace;
+} gpu_library_arguments;
+
+// Aligned words.
+typedef struct {
+  uint64_t to, from, bytes;
+} gpu_plain_copy;
+
 typedef struct {
   void *data;
   size_t size;
@@ -108,7 +128,8 @@ typedef struct {
       const gpu_kernel *kernel;
       uint32_t groups[3], words[VG_ARGUMENT_WORDS];
       const gpu_range *bindings;
-      uint64_t marks; // those of its buffers, joined by OR
+      uint64_t marks;      // those of its buffers, joined by OR
+      gpu_plain_copy copy; // all that the launch does, unless it has no bytes
       // In a recording, for a driver that `follows_edges`: how far back each launch lies that this
       // one must wait for, the nearest first. These take the place of `waits`.
       const uint8_t *edges;
@@ -161,6 +182,11 @@ typedef struct {
   // The rest may be null.
   // Fills in the traits of tensor cores when they are first wanted, in place of `open`.
   void (*find_tensor_cores)(gpu_traits *traits);
+  // Loads the library of products. Returns NULL, or why there is none.
+  const char *(*load_library)(void);
+  // Makes a kernel of that library's, with a handle for `unload`. It may refuse any product.
+  gpu_status (*prepare_product)(const gpu_library_product *product, gpu_kernel *kernel,
+                                size_t *workspace_bytes);
   // What a validation layer has said.
   const char *(*complaints)(void);
   // Undoes `list`, for good.

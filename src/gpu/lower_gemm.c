@@ -1,3 +1,4 @@
+#include "gpu/library.h"
 #include "gpu/product.h"
 
 enum { IS_SINGLE = GPU_FIRST_LATE_CONSTANT, EXTRAS_ALIGNED, JOINS };
@@ -30,11 +31,9 @@ static uint32_t run_of(const vg_tensor *x, int summed) {
 
 #define FEWEST_WORTH_A_COPY 1024
 
-// Halves that are not aligned take more loads. So an operand that meets many `others`, rows or
-// columns, is first copied to lines that start on an octet.
-static vg_tensor in_octets(gpu_work *work, const vg_tensor *x, int summed, int64_t others) {
-  if (run_of(x, summed) == 8 || vg_min(others, x->shape.dim[1 - summed]) < FEWEST_WORTH_A_COPY)
-    return *x;
+// The operand, or a copy of it whose lines start on an octet.
+static vg_tensor in_octets(gpu_work *work, const vg_tensor *x, int summed) {
+  if (run_of(x, summed) == 8) return *x;
   const int unit = unit_axis(x, summed);
   vg_tensor operand[2] = {[1] = vg_swapped(x, 0, unit)};
   for (int axis = 2; axis < 4; axis++) {
@@ -97,10 +96,22 @@ static void join_parts(gpu_work *work, const vg_node *node, const vg_tensor *ext
   gpu_add_launch(work, &variant, p.group_count, &p, ARGUMENT_BYTES);
 }
 
+// Halves that are not aligned take more loads. So a factor that meets many rows or columns of the
+// other is copied first.
+static void align_factors(gpu_work *work, vg_tensor *operand, bool always) {
+  if (!always && vg_min(operand->shape.dim[0], operand->shape.dim[1]) < FEWEST_WORTH_A_COPY) return;
+  operand[1] = in_octets(work, &operand[1], 1);
+  operand[2] = in_octets(work, &operand[2], 0);
+}
+
 void gpu_lower_gemm(gpu_work *work, const vg_node *node) {
   vg_tensor operand[3 + VG_MAX_GEMM_EXTRAS] = {0};
   for (int i = 0; i < node->operand_count; i++) operand[i] = node->operand[i];
   vg_collapse(operand, node->operand_count, 2);
+  if (gpu_suits_library(node)) {
+    align_factors(work, operand, true);
+    if (gpu_lower_to_library(work, operand, node->program.step_count > 0)) return;
+  }
   const int64_t *extent = operand[0].shape.dim;
   gemm_arguments p = {.m = (uint32_t)extent[0],
                       .n = (uint32_t)extent[1],
@@ -110,10 +121,7 @@ void gpu_lower_gemm(gpu_work *work, const vg_node *node) {
   gpu_product product = {p.m, p.n, p.k, p.batch, operand[1].dtype, .may_cut = true};
   gpu_product_launch launch = gpu_prepare_product(work, node, &product, p.constants);
   uint32_t *c = launch.variant.constant;
-  if (launch.variant.full_subgroups) {
-    operand[1] = in_octets(work, &operand[1], 1, p.n);
-    operand[2] = in_octets(work, &operand[2], 0, p.m);
-  }
+  if (launch.variant.full_subgroups) align_factors(work, operand, false);
   p.a = vg_address(&operand[1]);
   p.b = vg_address(&operand[2]);
   describe_operand(&operand[1], 1, &c[A_ALONG_K], &c[A_RUN], &p.a_lead, p.a_batch_strides);

@@ -35,6 +35,13 @@ static int64_t choose_runs(uint32_t *c, const vg_tensor *operand, int count) {
   return vg_ceil_div(elements, 4L * c[QUADS]);
 }
 
+static gpu_plain_copy plain_copy(const vg_tensor *to, const vg_tensor *from) {
+  const gpu_plain_copy copy = {vg_address(to), vg_address(from), vg_bytes(to)};
+  const bool is_plain = vg_is_dense(to) && vg_is_dense(from) && vg_count(from) == vg_count(to) &&
+                        (copy.to | copy.from | copy.bytes) % 4 == 0;
+  return is_plain ? copy : (gpu_plain_copy){0};
+}
+
 void gpu_lower_map(gpu_work *work, const vg_node *node) {
   const int count = node->operand_count;
   vg_tensor operand[1 + VG_MAX_INPUTS];
@@ -69,6 +76,7 @@ void gpu_lower_map(gpu_work *work, const vg_node *node) {
   words[0] = (uint32_t)threads;
   if (word - words <= VG_ARGUMENT_WORDS) {
     gpu_add_launch(work, &variant, gpu_groups_for(threads), words, (word - words) * sizeof *word);
+    if (moves_bits) work->launch[work->launch_count - 1].copy = plain_copy(operand, operand + 1);
     return;
   }
   uint64_t table = gpu_table(work, words, word - words);

@@ -3,6 +3,7 @@
 #include "gpu/compiler.h"
 #include "gpu/gpu.h"
 #include "gpu/kernel_cache.h"
+#include "gpu/library.h"
 #include "gpu/memory.h"
 #include "gpu/pipeline.h"
 #include "gpu/recording.h"
@@ -96,6 +97,7 @@ static void close_device(void) {
   gpu_recordings_close();
   gpu_user_kernels_close();
   gpu_pipelines_close();
+  gpu_library_close();
   gpu_memory_close();
   gpu.driver->close();
   gpu = (gpu_device){0};

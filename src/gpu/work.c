@@ -45,6 +45,7 @@ void gpu_write_piece(gpu_command *command, const gpu_work *work, const gpu_launc
                      uint32_t piece) {
   command->launch.marks = work->marks;
   command->launch.kernel = launch->kernel;
+  command->launch.copy = launch->copy;
   command->launch.bindings = NULL;
   command->launch.edges = NULL;
   uint32_t *groups = memcpy(command->launch.groups, launch->groups, sizeof launch->groups);
@@ -79,6 +80,15 @@ void gpu_set_program(gpu_variant *variant, const vg_program *program) {
 // Enough to fill the largest devices of each kind several times over.
 static int64_t least_groups_per_piece(void) { return (int64_t)gpu_by_type(2048, 256, 2); }
 
+gpu_launch *gpu_add_kernel(gpu_work *work, const gpu_kernel *kernel, double cost,
+                           const void *arguments, size_t bytes) {
+  gpu_launch *launch = &work->launch[work->launch_count++];
+  *launch = (gpu_launch){kernel, .groups = {1, 1, 1}, .pieces = 1, .piece_cost = cost};
+  if (launch > work->launch) launch->turn = launch[-1].turn + 1;
+  memcpy(launch->words, arguments, bytes);
+  return launch;
+}
+
 void gpu_add_long_launch(gpu_work *work, const gpu_variant *variant, int64_t groups, double cost,
                          const void *arguments, size_t bytes) {
   groups = vg_max(groups, 1);
@@ -87,12 +97,11 @@ void gpu_add_long_launch(gpu_work *work, const gpu_variant *variant, int64_t gro
       vg_max(1, vg_min(wished, vg_min(groups / least_groups_per_piece(), GROUPS_PER_AXIS)));
   const int64_t columns = vg_ceil_div(groups, vg_max(pieces, vg_ceil_div(groups, GROUPS_PER_AXIS)));
   const uint32_t rows = (uint32_t)vg_ceil_div(groups, columns);
-  gpu_launch *launch = &work->launch[work->launch_count++];
-  *launch = (gpu_launch){gpu_kernel_for(variant), .groups = {(uint32_t)columns, rows, 1},
-                         .pieces = pieces > 1 ? rows : 1};
-  launch->piece_cost = cost / launch->pieces;
-  if (launch > work->launch) launch->turn = launch[-1].turn + 1;
-  memcpy(launch->words, arguments, bytes);
+  gpu_launch *launch = gpu_add_kernel(work, gpu_kernel_for(variant), cost, arguments, bytes);
+  launch->groups[0] = (uint32_t)columns;
+  launch->groups[1] = rows;
+  launch->pieces = pieces > 1 ? rows : 1;
+  launch->piece_cost /= launch->pieces;
 }
 
 void gpu_add_launch(gpu_work *work, const gpu_variant *variant, int64_t groups,

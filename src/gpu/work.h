@@ -23,6 +23,7 @@ typedef struct {
   uint32_t rounds;   // if more than 1, the pieces are those of each round in turn
   double piece_cost; // in multiply-adds
   int turn;          // it waits for its node's launches of earlier turns
+  gpu_plain_copy copy;
 } gpu_launch;
 
 typedef struct {
@@ -63,6 +64,9 @@ void gpu_add_launch(gpu_work *work, const gpu_variant *variant, int64_t groups,
 // For one that does more than pass over its operands. Its shader's arguments end with FIRST_GROUP.
 void gpu_add_long_launch(gpu_work *work, const gpu_variant *variant, int64_t groups, double cost,
                          const void *arguments, size_t bytes);
+// Of one group, until the caller says more.
+gpu_launch *gpu_add_kernel(gpu_work *work, const gpu_kernel *kernel, double cost,
+                           const void *arguments, size_t bytes);
 // Runs the last launch this many times, one after another. Its shader's arguments have ROUND.
 void gpu_repeat_launch(gpu_work *work, int64_t rounds);
 // The longest run that starts aligned at every multiple of `steps` elements from the first of `x`.

@@ -1,5 +1,6 @@
 // Folds a map into the product that it alone reads: a bias, an activation, or an activation's
 // gradient. The product takes the map's place in the list.
+#include "core/backend.h"
 #include "plan/passes.h"
 
 // Views the map's operands as matrices of the product's shape; false if one has no such view.
@@ -26,6 +27,8 @@ static bool fold_input(const vg_plan *plan, const vg_slot_use *uses, vg_node *ma
   int slot = vg_inputs(map)[input].slot;
   const vg_node *gemm = vg_sole_producer(plan, uses, slot, VG_GEMM);
   if (!gemm || uses[slot].readers != 1 || plan->slots[slot].escapes > 0 || map->partial)
+    return false;
+  if (plan->slots[slot].stand_in.device == VG_GPU && vg_backends[VG_GPU]->keeps_apart(gemm))
     return false;
   vg_tensor operands[1 + VG_MAX_INPUTS];
   for (int i = 0; i < map->operand_count; i++) {

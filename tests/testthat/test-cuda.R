@@ -188,7 +188,7 @@ test_that("a later process loads kernels from the cache, and a failure shows NVR
   expect_identical(double(MOCK_NVRTC_FAILS = "1"), c(2, 4, 6))
 })
 
-test_that("replays agree with the CPU, with and without the kernel for small writes", {
+test_that("replays agree with the CPU, with and without the kernel for small moves", {
   train <- quote(function(device) {
     ag_device(device)
     # Many parameters give wide stages in the graph, and long writes of Adam's corrections.

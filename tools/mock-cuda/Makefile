@@ -1,9 +1,9 @@
 # Builds the mock CUDA in OUT, for tools/with-mock-cuda.
 FLAGS = -std=c++17 -Wall -Wextra -Werror -fPIC -pthread -I../../src
-HEADERS = $(wildcard *.h) ../../src/cuda/api.h ../../src/cuda/nvrtc.h
+HEADERS = $(wildcard *.h) $(wildcard ../../src/cuda/*.h)
 
 all: $(OUT)/driver/libcuda.so.1 $(OUT)/nvrtc/libnvrtc.so.13 $(OUT)/nvrtc/libnvrtc-builtins.so.13.0 \
-  $(OUT)/kernels/stamp
+  $(OUT)/driver/libcublasLt.so.13 $(OUT)/kernels/stamp
 
 $(OUT)/driver $(OUT)/nvrtc:
 	mkdir -p $@
@@ -22,6 +22,9 @@ $(OUT)/%.o: %.cc $(HEADERS) | $(OUT)/driver
 
 $(OUT)/driver/libcuda.so.1: $(OUT)/driver.o $(OUT)/launch.o $(OUT)/grid.o $(OUT)/warp.o
 	g++ -shared -pthread -Wl,-Bsymbolic,-soname,libcuda.so.1 $^ -ldl -o $@
+
+$(OUT)/driver/libcublasLt.so.13: $(OUT)/cublas.o $(OUT)/driver/libcuda.so.1
+	g++ -shared -Wl,-Bsymbolic $^ -o $@
 
 $(OUT)/nvrtc/libnvrtc.so.13: $(OUT)/nvrtc.o | $(OUT)/nvrtc
 	g++ -shared -Wl,-Bsymbolic $^ -ldl -o $@

@@ -27,7 +27,6 @@ struct CUctx_st {
   int references, device;
   std::atomic<cu_result> error;
 };
-struct CUstream_st {};
 struct CUevent_st {
   struct occurrence {
     std::atomic<bool> has_come;
@@ -242,7 +241,7 @@ cu_result cuMemcpyDtoHAsync_v2(void *host, cu_address device, size_t bytes, cu_s
 
 cu_result cuStreamCreate(cu_stream *stream, unsigned) {
   NEEDS_CONTEXT;
-  return *stream = new CUstream_st, 0;
+  return *stream = new CUstream_st{}, 0;
 }
 
 cu_result cuStreamSynchronize(cu_stream) { return finish_queue(), context_error(); }

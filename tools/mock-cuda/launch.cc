@@ -23,20 +23,26 @@ namespace {
 
 enum { NO_BINARY_FOR_GPU = 209, UNSUPPORTED_PTX_VERSION = 222, NOT_FOUND = 500 };
 
-// Stands in for the PTX in src/cuda/stream.c.
-void write_word(void *const *parameters) {
-  uint32_t *destination = *(uint32_t **)parameters[0];
-  if (uintptr_t(destination) % 4) mock_fault(MOCK_MISALIGNED_ADDRESS, "a misaligned write");
-  destination[threadIdx.x] = ((uint32_t *)parameters[1])[threadIdx.x];
+// Stands in for the PTX in src/cuda/mover.c.
+void move_words(void *const *parameters) {
+  const cu_moves &all = *(const cu_moves *)parameters[0];
+  const auto &move = all.move[blockIdx.y];
+  if ((move.to | move.from) % 4) mock_fault(MOCK_MISALIGNED_ADDRESS, "a misaligned move");
+  const uint32_t *from = move.is_write ? all.words + move.from / 4 : (const uint32_t *)move.from;
+  for (uint32_t i = threadIdx.x; i < CU_WORDS_PER_GROUP; i += CU_MOVER_THREADS) {
+    const uint32_t at = blockIdx.x * CU_WORDS_PER_GROUP + i;
+    if (at < move.count) ((uint32_t *)move.to)[at] = from[at];
+  }
 }
 char no_shared_memory;
-const mock_kernel writer = {{8, 1024}, &no_shared_memory, &no_shared_memory, write_word};
+const mock_kernel mover = {{sizeof(cu_moves), 0}, &no_shared_memory, &no_shared_memory, move_words};
 
 // It has its own copy of the parameters.
 struct launch {
   const mock_kernel *kernel = nullptr;
   mock_index grid, block;
   std::vector<char> values[2];
+  std::function<void()> library_work; // in place of a kernel
 
   cu_result fill(const cu_launch &l) {
     if (!l.function) return INVALID_HANDLE;
@@ -56,6 +62,7 @@ struct launch {
   }
 
   cu_result run() const {
+    if (library_work) library_work();
     void *const parameters[] = {(void *)values[0].data(), (void *)values[1].data()};
     return kernel ? mock_run_grid(kernel, grid, block, parameters) : 0;
   }
@@ -88,15 +95,34 @@ struct CUgraphExec_st {
   launches in_order;
 };
 
+cu_result cuStreamBeginCapture_v2(cu_stream stream, int) {
+  NEEDS_CONTEXT;
+  return stream->captured ? INVALID_VALUE : (stream->captured = new CUgraph_st, 0);
+}
+
+cu_result cuStreamEndCapture(cu_stream stream, cu_graph *graph) {
+  *graph = stream->captured;
+  stream->captured = nullptr;
+  return *graph ? 0 : INVALID_VALUE;
+}
+
+cu_result start_library_work(std::function<void()> work, cu_stream stream) {
+  NEEDS_CONTEXT;
+  const launches one = std::make_shared<std::vector<launch>>(1);
+  one->front().library_work = std::move(work);
+  if (!stream->captured) return start(one, stream);
+  stream->captured->nodes.emplace_back(new CUgraphNode_st{stream->captured, one->front(), {}, 0});
+  return 0;
+}
+
 // An image from the mock NVRTC names a shared library.
 cu_result cuModuleLoadData(cu_module *module, const void *image) {
   NEEDS_CONTEXT;
   const char *text = (const char *)image;
   const bool is_ptx = memcmp(text, "\177ELF", 4) != 0;
   if (const cu_result error = is_ptx ? setting("MOCK_CUDA_PTX_ERROR", 0) : 0) return error;
-  if (is_ptx &&
-      strstr(text, ".entry vg_write(.param .u64 destination, .param .align 4 .b8 words[1024])")) {
-    return *module = new CUmod_st{{&writer, "vg_write"}}, 0;
+  if (is_ptx && strstr(text, ".entry vg_move(")) {
+    return *module = new CUmod_st{{&mover, "vg_move"}}, 0;
   }
   int version, architecture, used = 0;
   if (sscanf(text + 4, " mock %d %d %n", &version, &architecture, &used) != 2) return INVALID_IMAGE;
@@ -147,6 +173,13 @@ cu_result cuGraphAddKernelNode(cu_node *node, cu_graph graph, const cu_node *bef
   NEEDS_CONTEXT;
   const cu_result error = cuGraphAddEmptyNode(node, graph, before, count);
   return error ? error : (*node)->work.fill(*work);
+}
+
+cu_result cuGraphAddChildGraphNode(cu_node *node, cu_graph graph, const cu_node *before,
+                                   size_t count, cu_graph child) {
+  if (child->nodes.size() != 1) return INVALID_VALUE;
+  const cu_result error = cuGraphAddEmptyNode(node, graph, before, count);
+  return error ? error : ((*node)->work = child->nodes[0]->work, 0);
 }
 
 // The newest node that is ready runs first, so a missing edge gives wrong numbers. It uses the

@@ -1,0 +1,115 @@
+#include "cuda/mover.h"
+
+#include <stddef.h>
+#include <string.h>
+
+#include "cuda/kernel.h"
+
+#define LARGEST_COPY ((uint64_t)1 << 20)
+
+_Static_assert(sizeof(cu_moves) == 2040 && offsetof(cu_moves, move) == 1536, "as in the PTX");
+
+#define EIGHT_TIMES(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
+#define LOAD(i)                                                                                    \
+  "  setp.gt.s32 %has" #i ", %left, " #i " * 512;\n"                                               \
+  "  @%has" #i " ld.global.u32 %word" #i ", [%from + " #i " * 2048];\n"
+#define STORE(i) "  @%has" #i " st.global.u32 [%to + " #i " * 2048], %word" #i ";\n"
+
+// A row of groups takes each move. A thread copies up to eight words, or writes one.
+// clang-format off
+static const char mover_ptx[] =
+    ".version 6.0\n"
+    ".target sm_50\n"
+    ".address_size 64\n"
+    ".visible .entry vg_move(.param .align 8 .b8 moves[2040]) {\n"
+    "  .reg .pred %has<8>, %writes;\n"
+    "  .reg .b32 %word<8>, %row, %group, %first, %left, %kind;\n"
+    "  .reg .b64 %moves, %move, %offset, %from, %to;\n"
+    "  mov.b64 %moves, moves;\n"
+    "  mov.u32 %row, %ctaid.y;\n"
+    "  mad.wide.u32 %move, %row, 24, %moves;\n"
+    "  ld.param.u64 %to, [%move + 1536];\n"
+    "  ld.param.u64 %from, [%move + 1544];\n"
+    "  ld.param.u32 %left, [%move + 1552];\n"
+    "  ld.param.u32 %kind, [%move + 1556];\n"
+    "  mov.u32 %group, %ctaid.x;\n"
+    "  mov.u32 %first, %tid.x;\n"
+    "  mad.lo.u32 %first, %group, 4096, %first;\n"
+    "  sub.s32 %left, %left, %first;\n"
+    "  setp.gt.s32 %has0, %left, 0;\n"
+    "  @!%has0 ret;\n"
+    "  mul.wide.u32 %offset, %first, 4;\n"
+    "  add.s64 %to, %to, %offset;\n"
+    "  cvta.to.global.u64 %to, %to;\n"
+    "  add.s64 %from, %from, %offset;\n"
+    "  setp.ne.u32 %writes, %kind, 0;\n"
+    "  @%writes bra write;\n"
+    "  cvta.to.global.u64 %from, %from;\n"
+    EIGHT_TIMES(LOAD)
+    EIGHT_TIMES(STORE)
+    "  ret;\n"
+    "write:\n"
+    "  add.s64 %from, %from, %moves;\n"
+    "  ld.param.u32 %word0, [%from];\n"
+    "  st.global.u32 [%to], %word0;\n"
+    "  ret;\n"
+    "}\n";
+// clang-format on
+
+static cu_kernel mover;
+static cu_moves moves;
+static unsigned move_count, written_words, longest;
+
+cu_result cu_open_mover(void) {
+  const cu_result result = cu_load_kernel(mover_ptx, "vg_move", &mover);
+  // Without the driver's compiler of PTX, each move runs by itself.
+  return result == CU_JIT_COMPILER_NOT_FOUND || result == CU_JIT_COMPILATION_DISABLED ? 0 : result;
+}
+
+void cu_close_mover(void) { cu_unload_kernel(&mover); }
+
+bool cu_can_move(const gpu_command *c) {
+  const bool is_small_copy =
+      c->kind == GPU_LAUNCH && c->launch.copy.bytes > 0 && c->launch.copy.bytes <= LARGEST_COPY;
+  return mover.function && (is_small_copy || c->kind == GPU_WRITE);
+}
+
+cu_result cu_start_moves(cu_stream stream) {
+  const unsigned rows = move_count, groups = (unsigned)vg_ceil_div(longest, CU_WORDS_PER_GROUP);
+  move_count = written_words = longest = 0;
+  if (rows == 0) return 0;
+  return cu.LaunchKernel(mover.function, groups, rows, 1, CU_MOVER_THREADS, 1, 1, 0, stream,
+                         (void *[]){&moves}, NULL);
+}
+
+// `host` is null for a copy.
+static cu_result add(gpu_plain_copy copy, const char *host, bool waits, cu_stream stream) {
+  const unsigned count = (unsigned)(copy.bytes / 4);
+  const bool fits =
+      move_count < CU_MOST_MOVES && (!host || written_words + count <= CU_MOST_WRITTEN_WORDS);
+  const cu_result result = waits || !fits ? cu_start_moves(stream) : 0;
+  if (result) return result;
+  if (host) {
+    copy.from = 4UL * written_words;
+    memcpy(moves.words + written_words, host, copy.bytes);
+    written_words += count;
+  }
+  moves.move[move_count].to = copy.to;
+  moves.move[move_count].from = copy.from;
+  moves.move[move_count].count = count;
+  moves.move[move_count++].is_write = host != NULL;
+  longest = (unsigned)vg_max(longest, count);
+  return 0;
+}
+
+cu_result cu_gather_move(const gpu_command *c, cu_stream stream) {
+  if (c->kind == GPU_LAUNCH) return add(c->launch.copy, NULL, c->waits, stream);
+  const gpu_range device = c->copy.device;
+  cu_result result = 0;
+  for (uint64_t done = 0; done < device.bytes && !result; done += sizeof moves.words) {
+    const uint64_t bytes = vg_min(sizeof moves.words, (int64_t)(device.bytes - done));
+    result = add((gpu_plain_copy){device.address + done, 0, bytes}, c->copy.host + done,
+                 c->waits && done == 0, stream);
+  }
+  return result;
+}
