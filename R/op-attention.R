@@ -4,9 +4,8 @@
 #' with the keys. Scores are computed a tile at a time and never stored, so memory is linear in the
 #' lengths, forward and backward. Only a `bias`, and [ag_grad()] with `create_graph`, store them.
 #'
-#' In f16 and bf16, heads up to 128 wide use the tensor cores of a GPU whose driver has
-#' `VK_NV_cooperative_matrix2`, as NVIDIA's do. The weights and their gradients are then rounded to
-#' that dtype before they multiply.
+#' In f16 and bf16, heads up to 128 wide use a GPU's tensor cores; see [ag_device_info()]. The
+#' weights and their gradients are then rounded to that dtype before they multiply.
 #'
 #' @param q,k,v Tensors or arrays, `[width, time, heads, batch]`. `q` and `k` have one width, and
 #'   `k` and `v` one time. Widths are at most 256. An extent of 1 in heads or batch stretches.

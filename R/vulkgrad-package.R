@@ -56,7 +56,8 @@
 #' * `VULKGRAD_GPU`: the GPU to open, by index or by part of its name.
 #' * `VULKGRAD_BACKEND`: the one driver to try: `vulkan`, `cuda` or `opencl`.
 #' * `VULKGRAD_NVRTC`: the file or folder of NVRTC, which CUDA needs; see [ag_device()].
-#' * `VULKGRAD_TENSOR_CORES`: if `0`, tensor cores are neither used nor asked after.
+#' * `VULKGRAD_TENSOR_CORES`: if `0`, tensor cores are neither used nor asked after. If `khr`,
+#'   Vulkan reaches them without NVIDIA's own extension.
 #' * `VULKGRAD_CUBLAS`: if `0`, CUDA never uses cuBLASLt; if `1`, also for small products of halves.
 #' * `VULKGRAD_THREADS`: the initial number of CPU threads.
 #' * `VULKGRAD_CPU_ISA`: the widest instruction set to use: `portable`, `avx2` or `avx512`.

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "core/faults.h"
@@ -47,6 +48,11 @@ void *vg_grow(void *items, int *capacity, int needed, size_t item_size) {
 bool vg_is_switched_on(const char *variable) {
   const char *value = getenv(variable);
   return value && value[0];
+}
+
+bool vg_is_set_to(const char *variable, const char *text) {
+  const char *value = getenv(variable);
+  return value && strcmp(value, text) == 0;
 }
 
 double vg_seconds(void) {

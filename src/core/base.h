@@ -46,6 +46,7 @@ void *vg_grow(void *items, int *capacity, int needed, size_t item_size);
 
 // Whether an environment variable is set, and not empty.
 bool vg_is_switched_on(const char *variable);
+bool vg_is_set_to(const char *variable, const char *text);
 double vg_seconds(void);
 // Lets the user interrupt, at most ten times a second. Returns vg_seconds().
 double vg_poll_interrupt_if_due(void);

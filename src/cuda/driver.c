@@ -92,7 +92,7 @@ static gpu_traits traits_of(const device *d) {
   const char *why_not = d->compiler.architecture < OLDEST_WITH_TENSOR_CORES
                             ? "under CUDA they need compute capability 8.0 or later"
                             : NULL;
-  const gpu_tensor_cores tensor_cores = {why_not, 16, 16, 16, why_not};
+  const gpu_tensor_cores tensor_cores = {why_not, 16, 16, 16, true};
   gpu_traits traits = {.most_threads = attribute(d, CU_MAX_THREADS_PER_BLOCK),
                        .shared_bytes = attribute(d, CU_MAX_SHARED_MEMORY_PER_BLOCK),
                        .most_bindings = VG_MAX_BINDINGS,

@@ -31,8 +31,8 @@ typedef struct {
 typedef struct {
   const char *why_not; // NULL if they can be used
   uint32_t m, n, k;    // a fragment's extents
-  // Attention also needs matrices with any multiple of m rows and columns.
-  const char *why_no_attention;
+  // Whether a matrix may have any multiple of m rows and columns, be reduced, and become a factor.
+  bool are_flexible;
 } gpu_tensor_cores;
 
 // What an open device can do.

@@ -25,16 +25,11 @@ typedef struct entry {
 
 static entry *buckets[BUCKETS];
 
-static bool is_wished(const char *value) {
-  const char *wish = getenv("VULKGRAD_CUBLAS");
-  return wish && strcmp(wish, value) == 0;
-}
-
 const char *gpu_why_no_library(void) {
   static const char *why_not;
   static bool is_known;
   if (!gpu.driver->load_library) return "it takes CUDA";
-  if (is_wished("0")) return "VULKGRAD_CUBLAS is 0";
+  if (vg_is_set_to("VULKGRAD_CUBLAS", "0")) return "VULKGRAD_CUBLAS is 0";
   if (!is_known) {
     gpu_lock_driver();
     why_not = gpu.driver->load_library();
@@ -65,8 +60,8 @@ bool gpu_suits_library(const vg_node *node) {
   const double work = work_of(operand);
   return operand->shape.dim[0] % 8 == 0 && (operand->dtype == half || operand->dtype == VG_F32) &&
          (vg_program_copies(&node->program) || adds_bias(node)) && work <= MOST_WORK &&
-         (work >= LEAST_WORK || is_wished("1")) && !gpu_tensor_cores_for(half)->why_not &&
-         !gpu_why_no_library();
+         (work >= LEAST_WORK || vg_is_set_to("VULKGRAD_CUBLAS", "1")) &&
+         !gpu_tensor_cores_for(half)->why_not && !gpu_why_no_library();
 }
 
 static const entry *prepared(const gpu_library_product *product) {

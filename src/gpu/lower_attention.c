@@ -17,9 +17,14 @@ enum {
   OTHERS,
   KEY_SPAN,
   VALUE_SPAN,
-  PER_ROUND
+  PER_ROUND,
+  FRAGMENT_N,
+  FRAGMENT_K
 };
 enum { FORWARD, TO_QUERIES, TO_KEYS };
+
+// In a tile whose pairs pass through shared memory.
+#define STAGED_OTHERS 32
 
 typedef struct {
   uint64_t q, k, v, y, g, mask, slope, value_slope, log_totals, overlaps, seed;
@@ -49,23 +54,35 @@ static uint32_t widest_span(const vg_attention_operands *a) {
 // The gradient reads what the forward kernel of its own kind left, so both must get one answer.
 static bool suits_tensor_cores(const vg_attention_operands *a) {
   if (!vg_is_half(a->q->dtype) || gpu_why_no_tensor_core_attention(a->q->dtype)) return false;
-  const uint32_t rows = gpu_tensor_cores_for(a->q->dtype)->m, lines = 4 * rows;
+  const gpu_tensor_cores *cores = gpu_tensor_cores_for(a->q->dtype);
+  const uint32_t rows = cores->m, lines = 4 * rows, span = widest_span(a);
   // Only the tiled kernel works in rounds.
   if (vg_max(a->q->shape.dim[1], a->k->shape.dim[1]) > rows * GPU_MAX_ITERATIONS) return false;
-  return widest_span(a) <= 128 && lines * (4 * widest_span(a) + 24) <= gpu.has.shared_bytes;
+  const uint32_t for_sums = lines * (4 * span + 24);
+  const uint32_t for_pairs = STAGED_OTHERS * (4 * span + 16) + lines * (8 * STAGED_OTHERS + 40);
+  const int64_t bytes =
+      cores->are_flexible ? for_sums : vg_max(for_sums, for_pairs) + 16L * gpu.has.subgroup_size;
+  return span <= 128 && bytes <= gpu.has.shared_bytes;
 }
 
 static gpu_variant on_tensor_cores(const vg_attention_operands *a, uint32_t form) {
-  gpu_variant variant = gpu_variant_of(a->q->dtype == VG_F16 ? GPU_SHADER_attention_matrix_f16
-                                                             : GPU_SHADER_attention_matrix_bf16);
+  static const uint32_t shaders[2][2] = {
+      {GPU_SHADER_attention_khr_matrix_f16, GPU_SHADER_attention_khr_matrix_bf16},
+      {GPU_SHADER_attention_matrix_f16, GPU_SHADER_attention_matrix_bf16}};
+  const gpu_tensor_cores *cores = gpu_tensor_cores_for(a->q->dtype);
+  gpu_variant variant = gpu_variant_of(shaders[cores->are_flexible][a->q->dtype == VG_BF16]);
   variant.full_subgroups = true;
   uint32_t *c = variant.constant;
   c[0] = 4 * gpu.has.subgroup_size;
-  c[ROWS] = gpu_tensor_cores_for(a->q->dtype)->m;
+  c[ROWS] = cores->m;
   c[TILE] = 4 * c[ROWS];
   c[OTHERS] = c[ROWS] * (widest_span(a) <= 64 ? 4 : form == TO_KEYS ? 1 : 2); // as registers allow
   c[KEY_SPAN] = span_of(a->q);
   c[VALUE_SPAN] = span_of(a->v);
+  if (cores->are_flexible) return variant;
+  c[OTHERS] = STAGED_OTHERS;
+  c[FRAGMENT_N] = cores->n;
+  c[FRAGMENT_K] = cores->k;
   return variant;
 }
 

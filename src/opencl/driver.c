@@ -92,7 +92,7 @@ static const char *list(gpu_listing *listings, int *count) {
 
 static gpu_traits traits_of(const device *d) {
   const char *why_not = "OpenCL does not reach them";
-  const gpu_tensor_cores none = {why_not, .why_no_attention = why_not};
+  const gpu_tensor_cores none = {.why_not = why_not};
   const uint64_t largest = number(d, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   gpu_traits traits = {.most_threads = (uint32_t)number(d, CL_DEVICE_MAX_WORK_GROUP_SIZE),
                        .shared_bytes = (uint32_t)number(d, CL_DEVICE_LOCAL_MEM_SIZE),

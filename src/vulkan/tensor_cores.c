@@ -7,7 +7,10 @@
 #ifdef VK_KHR_cooperative_matrix
 
 // NULL for each that the open device has enabled.
-static const char *why_no_f16, *why_no_bf16, *why_no_attention;
+static const char *why_no_f16, *why_no_bf16;
+#ifdef VK_NV_cooperative_matrix2
+static bool has_second_extension;
+#endif
 
 #define MAX_FRAGMENT_KINDS 256
 
@@ -43,7 +46,7 @@ static gpu_tensor_cores largest_fragment(const vk_adapter *adapter, VkComponentT
                 f->scope == VK_SCOPE_SUBGROUP_KHR && is_usable_extent(f->MSize) &&
                 is_usable_extent(f->NSize) && is_usable_extent(f->KSize);
     if (fits && f->MSize * f->NSize * f->KSize > best.m * best.n * best.k) {
-      best = (gpu_tensor_cores){NULL, f->MSize, f->NSize, f->KSize, why_no_attention};
+      best = (gpu_tensor_cores){NULL, f->MSize, f->NSize, f->KSize, false};
     }
   }
   return best;
@@ -96,24 +99,19 @@ static void request_bf16(const vk_adapter *adapter, VkDeviceCreateInfo *info,
 #ifdef VK_NV_cooperative_matrix2
 
 // Its shader is SPIR-V 1.6, under which a driver may choose any of its subgroup sizes.
-static const char *attention_obstacle(const vk_adapter *adapter) {
+static bool offers_second_extension(const vk_adapter *adapter) {
   if (adapter->core.apiVersion < VK_API_VERSION_1_3 ||
-      !vk_adapter_has_extension(adapter, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME)) {
-    return "the driver lacks VK_NV_cooperative_matrix2";
-  }
+      !vk_adapter_has_extension(adapter, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME))
+    return false;
   VkPhysicalDeviceCooperativeMatrix2FeaturesNV has = {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV};
   query(adapter, &has);
-  if (!has.cooperativeMatrixFlexibleDimensions || !has.cooperativeMatrixReductions ||
-      !has.cooperativeMatrixConversions || !has.cooperativeMatrixPerElementOperations) {
-    return "the driver has too little of VK_NV_cooperative_matrix2";
-  }
-  bool is_fixed = adapter->least_subgroup_size == adapter->most_subgroup_size;
-  return is_fixed ? NULL : "the device's subgroups vary in size";
+  return has.cooperativeMatrixFlexibleDimensions && has.cooperativeMatrixReductions &&
+         has.cooperativeMatrixConversions && has.cooperativeMatrixPerElementOperations &&
+         adapter->least_subgroup_size == adapter->most_subgroup_size;
 }
 
-static const char *why_not_flexible(const vk_adapter *adapter, VkComponentTypeKHR type,
-                                    uint32_t step) {
+static bool is_flexible(const vk_adapter *adapter, VkComponentTypeKHR type, uint32_t step) {
   VkCooperativeMatrixFlexibleDimensionsPropertiesNV kinds[MAX_FRAGMENT_KINDS];
   uint32_t count = MAX_FRAGMENT_KINDS;
   for (uint32_t i = 0; i < count; i++) {
@@ -127,9 +125,9 @@ static const char *why_not_flexible(const vk_adapter *adapter, VkComponentTypeKH
     if (f->AType == type && f->BType == type && f->CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
         f->ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR && f->scope == VK_SCOPE_SUBGROUP_KHR &&
         (f->MGranularity | f->NGranularity | f->KGranularity) < 2 * step)
-      return NULL;
+      return true;
   }
-  return "the device has no matrices of free extents for this dtype";
+  return false;
 }
 
 static void request_for_attention(const vk_adapter *adapter, VkDeviceCreateInfo *info,
@@ -141,8 +139,8 @@ static void request_for_attention(const vk_adapter *adapter, VkDeviceCreateInfo 
   // Vulkan 1.3 promises this. SPIR-V 1.6 needs it for a group size that is a constant.
   static VkPhysicalDeviceMaintenance4Features group_sizes = {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_FEATURES, .maintenance4 = VK_TRUE};
-  why_no_attention = attention_obstacle(adapter);
-  if (why_no_attention) return;
+  has_second_extension = offers_second_extension(adapter);
+  if (!has_second_extension) return;
   request(info, extensions, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, &matrices);
   group_sizes.pNext = (void *)info->pNext;
   info->pNext = &group_sizes;
@@ -162,7 +160,7 @@ void vk_request_tensor_cores(const vk_adapter *adapter, VkDeviceCreateInfo *info
   query(adapter, &v12);
   why_no_f16 = why_no_bf16 = obstacle(adapter, &v12);
   if (why_no_f16) return;
-  why_no_bf16 = why_no_attention = OLD_SDK;
+  why_no_bf16 = OLD_SDK;
   features->vulkanMemoryModel = features->vulkanMemoryModelDeviceScope = features->shaderFloat16 =
       VK_TRUE;
   request(info, extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &matrices);
@@ -176,8 +174,8 @@ void vk_request_tensor_cores(const vk_adapter *adapter, VkDeviceCreateInfo *info
 static gpu_tensor_cores cores_for(const vk_adapter *adapter, VkComponentTypeKHR type) {
   gpu_tensor_cores cores = largest_fragment(adapter, type);
 #ifdef VK_NV_cooperative_matrix2
-  if (!cores.why_not && !cores.why_no_attention)
-    cores.why_no_attention = why_not_flexible(adapter, type, cores.m);
+  cores.are_flexible =
+      !cores.why_not && has_second_extension && is_flexible(adapter, type, cores.m);
 #endif
   return cores;
 }

@@ -1,0 +1,139 @@
+// What both kinds of attention on the tensor cores share: how positions pass through shared memory.
+// A subgroup has ROWS own positions, and a matrix of pairs has a column for each of OTHERS. Scores
+// count in powers of two, and so do the logs of the totals.
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_basic : require
+#include "attention.glsl"
+
+layout(constant_id = 12) const uint ROWS = 16;
+layout(constant_id = 13) const uint OTHERS = 64;
+// The widths, padded with zeros to what the units take.
+layout(constant_id = 14) const uint KEY_SPAN = 16;
+layout(constant_id = 15) const uint VALUE_SPAN = 16;
+
+const int BY_ROWS = gl_CooperativeMatrixLayoutRowMajor,
+          BY_COLUMNS = gl_CooperativeMatrixLayoutColumnMajor;
+const float LOG2_E = 1.4426950408889634, BELOW_ALL_SCORES = -3.0e38;
+// A staged line is one position: its octets in a tensor as wide as the keys, then in one as wide as
+// the values. The odd one after them spreads the lines over the banks. Sums leave the same way.
+const uint VALUE_SIDE = KEY_SPAN / 8, PITCH = VALUE_SIDE + VALUE_SPAN / 8 + 1;
+const uint SUM_PITCH = (KEY_SPAN > VALUE_SPAN ? KEY_SPAN : VALUE_SPAN) / 4 + 1;
+const uint LINES = TILE > OTHERS ? TILE : OTHERS;
+const uint KEY_LOADS = (OTHERS * KEY_SPAN / 8 + GROUP_SIZE - 1) / GROUP_SIZE,
+           LOADS = KEY_LOADS + (OTHERS * VALUE_SPAN / 8 + GROUP_SIZE - 1) / GROUP_SIZE;
+
+layout(buffer_reference, std430, buffer_reference_align = 16) readonly buffer ReadOctets {
+  uvec4 at[];
+};
+
+// Past the staged others lie PAIR_PLANES matrices of pairs, with a line for each own position.
+const uint PAIR_PITCH = OTHERS / 4 + 1, FIRST_PAIR = OTHERS * PITCH;
+const uint PAIRS_END = FIRST_PAIR + PAIR_PLANES * TILE * PAIR_PITCH;
+
+shared uvec4 lines[LINES * SUM_PITCH > PAIRS_END ? LINES * SUM_PITCH : PAIRS_END];
+shared vec2 notes[LINES]; // the log of each staged query's total, and its overlap
+
+uvec4 fetched[LOADS];
+vec2 fetched_note;
+
+uint first_line() { return gl_SubgroupID * ROWS; }
+
+// Raw bits, which pass through f32 unchanged when they are read as bf16. Zeros past an edge.
+uvec4 load_octet(uvec2 base, uint width, uint position, uint count, uint dimension) {
+  if (position >= count || dimension >= width) return uvec4(0);
+  uint at = position_at(position, count) * width + dimension, left = width - dimension;
+  if (ALIGNED) return ReadOctets(base).at[at / 8];
+  return uvec4(upper_halves(load_ragged(base, BF16, at, left)),
+               left > 4 ? upper_halves(load_ragged(base, BF16, at + 4, left - 4)) : uvec2(0));
+}
+
+void stage_own(uvec2 base, uint width, uint span, uint side) {
+  for (uint octet = gl_LocalInvocationID.x; octet < TILE * span / 8; octet += GROUP_SIZE) {
+    uint line = octet / (span / 8), place = octet % (span / 8);
+    lines[line * PITCH + side + place] =
+        load_octet(base, width, first_own + line, own_count, 8 * place);
+  }
+}
+
+// The line, and the octet within its side.
+uvec2 place_of_load(uint load) {
+  uint octets = (load < KEY_LOADS ? KEY_SPAN : VALUE_SPAN) / 8;
+  uint share = gl_LocalInvocationID.x % GROUP_SIZE +
+               (load < KEY_LOADS ? load : load - KEY_LOADS) * GROUP_SIZE;
+  return uvec2(share / octets, share % octets);
+}
+
+void fetch_others(uint first) {
+  [[unroll]] for (uint i = 0; i < LOADS; i++) {
+    uvec2 place = place_of_load(i);
+    uvec2 base = i < KEY_LOADS ? (OWNS_KEYS ? p.q : p.k) : (OWNS_KEYS ? p.g : p.v);
+    fetched[i] =
+        load_octet(base, i < KEY_LOADS ? KEY_WIDTH : VALUE_WIDTH,
+                   place.x < OTHERS ? first + place.x : other_count, other_count, 8 * place.y);
+  }
+  if (!OWNS_KEYS) return;
+  uint query = head * p.queries + min(first + gl_LocalInvocationID.x % OTHERS, p.queries - 1);
+  fetched_note = vec2(p.log_totals.at[query], p.overlaps.at[query]);
+}
+
+// Stages the tile that was fetched, and sets off the loads of the next.
+void advance() {
+  barrier();
+  [[unroll]] for (uint i = 0; i < LOADS; i++) {
+    uvec2 place = place_of_load(i);
+    if (place.x < OTHERS)
+      lines[place.x * PITCH + (i < KEY_LOADS ? 0 : VALUE_SIDE) + place.y] = fetched[i];
+  }
+  if (OWNS_KEYS && gl_LocalInvocationID.x < OTHERS) notes[gl_LocalInvocationID.x] = fetched_note;
+  fetch_others(first_other + OTHERS);
+  barrier();
+}
+
+void store_lines(uvec2 base, uint width, uint span, float factor) {
+  for (uint quad = gl_LocalInvocationID.x; quad < TILE * span / 4; quad += GROUP_SIZE) {
+    uint line = quad / (span / 4), dimension = quad % (span / 4) * 4;
+    if (first_own + line >= own_count || dimension >= width) continue;
+    uint at = position_at(first_own + line, own_count) * width + dimension;
+    vec4 value = factor * uintBitsToFloat(lines[line * SUM_PITCH + dimension / 4]);
+    if (ALIGNED) {
+      store_quad(base, TYPE, at / 4, value);
+    } else {
+      store_run(base, TYPE, at, width - dimension, value);
+    }
+  }
+}
+
+void note_own_queries() {
+  uint line = gl_LocalInvocationID.x, query = first_own + line;
+  if (line >= TILE) return;
+  float overlap = 0.0;
+  for (uint octet = 0; octet < VALUE_SPAN / 8; octet++) {
+    uvec4 g = lines[line * PITCH + VALUE_SIDE + octet],
+          y = load_octet(p.y, VALUE_WIDTH, query, p.queries, 8 * octet);
+    [[unroll]] for (uint i = 0; i < 4; i++) overlap +=
+        dot(unpacked(g[i], TYPE), unpacked(y[i], TYPE));
+  }
+  notes[line] = vec2(p.log_totals.at[head * p.queries + min(query, p.queries - 1)], overlap);
+  if (query < p.queries) p.overlaps.at[head * p.queries + query] = overlap;
+}
+
+// Whether some of these own positions may not meet some of the staged others.
+bool has_hidden_pairs(uint first, uint count) {
+  bool crosses_diagonal =
+      OWNS_KEYS ? first + count > first_other + 1 : first_other + OTHERS > first + 1;
+  return MASKED || first_other + OTHERS > other_count || CAUSAL && crosses_diagonal;
+}
+
+void attend();
+void differentiate();
+
+void main() {
+  if (!locate_own()) return;
+  fetch_others(others_begin());
+  if (FORM == FORWARD) {
+    attend();
+  } else {
+    differentiate();
+  }
+}
