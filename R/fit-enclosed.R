@@ -156,6 +156,9 @@ restore_bindings <- function(bindings, values) {
 
 # The bindings of the user's own code in a fit. The package's layers and losses have none.
 users_bindings <- function(model, loss) {
-  is_users <- function(x) !is_opaque(x) && !is_built_in(x)
-  enclosed_in(uniquely_named(Filter(is_users, c(chain_of(model), list(loss)))))$bindings
+  enclosed_in(uniquely_named(users_parts(model, loss)))$bindings
+}
+
+users_parts <- function(model, loss) {
+  Filter(function(x) !is_opaque(x) && !is_built_in(x), c(chain_of(model), list(loss)))
 }

@@ -177,31 +177,41 @@ shuffle_ahead <- function(fit) {
   fit$shuffled_ahead <- list(ids = ids, seed_before = seed, seed_after = random_state())
 }
 
+# The sizes of the batches of `count` samples. As many as can be are joined, `together` in each.
+batch_sizes <- function(count, size, together) {
+  long <- as.integer(size * together)
+  sizes <- c(rep(long, count %/% long), rep(size, count %% long %/% size), count %% size)
+  as.integer(sizes[sizes > 0L])
+}
+
 # Calls `visit(ids, size)` for each batch of these ids.
-for_each_batch <- function(ids, batch_size, visit) {
-  count <- length(ids)
-  for (first in seq.int(1L, count, batch_size)) {
-    size <- min(batch_size, count - first + 1L)
+for_each_batch <- function(ids, batch_size, visit, together = 1L) {
+  first <- 1L
+  for (size in batch_sizes(length(ids), batch_size, together)) {
     visit(.Call(C_slice, ids, 1L, first, size), size)
+    first <- first + size
   }
 }
+
+elements_per_sample <- function(data) sum(vapply(parts_in(data), length, 0)) / sample_count(data)
 
 elements_picked_at_once <- 2^22
 
 # Calls `visit(batch, size)` with the samples of each batch, which are picked many batches at once.
 # `batch` is the same tensors each time, since new ones would keep a quick GPU waiting for R.
-for_each_picked_batch <- function(data, ids, batch_size, visit) {
-  elements <- batch_size * sum(vapply(parts_in(data), length, 0)) / sample_count(data)
-  together <- batch_size * max(1, elements_picked_at_once %/% max(1, elements))
-  for_each_batch(ids, together, function(positions, count) {
+for_each_picked_batch <- function(data, ids, batch_size, visit, together = 1L) {
+  joined <- batch_size * together
+  at_once <- joined * max(1, elements_picked_at_once %/% max(1, joined * elements_per_sample(data)))
+  for_each_batch(ids, at_once, function(positions, count) {
     picked <- pick_samples(data, positions, state$device)
     batch <- own_tensors(picked)
     views <- parts_in(batch)
     wholes <- parts_in(picked)
-    for (first in seq.int(1L, count, batch_size)) {
-      size <- min(batch_size, count - first + 1L)
+    first <- 1L
+    for (size in batch_sizes(count, batch_size, together)) {
       .Call(C_view_samples, views, wholes, first, size)
       visit(batch, size)
+      first <- first + size
     }
     .Call(C_release, list(batch, picked))
   })

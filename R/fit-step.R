@@ -2,9 +2,12 @@
 
 # Recording a step takes about as long as this many eager ones.
 eager_steps_per_recording <- 20L
+# From so many steps on, it pays to record several in one plan.
+shortest_long_fit <- 5000
 
 # A list of `batches(visit)`; `run(batch)`, which trains on what that visits, after any
-# `prepare(batch)`; `run_short` for an epoch's short last batch; `eager`, which is never compiled;
+# `prepare(batch)`; `run_many` for several batches in one; `run_short` for an epoch's short last
+# batch; `eager`, which is never compiled;
 # `update()`, if those only gather gradients; the `lesson` that they use; whether it `is_compiled`;
 # and whether an epoch `is_brief`, and so not worth a recording of its own.
 new_step <- function(fit, compile = fit$compile) {
@@ -30,10 +33,14 @@ new_step <- function(fit, compile = fit$compile) {
   # A plan of the user's code lasts until the next callback.
   compile <- compile && !(is_brief && length(fit$callbacks) > 0L && length(bindings) > 0L)
   run <- if (compile) compile_from(train, lesson) else train
+  together <- if (compile && is.null(prepare)) steps_in_a_plan(fit) else 1L
   list(
-    batches = batch_visitor(fit, picks_in_plan),
+    batches = batch_visitor(fit, picks_in_plan, together),
     prepare = prepare,
     run = run,
+    run_many = if (together > 1L) {
+      compile_from(in_turn(train, fit$batch_size, together, picks_in_plan), lesson)
+    },
     run_short = if (fit$epochs < eager_steps_per_recording) train else run,
     eager = train,
     update = if (fit$accumulate > 1L) new_update(lesson, compile),
@@ -42,6 +49,38 @@ new_step <- function(fit, compile = fit$compile) {
     is_brief = is_brief,
     bindings = bindings
   )
+}
+
+# A call from R is much of a tiny step's time, so in a long fit one plan holds several. The user's
+# code and callbacks would have all those steps recorded again and again.
+steps_in_a_plan <- function(fit) {
+  has_users_code <- length(c(users_parts(fit$model, fit$loss), fit$callbacks)) > 0L
+  if (has_users_code || is_streamed(fit$train) || fit$accumulate > 1L || is_lbfgs(fit$optimizer)) {
+    return(1L)
+  }
+  count <- epoch_size(fit)
+  parameters <- sum(vapply(optimizer_slots(fit$optimizer)$parameters, length, 0))
+  work <- fit$batch_size * max(parameters, 256 * elements_per_sample(fit$train$data))
+  is_tiny <- work <= c(cpu = 2^19, gpu = 2^25)[[state$device]]
+  steps <- count %/% fit$batch_size
+  is_long <- steps >= 8L && steps * (fit$epochs - length(fit$progress$rows)) >= shortest_long_fit
+  if (is_tiny && is_long) 8L else 1L
+}
+
+# Trains on `count` joined batches: a column of positions, or else samples.
+in_turn <- function(train, size, count, are_positions) {
+  lapply(list(train, size, count, are_positions), force)
+  function(joined) {
+    for (first in seq.int(1L, by = size, length.out = count)) {
+      if (are_positions) {
+        batch <- prim_slice(joined, 1L, first, size)
+      } else {
+        batch <- own_tensors(joined)
+        .Call(C_view_samples, parts_in(batch), parts_in(joined), first, size)
+      }
+      train(batch)
+    }
+  }
 }
 
 # All that a step reads.
@@ -62,14 +101,16 @@ new_lesson <- function(fit) {
   )
 }
 
-batch_visitor <- function(fit, picks_in_plan) {
+batch_visitor <- function(fit, picks_in_plan, together) {
   size <- min(fit$batch_size, length(fit$train$positions))
   if (is_streamed(fit$train)) {
     function(visit) for_each_drawn_batch(fit$train$stream, visit)
   } else if (picks_in_plan) {
-    function(visit) for_each_batch(shuffled_positions(fit), size, visit)
+    function(visit) for_each_batch(shuffled_positions(fit), size, visit, together)
   } else {
-    function(visit) for_each_picked_batch(fit$train$data, shuffled_positions(fit), size, visit)
+    function(visit) {
+      for_each_picked_batch(fit$train$data, shuffled_positions(fit), size, visit, together)
+    }
   }
 }
 
@@ -171,7 +212,9 @@ train_batches <- function(fit, bar) {
     if (!is.null(prepare)) {
       batch <- prepare(batch)
     }
-    if (size >= full) {
+    if (size > full && full > 0L) {
+      step$run_many(batch)
+    } else if (size >= full) {
       run(batch)
     } else {
       step$run_short(batch)

@@ -1,4 +1,5 @@
 #include <math.h>
+#include <string.h>
 
 #include "gpu/guards.h"
 #include "gpu/kernel_cache.h"
@@ -102,6 +103,10 @@ static void describe(const vg_reporter *report) {
   no_bf16 = gpu_why_no_tensor_core_attention(VG_BF16);
   report->fast_path("tensor_core_attention_f16", !no_f16, no_f16);
   report->fast_path("tensor_core_attention_bf16", !no_bf16, no_bf16);
+  if (strstr(gpu.listing->name, "NVIDIA")) {
+    report->fast_path("cuda_graphs", gpu.driver->language == GPU_CUDA_C,
+                      "this GPU trains faster with ag_device(\"gpu\", backend = \"cuda\")");
+  }
   report->fast_path("cublas", !gpu_why_no_library(), gpu_why_no_library());
   report->fast_path("pipeline_cache", gpu_kernel_cache_is_saved(),
                     has->why_no_binaries ? has->why_no_binaries

@@ -48,6 +48,39 @@ test_devices("a fit is the plain loop over every sample, the short last batch in
   expect_true(all(is.finite(predict(model, data$x))))
 })
 
+test_devices("a long fit of a tiny net takes several steps in a plan, with the same bits", {
+  joined <- 0
+  count <- function() joined <<- joined + 1
+  namespace <- asNamespace("vulkgrad")
+  suppressMessages(trace("in_turn", bquote(.(count)()), print = FALSE, where = namespace))
+  withr::defer(suppressMessages(untrace("in_turn", where = namespace)))
+  x <- matrix(sample(0:6, 59, TRUE), 1)
+  y <- factor(sample(c("a", "b"), 59, TRUE))
+  fit <- function(compile) {
+    set.seed(2)
+    layers <- list(ag_embedding(7, 3), ag_dropout(0.2), ag_batch_norm(3), ag_linear(3, 2))
+    model <- ag_sequential(layers)
+    # Its patience ends it after three epochs.
+    history <- ag_fit(
+      model,
+      x,
+      y,
+      ag_softmax_cross_entropy_loss,
+      epochs = 1000,
+      batch_size = 3,
+      patience = 2,
+      min_delta = 100,
+      scheduler = function(optimizer) lr_scheduler_one_cycle(optimizer, 60),
+      weights = seq_len(59),
+      ema = 0.9,
+      compile = compile
+    )
+    list(history$loss, ag_state(model), stats::runif(1))
+  }
+  expect_identical(fit(TRUE), fit(FALSE))
+  expect_identical(joined, 1)
+})
+
 test_devices("batches picked together are those picked one by one, past a chunk's end too", {
   data <- paired_samples(ag_rand(c(2^18, 2, 11)), factor(letters[1:11]), TRUE)
   order <- sample(11)
