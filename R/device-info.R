@@ -63,7 +63,7 @@ print.ag_device_info <- function(x, ...) {
 #' @param n The number of CPU threads, up to 256. Initially it is `VULKGRAD_THREADS`, or else the
 #'   least of the cores that the process may use, a container's quota and `OMP_NUM_THREADS`;
 #'   `OMP_THREAD_LIMIT` caps either. It also limits the compiling of GPU kernels. A forked process
-#'   has one. Results do not depend on it.
+#'   has one. Results do not depend on it. Workers follow it; see [vulkgrad-tidymodels].
 #' @return
 #' `ag_memory_stats()`: for the default device, the bytes that it has (`total`) and has `free`,
 #' that tensors have `used`, that are `cached`, the `peak` of `used` since the cache was last
@@ -111,7 +111,9 @@ ag_threads <- function(n = NULL) {
   if (is.null(n)) {
     return(.Call(C_threads, NULL))
   }
-  invisible(.Call(C_threads, check_whole(n, "n", max = 256)))
+  previous <- .Call(C_threads, check_whole(n, "n", max = 256))
+  note_choices(threads = as.integer(n))
+  invisible(previous)
 }
 
 collect_garbage <- function(full) gc(verbose = FALSE, full = full)

@@ -53,6 +53,8 @@
 ag_device <- function(device, index = NULL, backend = NULL) {
   previous <- state$device
   set_defaults(device = usable_device(device, index, backend))
+  is_gpu <- state$device == "gpu"
+  note_choices(device = state$device, index = if (is_gpu) index, backend = if (is_gpu) backend)
   invisible(previous)
 }
 

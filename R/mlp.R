@@ -1,8 +1,7 @@
 #' A neural net for a data frame
 #'
 #' Fits a dense net for regression, of one or several numeric outcomes, or for classification of a
-#' factor, text or logical outcome. Each row is a sample. It needs the hardhat package, and runs on
-#' the default device.
+#' factor, text or logical outcome. Each row is a sample. It needs the hardhat package.
 #'
 #' The data needs no preparing; all of this is learnt from the training rows:
 #' * Numbers, logicals, dates and times are standardised. A value that is missing or infinite counts
@@ -35,17 +34,16 @@
 #' `I(u - mean(u))` does. `scale()`, `poly()` and splines keep what they learnt in training.
 #'
 #' @section In tidymodels:
-#' This is the engine `"vulkgrad"` of `parsnip::mlp()`, for both modes, once both packages are
-#' loaded. `hidden_units`, `penalty`, `dropout`, `epochs`, `activation` and `learn_rate` can be
-#' tuned. Other arguments of [ag_fit()] go in `parsnip::set_engine()`.
+#' This is the engine `"vulkgrad"` of `parsnip::mlp()`; see [vulkgrad-tidymodels].
 #'
 #' @param formula The outcomes and the predictors, as in `y ~ .` or `cbind(a, b) ~ log(u) + v`.
 #'   Interactions need not be written. In place of `formula` and `data`, `x` and `y` may be given.
 #' @param data,new_data A data frame. Columns are found by name, and others are ignored.
 #' @param hidden The widths of the hidden layers.
 #' @param ... Arguments of [ag_fit()], such as `epochs`, `batch_size`, `validation` (a fraction),
-#'   `patience` and `verbose`. The losses that it reports are of the standardised outcomes, and the
-#'   `metrics` are in the outcomes' own units, less any offset. `predict()` uses none, and warns.
+#'   `patience`, `weights` (one for each row) and `verbose`. The losses that it reports are of the
+#'   standardised outcomes, and the `metrics` are in the outcomes' own units, less any offset.
+#'   `predict()` uses none, and warns.
 #' @param x A data frame or a matrix of predictors, with a row for each sample.
 #' @param y A vector, a factor, or a matrix or data frame with a column for each outcome.
 #' @param activation The name of the hidden layers' activation, as in [ag_linear()].
@@ -56,6 +54,7 @@
 #'   warns if `loss` is not [ag_mse_loss()], [ag_l1_loss()] or [ag_huber_loss()]. With `FALSE`,
 #'   which a likelihood needs, `loss` gets the outcomes as they are and `predict()` gives the net's
 #'   output.
+#' @param device `"cpu"` or `"gpu"`.
 #' @param object A result of `ag_mlp()`.
 #' @param type `"numeric"` for regression; `"class"` (the default) or `"prob"` for classification.
 #' @return `ag_mlp()` returns a list with the `model` and its `history`; `plot()` shows the latter.
@@ -80,9 +79,13 @@ ag_mlp <- function(
   dropout = 0,
   penalty = NULL,
   learn_rate = 3e-3,
-  scale_outcome = NULL
+  scale_outcome = NULL,
+  device = ag_default_device()
 ) {
   require_package("hardhat", "ag_mlp()")
+  before <- state$device
+  on.exit(set_defaults(before))
+  set_defaults(device_for_table(if (!missing(device)) device))
   if (!is_whole(hidden) || any(hidden < 1)) {
     refuse(hidden, "hidden", "positive whole numbers", is.numeric(hidden))
   }
@@ -107,6 +110,9 @@ ag_mlp <- function(
     dropout
   )
   settings <- mlp_settings(ncol(inputs), list(...))
+  if (is.atomic(settings$weights) && length(settings$weights) == length(table$kept)) {
+    settings$weights <- unclass(settings$weights)[table$kept]
+  }
   if (is.factor(targets$y)) {
     settings$loss <- settings$loss %||% ag_softmax_cross_entropy_loss
   } else {

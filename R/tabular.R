@@ -93,7 +93,7 @@ ag_tabular <- function(
   folds <- check_whole(folds, "folds", 2, 100)
   effort <- check_number(effort, "effort", 0, 1000, open = "min")
   check_flag(verbose, "verbose")
-  device <- usable_device(device)
+  device <- device_for_table(if (!missing(device)) device)
   arguments <- c(
     if (!missing(formula)) list(formula = formula),
     if (!missing(data)) list(data = data),

@@ -60,6 +60,7 @@
 #'   Vulkan reaches them without NVIDIA's own extension.
 #' * `VULKGRAD_CUBLAS`: if `0`, CUDA never uses cuBLASLt; if `1`, also for small products of halves.
 #' * `VULKGRAD_THREADS`: the initial number of CPU threads.
+#' * `VULKGRAD_SESSION`: set by the package, so that workers find the session's device and threads.
 #' * `VULKGRAD_CPU_ISA`: the widest instruction set to use: `portable`, `avx2` or `avx512`.
 #' * `VULKGRAD_VALIDATE`: if set, Vulkan runs under the Khronos validation layer.
 #' * `VULKGRAD_GUARD`: if set, checks that each GPU kernel leaves the bytes round its result alone.
@@ -87,8 +88,17 @@ state <- new.env(parent = emptyenv())
   state$skipped_passes <- 0L
   set_defaults("cpu", "f32", reference_mode = FALSE)
   .Call(C_choose_kernels, Sys.getenv("VULKGRAD_CPU_ISA"))
-  .Call(C_threads, initial_threads())
-  register_with_parsnip_when_loaded()
+  start_session()
+  when_loaded("parsnip", register_with_parsnip)
+  when_loaded("mlr3", register_with_mlr3)
+}
+
+# As they unload, mlr3's extensions look for `pkgname` in the scope of every hook.
+when_loaded <- function(package, register, pkgname = "vulkgrad") {
+  if (isNamespaceLoaded(package)) {
+    register()
+  }
+  setHook(packageEvent(package, "onLoad"), function(...) register())
 }
 
 # To fetch a lazily loaded function later would load the package again.

@@ -24,7 +24,7 @@ ag_threads(n = NULL)
 \item{n}{The number of CPU threads, up to 256. Initially it is \code{VULKGRAD_THREADS}, or else the
 least of the cores that the process may use, a container's quota and \code{OMP_NUM_THREADS};
 \code{OMP_THREAD_LIMIT} caps either. It also limits the compiling of GPU kernels. A forked process
-has one. Results do not depend on it.}
+has one. Results do not depend on it. Workers follow it; see \link{vulkgrad-tidymodels}.}
 }
 \value{
 \code{ag_memory_stats()}: for the default device, the bytes that it has (\code{total}) and has \code{free},

@@ -18,7 +18,8 @@ ag_mlp(
   dropout = 0,
   penalty = NULL,
   learn_rate = 0.003,
-  scale_outcome = NULL
+  scale_outcome = NULL,
+  device = ag_default_device()
 )
 }
 \arguments{
@@ -27,8 +28,9 @@ ag_mlp(
 \item{type}{\code{"numeric"} for regression; \code{"class"} (the default) or \code{"prob"} for classification.}
 
 \item{...}{Arguments of \code{\link[=ag_fit]{ag_fit()}}, such as \code{epochs}, \code{batch_size}, \code{validation} (a fraction),
-\code{patience} and \code{verbose}. The losses that it reports are of the standardised outcomes, and the
-\code{metrics} are in the outcomes' own units, less any offset. \code{predict()} uses none, and warns.}
+\code{patience}, \code{weights} (one for each row) and \code{verbose}. The losses that it reports are of the
+standardised outcomes, and the \code{metrics} are in the outcomes' own units, less any offset.
+\code{predict()} uses none, and warns.}
 
 \item{formula}{The outcomes and the predictors, as in \code{y ~ .} or \code{cbind(a, b) ~ log(u) + v}.
 Interactions need not be written. In place of \code{formula} and \code{data}, \code{x} and \code{y} may be given.}
@@ -53,6 +55,8 @@ Interactions need not be written. In place of \code{formula} and \code{data}, \c
 warns if \code{loss} is not \code{\link[=ag_mse_loss]{ag_mse_loss()}}, \code{\link[=ag_l1_loss]{ag_l1_loss()}} or \code{\link[=ag_huber_loss]{ag_huber_loss()}}. With \code{FALSE},
 which a likelihood needs, \code{loss} gets the outcomes as they are and \code{predict()} gives the net's
 output.}
+
+\item{device}{\code{"cpu"} or \code{"gpu"}.}
 }
 \value{
 \code{ag_mlp()} returns a list with the \code{model} and its \code{history}; \code{plot()} shows the latter.
@@ -61,8 +65,7 @@ output.}
 }
 \description{
 Fits a dense net for regression, of one or several numeric outcomes, or for classification of a
-factor, text or logical outcome. Each row is a sample. It needs the hardhat package, and runs on
-the default device.
+factor, text or logical outcome. Each row is a sample. It needs the hardhat package.
 }
 \details{
 The data needs no preparing; all of this is learnt from the training rows:
@@ -101,9 +104,7 @@ infinite value of a finite one, as \code{log(0)} does, or if it depends on the o
 
 \section{In tidymodels}{
 
-This is the engine \code{"vulkgrad"} of \code{parsnip::mlp()}, for both modes, once both packages are
-loaded. \code{hidden_units}, \code{penalty}, \code{dropout}, \code{epochs}, \code{activation} and \code{learn_rate} can be
-tuned. Other arguments of \code{\link[=ag_fit]{ag_fit()}} go in \code{parsnip::set_engine()}.
+This is the engine \code{"vulkgrad"} of \code{parsnip::mlp()}; see \link{vulkgrad-tidymodels}.
 }
 
 \examples{

@@ -28,7 +28,11 @@ topics <- list(
     "optimizer_adam", "optimizer_rmsprop", "optimizer_lbfgs", "lr_scheduler_step",
     "lr_scheduler_plateau", "clip_grad_norm", "ag_dataloader"
   ),
-  "Fitting" = c("ag_fit", "ag_augment", "ag_tabular", "ag_mlp", "dp_train"),
+  "Fitting" = c("ag_fit", "ag_augment", "dp_train"),
+  "Data frames" = c(
+    "ag_tabular", "predict.ag_tabular", "summary.ag_tabular", "plot.ag_tabular", "tidy.ag_tabular",
+    "ag_mlp", "vulkgrad-tidymodels", "vulkgrad-mlr3", "vulkgrad-vetiver"
+  ),
   "Serving" = c("predict.ag_layer", "ag_inference", "ag_feedforward"),
   "Files" = c("ag_save_model", "ag_state", "ag_read_safetensors", "ag_load_pytorch"),
   "Speed" = c("ag_compile", "ag_profile"),
