@@ -13,8 +13,8 @@
 #'   levels. Two classes show the probability of the second, and censored times their median. An
 #'   offset that was given as a vector is 0. After a recipe, the columns are its results.
 #'
-#' Of many classes or outcomes, the eight that vary most are drawn. [tidy.ag_tabular()] gives the
-#' numbers behind each.
+#' Of many classes the eight commonest are drawn, and of many outcomes the first four.
+#' [tidy.ag_tabular()] gives the numbers for all.
 #'
 #' @param x A result of [ag_tabular()].
 #' @param which Any of the four names, or their numbers. `NULL` draws all that the fit has.
@@ -42,7 +42,8 @@ plot.ag_tabular <- function(x, which = NULL, predictors = NULL, data = NULL, ...
       dependence = {
         most <- if (is.null(predictors) && length(which) > 1L) 3L else Inf
         predictors <- utils::head(dependence_predictors(fit, predictors), most)
-        dependence_panels(partial_dependence(fit, predictors, data), fit$decoder)
+        has_legend <- "calibration" %in% which && !is.null(fit$decoder$levels)
+        dependence_panels(partial_dependence(fit, predictors, data), fit, has_legend)
       }
     )
   }))
@@ -71,88 +72,15 @@ plots_wanted <- function(fit, which, predictors, data) {
   unique(which)
 }
 
-# A single panel takes its place in the user's own layout.
-draw_panels <- function(panels, settings) {
-  main <- settings[["main"]]
-  settings$main <- NULL
-  style <- list(mar = c(3.4, 3.8, 2, 1), mgp = c(2.2, 0.6, 0), tcl = -0.3, cex.main = 1, bty = "l")
-  previous <- graphics::par(c("mfrow", "cex", "mex", "oma", names(style), names(settings)))
-  if (length(panels) > 1L) {
-    size <- grDevices::dev.size()
-    columns <- if (size[[1L]] > size[[2L]]) ceiling else round
-    columns <- max(1, min(length(panels), columns(sqrt(length(panels)))))
-    graphics::par(mfrow = c(ceiling(length(panels) / columns), columns))
-  } else {
-    previous <- previous[!names(previous) %in% c("mfrow", if (is.null(main)) "oma")]
-  }
-  on.exit(graphics::par(previous))
-  if (!is.null(main)) {
-    graphics::par(oma = c(0, 0, 2, 0))
-  }
-  # Text shrinks, so that the margins of small panels leave room to draw.
-  style$cex <- min(graphics::par("cex"), min(graphics::par("fin")) / 3)
-  style <- utils::modifyList(style, settings)
-  for (draw in panels) {
-    graphics::par(style)
-    draw()
-  }
-  if (!is.null(main)) {
-    graphics::title(main, outer = TRUE, cex.main = 1.3)
-  }
-}
+# Outcomes have their own units, so each has its own panels.
+most_outcomes <- 4L
 
-# Those of Okabe and Ito, which suit colour-blind readers.
-series_colours <- c(
-  "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "black", "grey55"
-)
-
-# The places of the series that vary most, in their own order.
-shown_series <- function(spreads) sort(utils::head(order(-spreads), length(series_colours)))
-
-# Shortens each text until it is no wider than `inches`.
-fitted_text <- function(text, inches, font = 1L) {
-  vapply(as.character(text), USE.NAMES = FALSE, FUN.VALUE = "", function(one) {
-    most <- min(200L, nchar(one, keepNA = FALSE))
-    while (most > 5L && graphics::strwidth(shortened(one, most), "inches", font = font) > inches) {
-      most <- most - 1L
-    }
-    shortened(one, most)
-  })
-}
-
-draw_titles <- function(main, xlab, ylab) {
-  inches <- graphics::par("pin") + 2 * min(graphics::par("mai"))
-  graphics::title(
-    main = fitted_text(main, inches[[1L]], 2L),
-    xlab = fitted_text(xlab, inches[[1L]]),
-    ylab = fitted_text(ylab, inches[[2L]])
-  )
-}
-
-# In the corner that hides the fewest of the points (x, y).
-draw_legend <- function(labels, x, y, colours = series_colours, ...) {
-  labels <- fitted_text(labels, 0.45 * graphics::par("pin")[[1L]])
-  legend <- function(corner, plot) {
-    graphics::legend(
-      corner,
-      legend = labels,
-      col = colours,
-      lwd = 2,
-      seg.len = 1.5,
-      cex = 0.85,
-      box.lty = 0,
-      bg = "#FFFFFFC0",
-      inset = 0.01,
-      plot = plot,
-      ...
-    )
-  }
-  corners <- c("topright", "topleft", "bottomright", "bottomleft", "right", "left")
-  hidden <- vapply(corners, FUN.VALUE = 0, function(corner) {
-    box <- legend(corner, FALSE)$rect
-    sum(x >= box$left & x <= box$left + box$w & y <= box$top & y >= box$top - box$h, na.rm = TRUE)
-  })
-  legend(corners[[which.min(hidden)]], TRUE)
+# The classes that are predicted most, so that each has one colour in all plots.
+shown_classes <- function(fit) {
+  table <- fit$calibration
+  classes <- unique(table$outcome)
+  totals <- rowsum(table$predicted * table$rows, match(table$outcome, classes))
+  classes[sort(utils::head(order(-totals), length(series_colours)))]
 }
 
 draw_curves <- function(fit) {
@@ -162,10 +90,11 @@ draw_curves <- function(fit) {
   scores <- fit$scores[c("ensemble", "linear", "constant")]
   # A net that diverged, or a constant that is far worse, would flatten the rest.
   usual <- stats::quantile(curves$loss[is.finite(curves$loss)], 0.9, names = FALSE)
+  usual <- min(usual, 2 * scores[["constant"]] - scores[["ensemble"]])
   limits <- range(scores[1:2], min(nets$loss, na.rm = TRUE), usual, finite = TRUE)
   is_shown <- scores <= limits[[2L]] + diff(limits)
   limits <- range(limits, scores[is_shown], finite = TRUE)
-  limits[[2L]] <- limits[[2L]] + 0.15 * diff(limits)
+  limits[[2L]] <- limits[[2L]] + 0.3 * diff(limits)
   graphics::plot(NA, xlim = c(0, max(curves$step)), ylim = limits, ann = FALSE)
   colours <- ifelse(nets$share > 0, series_colours[[1L]], "grey75")
   for (i in seq_len(nrow(nets))) {
@@ -175,8 +104,11 @@ draw_curves <- function(fit) {
   level_colours <- c(series_colours[2:3], "black")
   graphics::abline(h = scores, col = level_colours, lty = 1:3, lwd = 2)
   labels <- paste(names(scores), format(scores, digits = 3, trim = TRUE))
-  draw_legend(labels, curves$step, curves$loss, level_colours, lty = 1:3)
-  draw_titles("Learning curves", "step", paste("held-out", metric_words(fit$metric)))
+  across <- seq(0, max(curves$step), length.out = 100L)
+  x <- c(curves$step, rep(across, 3L))
+  y <- c(curves$loss, rep(scores, each = 100L))
+  draw_legend(labels, x, y, level_colours, width = 1, lty = 1:3)
+  draw_titles("Learning curves", "step", paste("held-out", metric_words(fit)))
 }
 
 calibration_of <- function(fit) {
@@ -192,11 +124,10 @@ calibration_panels <- function(fit) {
     return(list(function() draw_calibration(series, "quantile", "share of outcomes below")))
   }
   if (!is.null(decoder$levels) && length(series) > 1L) {
-    shown <- series[shown_series(vapply(series, function(x) diff(range(x$predicted)), 0))]
+    shown <- series[shown_classes(fit)]
     return(list(function() draw_calibration(shown, "predicted probability", "observed share")))
   }
-  # Outcomes have their own units, so each has its own panel.
-  lapply(utils::head(names(series), 4L), function(name) {
+  lapply(utils::head(names(series), most_outcomes), function(name) {
     what <- if (is.null(decoder$levels)) name else paste("share of", name)
     function() draw_calibration(series[name], paste("predicted", what), paste("observed", what))
   })
@@ -235,23 +166,34 @@ draw_importance <- function(fit) {
   )
   part <- if (nrow(shown) < nrow(all)) sprintf(", %d of %d", nrow(shown), nrow(all))
   graphics::par(mai = margins)
-  draw_titles(paste0("Importance", part), paste("rise of the", metric_words(fit$metric)), "")
+  draw_titles(paste0("Importance", part), paste("rise of the", metric_words(fit)), "")
 }
 
-dependence_panels <- function(dependence, decoder) {
+dependence_panels <- function(dependence, fit, has_legend) {
   all <- do.call(rbind, lapply(dependence, `[[`, "predicted"))
-  shown <- shown_series(apply(all, 2L, function(x) diff(range(x))))
-  has_own_units <- is.null(decoder$levels) && decoder$family != "quantile"
-  groups <- if (has_own_units) as.list(utils::head(seq_len(ncol(all)), 4L)) else list(shown)
+  groups <- if (!is.null(fit$decoder$levels)) {
+    list(match(shown_classes(fit), colnames(all)))
+  } else if (fit$decoder$family == "quantile") {
+    list(some_of(seq_len(ncol(all)), length(series_colours)))
+  } else {
+    as.list(utils::head(seq_len(ncol(all)), most_outcomes))
+  }
   panels <- lapply(groups, function(columns) {
-    ylab <- dependence_words(decoder, colnames(all)[columns])
+    labels <- colnames(all)[columns]
+    ylab <- dependence_words(fit$decoder, labels)
     # One scale for all, so that effects can be compared.
     limits <- range(all[, columns], finite = TRUE)
-    lapply(seq_along(dependence), function(i) {
-      part <- dependence[[i]]
-      predicted <- part$predicted[, columns, drop = FALSE]
-      function() draw_dependence(part$values, predicted, limits, names(dependence)[[i]], ylab)
+    has_room <- length(columns) <= 3L
+    panels <- lapply(seq_along(dependence), function(i) {
+      predicted <- dependence[[i]]$predicted[, columns, drop = FALSE]
+      function() {
+        at <- draw_dependence(dependence[[i]]$values, predicted, limits, names(dependence)[[i]], ylab)
+        if (has_room && length(columns) > 1L) {
+          draw_legend(labels, rep(at, length(columns)), c(predicted))
+        }
+      }
     })
+    c(panels, if (!has_room && !has_legend) function() draw_legend_alone(labels))
   })
   do.call(c, panels)
 }
@@ -268,6 +210,7 @@ dependence_words <- function(decoder, labels) {
   }
 }
 
+# Returns where the values lie on the axis.
 draw_dependence <- function(values, predicted, limits, name, ylab) {
   on_scale <- is_on_scale(values)
   if (on_scale) {
@@ -281,23 +224,6 @@ draw_dependence <- function(values, predicted, limits, name, ylab) {
   }
   type <- if (on_scale && length(at) > 2L) "l" else "p"
   graphics::matlines(at, predicted, type = type, lty = 1, lwd = 2, pch = 16, col = series_colours)
-  if (ncol(predicted) > 1L) {
-    draw_legend(colnames(predicted), rep(at, ncol(predicted)), c(predicted))
-  }
   draw_titles(paste("Dependence on", name), if (on_scale) name else "", ylab)
-}
-
-# Starts a plot with a place for each level. Names that do not fit side by side are turned upright.
-draw_level_axis <- function(labels, limits) {
-  pitch <- graphics::par("pin")[[1L]] / length(labels)
-  is_upright <- max(graphics::strwidth(paste0(labels, "m"), "inches")) > pitch
-  size <- if (is_upright) max(0.5, min(1, pitch / graphics::par("csi"))) else 1
-  if (is_upright) {
-    labels <- fitted_text(labels, 0.3 * graphics::par("fin")[[2L]] / size)
-    depth <- size * max(graphics::strwidth(labels, "inches")) + 0.2
-    graphics::par(mai = replace(graphics::par("mai"), 1L, depth))
-  }
-  graphics::plot(NA, xlim = c(0.5, length(labels) + 0.5), ylim = limits, xaxt = "n", ann = FALSE)
-  graphics::abline(v = seq_along(labels), col = "grey92")
-  graphics::axis(1L, seq_along(labels), labels, las = if (is_upright) 2L else 1L, cex.axis = size)
+  at
 }

@@ -20,7 +20,7 @@ summary.ag_tabular <- function(object, ...) {
   structure(
     list(
       title = tabular_title(fit),
-      metric = fit$metric,
+      metric = metric_words(fit),
       folds = fold_words(fit),
       scores = score_table(fit),
       dispersion = unlist(fit$decoder[intersect(c("size", "shape", "scale"), names(fit$decoder))]),
@@ -53,7 +53,7 @@ print.summary.ag_tabular <- function(x, ...) {
   print(x$members, digits = 3, row.names = FALSE)
   if (!is.null(x$importance)) {
     shown <- utils::head(x$importance, 10L)
-    cat(sprintf("\nRise of the %s when a predictor is shuffled:\n", metric_words(x$metric)))
+    cat(sprintf("\nRise of the %s when a predictor is shuffled:\n", x$metric))
     rises <- format(zapsmall(shown$importance, 3L), digits = 3)
     cat(sprintf("  %s  %s\n", format(shortened(shown$predictor, 50L)), rises), sep = "")
     if (nrow(x$importance) > nrow(shown)) {
@@ -73,7 +73,7 @@ print_scores <- function(summary) {
   gains[is.na(scores$gain) | scores$model == "constant"] <- ""
   cat(
     summary$title,
-    sprintf("Cross-validated %s, on %s:", metric_words(summary$metric), summary$folds),
+    sprintf("Cross-validated %s, on %s:", summary$metric, summary$folds),
     sprintf("  %s  %s%s", format(scores$model), format(scores$error, digits = 4), gains),
     sep = "\n"
   )
@@ -119,7 +119,12 @@ fold_words <- function(fit) {
   paste0(counted(fit$folds, "fold"), by)
 }
 
-metric_words <- function(metric) if (metric == "rmse") "RMSE" else metric
+metric_words <- function(fit) {
+  if (fit$metric != "rmse") {
+    return(fit$metric)
+  }
+  if (length(fit$decoder$names) > 1L) "standardised RMSE" else "RMSE"
+}
 
 # Long names tend to differ at their ends, so the middle goes.
 shortened <- function(text, most) {

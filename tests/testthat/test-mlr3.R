@@ -51,7 +51,7 @@ test_that("the learners pass mlr3's own checks", {
   withr::local_package("data.table")
   withr::local_package("mlr3misc")
   helpers <- dir(system.file("testthat", package = "mlr3"), "^helper", full.names = TRUE)
-  checks <- new.env()
+  checks <- new.env(parent = globalenv())
   lapply(helpers, sys.source, checks)
   tasks <- list(classif.vulkgrad = mlr3::tsk("iris"), regr.vulkgrad = mlr3::tsk("mtcars"))
   for (id in names(tasks)) {
