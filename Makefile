@@ -43,7 +43,7 @@ test-current: check-code
 	  Rscript tools/run-tests.R '$(or $(value FILTER),^(half|op-(attention|image))$$)'
 	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 tools/mock-vulkan/run \
 	  Rscript tools/run-tests.R '^vulkan-drivers$$'
-	$(CURRENT) Rscript tools/run-tests.R '^(parallel|tidymodels|lift)$$'
+	$(CURRENT) Rscript tools/run-tests.R '^(parallel|tidymodels|lift|mlr3|vetiver|workers)$$'
 
 test-installs: $(TARBALL)
 	tools/install-missing build installs

@@ -19,7 +19,8 @@
 #'
 #' @section Tuning:
 #' `bag_mlp()` needs none: it chooses widths, penalties and epochs itself, and warns if given any.
-#' Every main argument of `mlp()` can be tuned, `penalty` together with `dropout`, over these ranges:
+#' Every main argument of `mlp()` can be tuned, `penalty` together with `dropout`, over these
+#' ranges:
 #'
 #' | Argument | Range |
 #' |---|---|
@@ -36,7 +37,8 @@
 #' use one thread. A choice made on the worker, or given to the fit, comes first.
 #'
 #' This holds for workers on the same machine that start after vulkgrad is loaded. For others, give
-#' `device` and `threads` to the engine or the learner. A forked worker cannot use the session's GPU.
+#' `device` and `threads` to the engine or the learner. A forked worker cannot use the session's
+#' GPU.
 #' @seealso [vulkgrad-mlr3], [vulkgrad-vetiver]
 #' @examplesIf requireNamespace("parsnip", quietly = TRUE)
 #' spec <- parsnip::bag_mlp("regression")

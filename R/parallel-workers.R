@@ -1,13 +1,14 @@
 # Makes the workers of mirai, future and parallel follow the session that started them.
 #
 # Neither tune nor mlr3 lets a model send anything to its workers, and those may be older than the
-# user's choice. So the session keeps its choices in a file, which they find by their environment.
+# user's choice. So the session keeps its choices in a file in tempdir(), and the workers inherit
+# its name. No other kind of process reads it.
 
 start_session <- function() {
   if (is.null(state$session)) {
     state$session <- list(
       process = Sys.getpid(),
-      file = file.path(tempdir(), "vulkgrad-choices.rds"),
+      file = tempfile("vulkgrad-choices-"),
       parent_file = Sys.getenv("VULKGRAD_SESSION")
     )
     Sys.setenv(VULKGRAD_SESSION = state$session$file)
@@ -26,24 +27,28 @@ note_choices <- function(...) {
   # A fork shares the session's folder.
   is_owner <- session$process == Sys.getpid() && dir.exists(dirname(session$file))
   if (is_owner && !identical(state$chosen, before)) {
-    write_atomically(list(serialize(state$chosen, NULL)), session$file)
+    lines <- sprintf("%s: %s\n", names(state$chosen), unlist(state$chosen))
+    write_atomically(lapply(lines, charToRaw), session$file)
   }
 }
 
+# future's workers are those of mirai or of parallel.
 is_worker <- function() {
   (isNamespaceLoaded("mirai") && is_mirai_daemon()) ||
-    any(grepl("workRSOCK", commandArgs(), fixed = TRUE)) ||
-    (isNamespaceLoaded("future") && nzchar(Sys.getenv("CALLR_IS_RUNNING")))
+    any(grepl("workRSOCK", commandArgs(), fixed = TRUE))
 }
 
 is_mirai_daemon <- function() "on_daemon" %in% getNamespaceExports("mirai") && mirai::on_daemon()
 
 parent_choices <- function() {
-  if (file.exists(state$session$parent_file)) readRDS(state$session$parent_file)
+  file <- state$session$parent_file
+  choices <- if (file.exists(file)) as.list(as.data.frame(read.dcf(file)))
+  choices$threads <- if (!is.null(choices$threads)) as.integer(choices$threads)
+  choices
 }
 
-# The device of a fit to a table, which was `given` one or NULL. A worker also takes its thread limit
-# here, and keeps it for the predictions that follow.
+# The device of a fit to a table, which was `given` one or NULL. A worker also takes its thread
+# limit here, and keeps it for the predictions that follow.
 device_for_table <- function(given) {
   if (!is_worker()) {
     return(usable_device(given %||% state$device))

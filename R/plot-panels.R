@@ -89,7 +89,7 @@ draw_legend_alone <- function(labels) {
 # Starts a plot with a place for each level. Names that do not fit side by side are turned upright.
 draw_level_axis <- function(labels, limits) {
   pitch <- graphics::par("pin")[[1L]] / length(labels)
-  is_upright <- max(graphics::strwidth(paste0(labels, "m"), "inches")) > pitch
+  is_upright <- max(graphics::strwidth(paste0(labels, " "), "inches")) > pitch
   size <- if (is_upright) max(0.5, min(1, pitch / graphics::par("csi"))) else 1
   if (is_upright) {
     labels <- fitted_text(labels, 0.3 * graphics::par("fin")[[2L]] / size)
@@ -98,5 +98,6 @@ draw_level_axis <- function(labels, limits) {
   }
   graphics::plot(NA, xlim = c(0.5, length(labels) + 0.5), ylim = limits, xaxt = "n", ann = FALSE)
   graphics::abline(v = seq_along(labels), col = "grey92")
-  graphics::axis(1L, seq_along(labels), labels, las = if (is_upright) 2L else 1L, cex.axis = size)
+  turn <- if (is_upright) 2L else 1L
+  graphics::axis(1L, seq_along(labels), labels, las = turn, cex.axis = size, gap.axis = 0)
 }

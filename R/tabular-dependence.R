@@ -42,7 +42,8 @@ dependence_predictors <- function(fit, predictors) {
   }
   if (!is.character(predictors) || length(predictors) == 0L || !all(predictors %in% varying)) {
     wanted <- paste("names of columns that vary:", backticked(varying))
-    refuse(c(setdiff(predictors, varying), predictors)[1L], "predictors", wanted, is.character(predictors))
+    culprit <- c(setdiff(predictors, varying), predictors)[1L]
+    refuse(culprit, "predictors", wanted, is.character(predictors))
   }
   unique(predictors)
 }

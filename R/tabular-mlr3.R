@@ -53,7 +53,7 @@ mlr3_class <- function(kind) {
     ),
     parent_env = topenv()
   )
-  class$inherit <- list(classif = quote(mlr3::LearnerClassif), regr = quote(mlr3::LearnerRegr))[[kind]]
+  class$inherit <- if (kind == "regr") quote(mlr3::LearnerRegr) else quote(mlr3::LearnerClassif)
   class
 }
 

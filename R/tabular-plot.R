@@ -18,10 +18,10 @@
 #'
 #' @param x A result of [ag_tabular()].
 #' @param which Any of the four names, or their numbers. `NULL` draws all that the fit has.
-#' @param predictors The columns whose dependence is drawn. `NULL` takes the six that matter most, or
-#'   three beside the other plots.
-#' @param data Rows over which the dependence is averaged; at most 200 are used. A fit holds none, so
-#'   with `NULL` the other columns vary independently, each as it did in training. Give `data` if
+#' @param predictors The columns whose dependence is drawn. `NULL` takes the six that matter most,
+#'   or three beside the other plots.
+#' @param data Rows over which the dependence is averaged; at most 200 are used. A fit holds none,
+#'   so with `NULL` the other columns vary independently, each as it did in training. Give `data` if
 #'   they are strongly related.
 #' @param ... Graphical parameters for [par()], such as `cex`, and a `main` title for the page.
 #' @return `x`, invisibly.
@@ -94,20 +94,22 @@ draw_curves <- function(fit) {
   limits <- range(scores[1:2], min(nets$loss, na.rm = TRUE), usual, finite = TRUE)
   is_shown <- scores <= limits[[2L]] + diff(limits)
   limits <- range(limits, scores[is_shown], finite = TRUE)
-  limits[[2L]] <- limits[[2L]] + 0.3 * diff(limits)
+  # The legend has the top to itself.
+  top <- limits[[2L]] + 0.03 * diff(limits)
+  legend_share <- min(0.5, 3.2 * graphics::par("csi") / graphics::par("pin")[[2L]])
+  limits[[2L]] <- limits[[1L]] + (top - limits[[1L]]) / (1 - legend_share)
   graphics::plot(NA, xlim = c(0, max(curves$step)), ylim = limits, ann = FALSE)
+  level_colours <- c(series_colours[2:3], "black")
+  labels <- paste(names(scores), format(scores, digits = 3, trim = TRUE))
+  draw_legend(labels, NA, NA, level_colours, width = 1, lty = 1:3)
+  do.call(graphics::clip, as.list(replace(graphics::par("usr"), 4L, top)))
   colours <- ifelse(nets$share > 0, series_colours[[1L]], "grey75")
   for (i in seq_len(nrow(nets))) {
-    graphics::lines(curves[curves$setting == nets$setting[[i]], c("step", "loss")], col = colours[[i]])
+    curve <- curves[curves$setting == nets$setting[[i]], c("step", "loss")]
+    graphics::lines(curve, col = colours[[i]])
   }
   graphics::points(nets$step, nets$loss, pch = 16, col = colours)
-  level_colours <- c(series_colours[2:3], "black")
   graphics::abline(h = scores, col = level_colours, lty = 1:3, lwd = 2)
-  labels <- paste(names(scores), format(scores, digits = 3, trim = TRUE))
-  across <- seq(0, max(curves$step), length.out = 100L)
-  x <- c(curves$step, rep(across, 3L))
-  y <- c(curves$loss, rep(scores, each = 100L))
-  draw_legend(labels, x, y, level_colours, width = 1, lty = 1:3)
   draw_titles("Learning curves", "step", paste("held-out", metric_words(fit)))
 }
 
@@ -187,7 +189,8 @@ dependence_panels <- function(dependence, fit, has_legend) {
     panels <- lapply(seq_along(dependence), function(i) {
       predicted <- dependence[[i]]$predicted[, columns, drop = FALSE]
       function() {
-        at <- draw_dependence(dependence[[i]]$values, predicted, limits, names(dependence)[[i]], ylab)
+        name <- names(dependence)[[i]]
+        at <- draw_dependence(dependence[[i]]$values, predicted, limits, name, ylab)
         if (has_room && length(columns) > 1L) {
           draw_legend(labels, rep(at, length(columns)), c(predicted))
         }

@@ -6,10 +6,10 @@
 #'
 #' @param object,x A result of [ag_tabular()].
 #' @param ... Not used.
-#' @return `summary()` returns a list. Its `scores` is a data frame of each `model`, its `error`, and
-#'   the `gain`: the share of the constant's error that it removes, which is `NA` for a likelihood,
-#'   whose zero means nothing. `members` has the settings that were kept, and `importance` the rise
-#'   of the metric when a predictor is shuffled.
+#' @return `summary()` returns a list. Its `scores` is a data frame of each `model`, its `error`,
+#'   and the `gain`: the share of the constant's error that it removes, which is `NA` for a
+#'   likelihood, whose zero means nothing. `members` has the settings that were kept, and
+#'   `importance` the rise of the metric when a predictor is shuffled.
 #' @seealso [plot.ag_tabular()], [tidy.ag_tabular()]
 #' @examplesIf requireNamespace("hardhat", quietly = TRUE)
 #' summary(ag_tabular(mpg ~ ., mtcars, effort = 0.2))

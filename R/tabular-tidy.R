@@ -2,13 +2,16 @@
 #'
 #' Methods for the generics of broom and tidymodels, once one of those is loaded.
 #'
-#' | `what` | A row for each | Columns |
-#' |---|---|---|
-#' | `"importance"` | Predictor | `term`, and its `importance`: the rise of the metric when it is shuffled |
-#' | `"settings"` | Candidate | Its settings, its best `step`, its `loss` there, and its `share` of the ensemble |
-#' | `"curves"` | Candidate and step | `setting`, `step`, and the held-out `loss` |
-#' | `"calibration"` | Bin of held-out rows | `outcome`, `predicted`, `observed`, `rows` |
-#' | `"dependence"` | Value of a predictor, and outcome | `term`, `value` (for numbers), `label`, `outcome`, `predicted` |
+#' `tidy()` gives one of these tables:
+#' * `"importance"`: each predictor's `term` and `importance`, the rise of the metric when it is
+#'   shuffled.
+#' * `"settings"`: each candidate's settings, its best `step`, its `loss` there, and its `share` of
+#'   the ensemble.
+#' * `"curves"`: the held-out `loss` of each `setting` at each `step`.
+#' * `"calibration"`: the `outcome`, `predicted`, `observed` and `rows` of each bin of held-out
+#'   rows.
+#' * `"dependence"`: the mean that is `predicted` for each `outcome` when the `term` is set to a
+#'   `value`, which is `NA` for levels, and has a `label`.
 #'
 #' A very wide table has an importance of `NA`.
 #'
@@ -20,12 +23,13 @@
 #'   `eval_time`. For `tidy(what = "dependence")`, `predictors` and `data` of [plot.ag_tabular()].
 #' @return
 #' `glance()` gives one row: the `family`, the `metric`, its cross-validated `error`, those of a
-#' linear model and a constant, and the numbers of `members`, `folds`, `predictors` and rows (`nobs`).
+#' linear model and a constant, and the numbers of `members`, `folds`, `predictors` and rows
+#' (`nobs`).
 #'
 #' `augment()` gives the predictions, named as by [predict.ag_tabular()], and then the columns of
-#' `new_data`. Classes get both the class and the probabilities. A mean gets `.resid`, if the outcome
-#' is in `new_data` and the family is not binomial.
-#' @examplesIf requireNamespace("hardhat", quietly = TRUE) && requireNamespace("generics", quietly = TRUE)
+#' `new_data`. Classes get both the class and the probabilities. A mean gets `.resid`, if the
+#' outcome is in `new_data` and the family is not binomial.
+#' @examplesIf all(sapply(c("hardhat", "generics"), requireNamespace, quietly = TRUE))
 #' fit <- ag_tabular(mpg ~ wt + hp, mtcars, effort = 0.2)
 #' generics::tidy(fit)
 #' generics::glance(fit)

@@ -1,8 +1,8 @@
 #' Fits to tables in pins and vetiver
 #'
-#' A fit of [ag_tabular()] or [ag_mlp()] is ordinary data, so `pins::pin_write()` stores it as it is.
-#' `vetiver::vetiver_model()` takes such a fit, or a workflow or an mlr3 learner that holds one, and
-#' needs no `prototype_data`.
+#' A fit of [ag_tabular()] or [ag_mlp()] is ordinary data, so `pins::pin_write()` stores it as it
+#' is. `vetiver::vetiver_model()` takes such a fit, or a workflow or an mlr3 learner that holds one,
+#' and needs no `prototype_data`.
 #'
 #' `vetiver::vetiver_api()` passes its other arguments, such as `type = "prob"` or
 #' `interval = "prediction"`, to `predict()`. A request must name every column, and may hold gaps
@@ -74,7 +74,10 @@ empty_column <- function(type) {
     other = logical(),
     double()
   )
-  if (is.null(type$width)) column else matrix(column, 0L, type$width, dimnames = list(NULL, type$names))
+  if (is.null(type$width)) {
+    return(column)
+  }
+  matrix(column, 0L, type$width, dimnames = list(NULL, type$names))
 }
 
 # The parsed JSON of a request, with the columns of the `prototype`.

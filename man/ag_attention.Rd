@@ -46,9 +46,8 @@ with the keys. Scores are computed a tile at a time and never stored, so memory 
 lengths, forward and backward. Only a \code{bias}, and \code{\link[=ag_grad]{ag_grad()}} with \code{create_graph}, store them.
 }
 \details{
-In f16 and bf16, heads up to 128 wide use the tensor cores of a GPU whose driver has
-\code{VK_NV_cooperative_matrix2}, as NVIDIA's do. The weights and their gradients are then rounded to
-that dtype before they multiply.
+In f16 and bf16, heads up to 128 wide use a GPU's tensor cores; see \code{\link[=ag_device_info]{ag_device_info()}}. The
+weights and their gradients are then rounded to that dtype before they multiply.
 }
 \examples{
 x <- ag_randn(c(8, 5, 2, 3))

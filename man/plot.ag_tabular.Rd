@@ -11,11 +11,11 @@
 
 \item{which}{Any of the four names, or their numbers. \code{NULL} draws all that the fit has.}
 
-\item{predictors}{The columns whose dependence is drawn. \code{NULL} takes the six that matter most, or
-three beside the other plots.}
+\item{predictors}{The columns whose dependence is drawn. \code{NULL} takes the six that matter most,
+or three beside the other plots.}
 
-\item{data}{Rows over which the dependence is averaged; at most 200 are used. A fit holds none, so
-with \code{NULL} the other columns vary independently, each as it did in training. Give \code{data} if
+\item{data}{Rows over which the dependence is averaged; at most 200 are used. A fit holds none,
+so with \code{NULL} the other columns vary independently, each as it did in training. Give \code{data} if
 they are strongly related.}
 
 \item{...}{Graphical parameters for \code{\link[=par]{par()}}, such as \code{cex}, and a \code{main} title for the page.}
@@ -40,8 +40,8 @@ levels. Two classes show the probability of the second, and censored times their
 offset that was given as a vector is 0. After a recipe, the columns are its results.
 }
 
-Of many classes or outcomes, the eight that vary most are drawn. \code{\link[=tidy.ag_tabular]{tidy.ag_tabular()}} gives the
-numbers behind each.
+Of many classes the eight commonest are drawn, and of many outcomes the first four.
+\code{\link[=tidy.ag_tabular]{tidy.ag_tabular()}} gives the numbers for all.
 }
 \examples{
 \dontshow{if (requireNamespace("hardhat", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

@@ -15,10 +15,10 @@
 \item{...}{Not used.}
 }
 \value{
-\code{summary()} returns a list. Its \code{scores} is a data frame of each \code{model}, its \code{error}, and
-the \code{gain}: the share of the constant's error that it removes, which is \code{NA} for a likelihood,
-whose zero means nothing. \code{members} has the settings that were kept, and \code{importance} the rise
-of the metric when a predictor is shuffled.
+\code{summary()} returns a list. Its \code{scores} is a data frame of each \code{model}, its \code{error},
+and the \code{gain}: the share of the constant's error that it removes, which is \code{NA} for a
+likelihood, whose zero means nothing. \code{members} has the settings that were kept, and
+\code{importance} the rise of the metric when a predictor is shuffled.
 }
 \description{
 \code{print()} gives the cross-validated error of a fit beside those of a linear model and a constant,

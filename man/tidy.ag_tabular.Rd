@@ -29,30 +29,34 @@ called \code{newdata} or \code{data}.}
 }
 \value{
 \code{glance()} gives one row: the \code{family}, the \code{metric}, its cross-validated \code{error}, those of a
-linear model and a constant, and the numbers of \code{members}, \code{folds}, \code{predictors} and rows (\code{nobs}).
+linear model and a constant, and the numbers of \code{members}, \code{folds}, \code{predictors} and rows
+(\code{nobs}).
 
 \code{augment()} gives the predictions, named as by \code{\link[=predict.ag_tabular]{predict.ag_tabular()}}, and then the columns of
-\code{new_data}. Classes get both the class and the probabilities. A mean gets \code{.resid}, if the outcome
-is in \code{new_data} and the family is not binomial.
+\code{new_data}. Classes get both the class and the probabilities. A mean gets \code{.resid}, if the
+outcome is in \code{new_data} and the family is not binomial.
 }
 \description{
 Methods for the generics of broom and tidymodels, once one of those is loaded.
 }
 \details{
-\tabular{lll}{
-   \code{what} \tab A row for each \tab Columns \cr
-   \code{"importance"} \tab Predictor \tab \code{term}, and its \code{importance}: the rise of the metric when it is shuffled \cr
-   \code{"settings"} \tab Candidate \tab Its settings, its best \code{step}, its \code{loss} there, and its \code{share} of the ensemble \cr
-   \code{"curves"} \tab Candidate and step \tab \code{setting}, \code{step}, and the held-out \code{loss} \cr
-   \code{"calibration"} \tab Bin of held-out rows \tab \code{outcome}, \code{predicted}, \code{observed}, \code{rows} \cr
-   \code{"dependence"} \tab Value of a predictor, and outcome \tab \code{term}, \code{value} (for numbers), \code{label}, \code{outcome}, \code{predicted} \cr
+\code{tidy()} gives one of these tables:
+\itemize{
+\item \code{"importance"}: each predictor's \code{term} and \code{importance}, the rise of the metric when it is
+shuffled.
+\item \code{"settings"}: each candidate's settings, its best \code{step}, its \code{loss} there, and its \code{share} of
+the ensemble.
+\item \code{"curves"}: the held-out \code{loss} of each \code{setting} at each \code{step}.
+\item \code{"calibration"}: the \code{outcome}, \code{predicted}, \code{observed} and \code{rows} of each bin of held-out
+rows.
+\item \code{"dependence"}: the mean that is \code{predicted} for each \code{outcome} when the \code{term} is set to a
+\code{value}, which is \code{NA} for levels, and has a \code{label}.
 }
-
 
 A very wide table has an importance of \code{NA}.
 }
 \examples{
-\dontshow{if (requireNamespace("hardhat", quietly = TRUE) && requireNamespace("generics", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
+\dontshow{if (all(sapply(c("hardhat", "generics"), requireNamespace, quietly = TRUE))) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
 fit <- ag_tabular(mpg ~ wt + hp, mtcars, effort = 0.2)
 generics::tidy(fit)
 generics::glance(fit)

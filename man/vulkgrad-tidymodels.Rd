@@ -27,7 +27,8 @@ predictions. Without those two, a fit follows \code{\link[=ag_device]{ag_device(
 \section{Tuning}{
 
 \code{bag_mlp()} needs none: it chooses widths, penalties and epochs itself, and warns if given any.
-Every main argument of \code{mlp()} can be tuned, \code{penalty} together with \code{dropout}, over these ranges:\tabular{ll}{
+Every main argument of \code{mlp()} can be tuned, \code{penalty} together with \code{dropout}, over these
+ranges:\tabular{ll}{
    Argument \tab Range \cr
    \code{hidden_units} \tab 32 to 256, in one layer \cr
    \code{penalty} \tab 0.03 to 3 \cr
@@ -45,7 +46,8 @@ number of threads that the session has chosen by the time of the fit. If it chos
 use one thread. A choice made on the worker, or given to the fit, comes first.
 
 This holds for workers on the same machine that start after vulkgrad is loaded. For others, give
-\code{device} and \code{threads} to the engine or the learner. A forked worker cannot use the session's GPU.
+\code{device} and \code{threads} to the engine or the learner. A forked worker cannot use the session's
+GPU.
 }
 
 \examples{

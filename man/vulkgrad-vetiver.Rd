@@ -4,9 +4,9 @@
 \alias{vulkgrad-vetiver}
 \title{Fits to tables in pins and vetiver}
 \description{
-A fit of \code{\link[=ag_tabular]{ag_tabular()}} or \code{\link[=ag_mlp]{ag_mlp()}} is ordinary data, so \code{pins::pin_write()} stores it as it is.
-\code{vetiver::vetiver_model()} takes such a fit, or a workflow or an mlr3 learner that holds one, and
-needs no \code{prototype_data}.
+A fit of \code{\link[=ag_tabular]{ag_tabular()}} or \code{\link[=ag_mlp]{ag_mlp()}} is ordinary data, so \code{pins::pin_write()} stores it as it
+is. \code{vetiver::vetiver_model()} takes such a fit, or a workflow or an mlr3 learner that holds one,
+and needs no \code{prototype_data}.
 }
 \details{
 \code{vetiver::vetiver_api()} passes its other arguments, such as \code{type = "prob"} or

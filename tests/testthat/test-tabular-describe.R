@@ -63,17 +63,16 @@ test_that("every family is summarised and drawn, and leaves the device as it was
 })
 
 test_that("tidy(), glance() and augment() follow broom", {
-  skip_if_not_installed("generics")
-  expect_identical(generics::tidy(gaussian)$term[[1]], "u")
-  expect_identical(nrow(do.call(rbind, lapply(fits, generics::glance))), length(fits))
-  classes <- generics::tidy(fits$multinomial, "dependence", predictors = "g")
+  expect_identical(tidy.ag_tabular(gaussian)$term[[1]], "u")
+  expect_identical(nrow(do.call(rbind, lapply(fits, glance.ag_tabular))), length(fits))
+  classes <- tidy.ag_tabular(fits$multinomial, "dependence", predictors = "g")
   expect_equal(c(rowsum(classes$predicted, classes$label)), rep(1, 3))
 
-  augmented <- generics::augment(gaussian, newdata = table, interval = "prediction")
+  augmented <- augment.ag_tabular(gaussian, newdata = table, interval = "prediction")
   expect_named(augmented, c(".pred", ".pred_lower", ".pred_upper", ".resid", names(table)))
   expect_equal(augmented$.resid, table$y - predict(gaussian, table)$.pred)
   added <- function(fit, data = table, ...) {
-    setdiff(names(generics::augment(fit, data, ...)), names(data))
+    setdiff(names(augment.ag_tabular(fit, data, ...)), names(data))
   }
   expect_identical(added(gaussian, table[c("u", "z", "g")]), ".pred")
   expect_identical(added(fits$several), c(".pred_y", ".pred_k", ".resid_y", ".resid_k"))
@@ -82,5 +81,5 @@ test_that("tidy(), glance() and augment() follow broom", {
   expect_identical(added(fits$poisson, offset = 0), ".pred")
   expect_identical(added(fits$quantile), c(".pred_0.1", ".pred_0.5", ".pred_0.9"))
   expect_identical(added(fits$weibull, eval_time = 50), c(".pred_time", ".pred"))
-  expect_refusal(generics::augment(gaussian), "value", "no training rows")
+  expect_refusal(augment.ag_tabular(gaussian), "value", "no training rows")
 })

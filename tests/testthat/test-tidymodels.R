@@ -96,7 +96,9 @@ test_that("a penalty and dropout are tuned together, and other engines still ref
   expect_identical(tune::collect_metrics(tuned)$n, rep(2L, 4))
   spec <- parsnip::mlp("regression", "vulkgrad", penalty = 0.5, dropout = 0.2, epochs = 2)
   fit <- seeded(parsnip::fit(spec, mpg ~ ., mtcars))
-  direct <- seeded(ag_mlp(mpg ~ ., mtcars, penalty = 0.5, dropout = 0.2, epochs = 2, verbose = FALSE))
+  direct <- seeded({
+    ag_mlp(mpg ~ ., mtcars, penalty = 0.5, dropout = 0.2, epochs = 2, verbose = FALSE)
+  })
   expect_equal(predict(fit, mtcars), predict(direct, mtcars))
   expect_identical(fit$spec$args, spec$args)
   expect_error(parsnip::fit(parsnip::set_engine(spec, "nnet"), mpg ~ ., mtcars), "Both")
@@ -153,4 +155,11 @@ test_that("the engine's threads hold for the fit and its predictions, and no lon
   spec <- parsnip::set_engine(parsnip::mlp("regression", epochs = 1), "vulkgrad", threads = limit)
   expect_no_warning(predict(parsnip::fit(spec, mpg ~ limited(wt), mtcars), mtcars))
   expect_identical(ag_threads(), before)
+})
+
+test_that("broom's generics find the fit within parsnip's", {
+  fit <- parsnip::fit(vulkgrad_bag("regression"), mpg ~ wt + hp, mtcars)
+  expect_setequal(generics::tidy(fit)$term, c("wt", "hp"))
+  expect_identical(generics::glance(fit)$nobs, 32L)
+  expect_equal(generics::augment(fit$fit, mtcars)$.resid, generics::augment(fit, mtcars)$.resid)
 })

@@ -35,6 +35,20 @@ test_that("a process that is no worker does not follow", {
   expect_identical(in_new_process(fit_and_report, c(VULKGRAD_THREADS = "2"))$threads, 2L)
 })
 
+test_that("a worker follows the session that started it, and not an outer one", {
+  local_threads(5)
+  found <- in_new_process(env = c(VULKGRAD_THREADS = ""), bquote({
+    loadNamespace("vulkgrad")
+    cluster <- parallel::makePSOCKcluster(1, master = "127.0.0.1")
+    found <- parallel::clusterEvalQ(cluster, .(fit_and_report))[[1]]
+    parallel::stopCluster(cluster)
+    vulkgrad::ag_threads(2)
+    c(found, file = Sys.getenv("VULKGRAD_SESSION"))
+  }))
+  expect_identical(found$threads, 1L)
+  expect_false(file.exists(found$file))
+})
+
 test_that("future's workers follow the session's threads", {
   skip_if_not_installed("future")
   local_threads(3)
