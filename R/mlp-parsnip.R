@@ -17,6 +17,8 @@
 #' runs, such as `effort`, `family` or `groups = "site"`. `threads` limits the fit and its
 #' predictions. Without those two, a fit follows [ag_device()] and [ag_threads()], on a worker too.
 #'
+#' To score censored times, parsnip needs the censored package.
+#'
 #' @section Tuning:
 #' `bag_mlp()` needs none: it chooses widths, penalties and epochs itself, and warns if given any.
 #' Every main argument of `mlp()` can be tuned, `penalty` together with `dropout`, over these
@@ -37,8 +39,7 @@
 #' use one thread. A choice made on the worker, or given to the fit, comes first.
 #'
 #' This holds for workers on the same machine that start after vulkgrad is loaded. For others, give
-#' `device` and `threads` to the engine or the learner. A forked worker cannot use the session's
-#' GPU.
+#' `device` and `threads` to the engine or the learner. A fork cannot use the session's GPU.
 #' @seealso [vulkgrad-mlr3], [vulkgrad-vetiver]
 #' @examplesIf requireNamespace("parsnip", quietly = TRUE)
 #' spec <- parsnip::bag_mlp("regression")

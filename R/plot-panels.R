@@ -89,8 +89,9 @@ draw_legend_alone <- function(labels) {
 # Starts a plot with a place for each level. Names that do not fit side by side are turned upright.
 draw_level_axis <- function(labels, limits) {
   pitch <- graphics::par("pin")[[1L]] / length(labels)
-  is_upright <- max(graphics::strwidth(paste0(labels, " "), "inches")) > pitch
-  size <- if (is_upright) max(0.5, min(1, pitch / graphics::par("csi"))) else 1
+  width <- max(graphics::strwidth(labels, "inches")) / 0.85
+  is_upright <- width > max(pitch, graphics::par("csi"))
+  size <- max(0.5, min(1, pitch / if (is_upright) graphics::par("csi") else width))
   if (is_upright) {
     labels <- fitted_text(labels, 0.3 * graphics::par("fin")[[2L]] / size)
     depth <- size * max(graphics::strwidth(labels, "inches")) + 0.2

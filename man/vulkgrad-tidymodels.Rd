@@ -23,6 +23,8 @@ weights, and need no recipe for scaling, dummies or imputation. A formula given 
 \code{parsnip::set_engine()} takes \code{device}, \code{threads}, and the other arguments of the function that
 runs, such as \code{effort}, \code{family} or \code{groups = "site"}. \code{threads} limits the fit and its
 predictions. Without those two, a fit follows \code{\link[=ag_device]{ag_device()}} and \code{\link[=ag_threads]{ag_threads()}}, on a worker too.
+
+To score censored times, parsnip needs the censored package.
 }
 \section{Tuning}{
 
@@ -46,8 +48,7 @@ number of threads that the session has chosen by the time of the fit. If it chos
 use one thread. A choice made on the worker, or given to the fit, comes first.
 
 This holds for workers on the same machine that start after vulkgrad is loaded. For others, give
-\code{device} and \code{threads} to the engine or the learner. A forked worker cannot use the session's
-GPU.
+\code{device} and \code{threads} to the engine or the learner. A fork cannot use the session's GPU.
 }
 
 \examples{

@@ -46,7 +46,7 @@ test_that("quantiles are those that the learner was trained for", {
 })
 
 test_that("the learners pass mlr3's own checks", {
-  skip_if_not(nzchar(Sys.getenv("VULKGRAD_TEST_SLOW")), "slow")
+  skip_on_cran()
   withr::local_package("mlr3")
   withr::local_package("data.table")
   withr::local_package("mlr3misc")
@@ -55,9 +55,12 @@ test_that("the learners pass mlr3's own checks", {
   lapply(helpers, sys.source, checks)
   tasks <- list(classif.vulkgrad = mlr3::tsk("iris"), regr.vulkgrad = mlr3::tsk("mtcars"))
   for (id in names(tasks)) {
-    learner <- mlr3::lrn(id, effort = 0.2, folds = 2)
+    learner <- quick_learner(id)
     checks$expect_learner(learner, tasks[[id]], check_man = length(tools::Rd_db("vulkgrad")) > 0)
-    result <- checks$run_autotest(learner)
-    expect_true(result, info = result$error)
+    # This trains each learner some hundred times.
+    if (!nzchar(Sys.getenv("VULKGRAD_TEST_SHARE"))) {
+      result <- checks$run_autotest(learner)
+      expect_true(result, info = result$error)
+    }
   }
 })

@@ -40,7 +40,9 @@ test_that("a pinned fit answers requests from a new process", {
     expect_equal(predict(endpoint, request), predict(fit, rows[chosen, ]), tolerance = 1e-3)
   }
   expect_error(predict(endpoint, rows["u"]), "Failed to predict")
-  expect_named(httr::content(httr::GET(paste0(address, "/prototype"))), fit$columns)
+  get <- function(path) httr::content(httr::GET(paste0(address, path)))
+  expect_named(get("/prototype"), fit$columns)
+  expect_true("/predict" %in% names(get("/openapi.json")$paths))
 })
 
 test_that("a request may hold new levels, matrices and times in any zone", {
@@ -74,7 +76,7 @@ test_that("a workflow and a recipe predict the same after a pin", {
   for (fit in fits) {
     suppressMessages(vetiver::vetiver_pin_write(board, vetiver::vetiver_model(fit, "cars")))
     model <- vetiver::vetiver_pin_read(board, "cars")
-    expect_contains(model$metadata$required_pkgs, c("vulkgrad", "recipes"))
+    expect_true(all(c("vulkgrad", "recipes") %in% model$metadata$required_pkgs))
     expect_named(model$prototype, c("wt", "hp"))
     expect_equal(predict(model, mtcars), predict(fit, mtcars))
   }

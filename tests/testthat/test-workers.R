@@ -73,7 +73,8 @@ test_that("daemons follow choices that are made after they start, or the engine'
   reports <- function(...) {
     spec <- parsnip::set_engine(parsnip::mlp("regression", epochs = 0), "vulkgrad", ...)
     control <- tune::control_resamples(extract = `environment<-`(report, baseenv()))
-    results <- tune::fit_resamples(spec, mpg ~ wt, rsample::vfold_cv(mtcars, 2), control = control)
+    split <- rsample::mc_cv(mtcars, times = 1)
+    results <- tune::fit_resamples(spec, mpg ~ wt, split, control = control)
     unique(tune::collect_extracts(results)$.extracts)
   }
   expect_identical(reports(), list(list(TRUE, "gpu", 3L)))
