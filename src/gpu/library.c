@@ -7,9 +7,10 @@
 #include "gpu/compiler.h"
 #include "gpu/tensor_cores.h"
 
-// Multiply-adds. Below this our kernels are as quick, since they can also finish the sums; and the
-// library takes a while to load.
-#define LEAST_WORK 8e9
+// Multiply-adds. Below this our kernels are as quick, since they can also finish the sums, and can
+// read lines that the library needs copied.
+#define LEAST_WORK 1e8
+#define LEAST_WORK_FOR_COPIES 8e9
 // A library's launch cannot be cut into pieces.
 #define MOST_WORK 1e13
 // Over f32 arithmetic, at the least.
@@ -53,15 +54,19 @@ static double work_of(const vg_tensor *operand) {
   return (double)vg_count(operand) * (double)operand[1].shape.dim[1];
 }
 
+static bool is_worth_it(const vg_tensor *operand) {
+  const int64_t extents = operand->shape.dim[1] | operand[1].shape.dim[1];
+  return work_of(operand) >= (extents % 8 == 0 ? LEAST_WORK : LEAST_WORK_FOR_COPIES) ||
+         vg_is_set_to("VULKGRAD_CUBLAS", "1");
+}
+
 bool gpu_suits_library(const vg_node *node) {
   const vg_tensor *operand = node->operand;
   const vg_dtype half = operand[1].dtype;
   if (!gpu.driver || !gpu.driver->load_library || !vg_is_half(half)) return false;
-  const double work = work_of(operand);
   return operand->shape.dim[0] % 8 == 0 && (operand->dtype == half || operand->dtype == VG_F32) &&
-         (vg_program_copies(&node->program) || adds_bias(node)) && work <= MOST_WORK &&
-         (work >= LEAST_WORK || vg_is_set_to("VULKGRAD_CUBLAS", "1")) &&
-         !gpu_tensor_cores_for(half)->why_not && !gpu_why_no_library();
+         (vg_program_copies(&node->program) || adds_bias(node)) && work_of(operand) <= MOST_WORK &&
+         is_worth_it(operand) && !gpu_tensor_cores_for(half)->why_not && !gpu_why_no_library();
 }
 
 static const entry *prepared(const gpu_library_product *product) {
