@@ -199,19 +199,18 @@ elements_picked_at_once <- 2^22
 
 # Calls `visit(batch, size)` with the samples of each batch, which are picked many batches at once.
 # `batch` is the same tensors each time, since new ones would keep a quick GPU waiting for R.
-for_each_picked_batch <- function(data, ids, batch_size, visit, together = 1L) {
-  joined <- batch_size * together
-  at_once <- joined * max(1, elements_picked_at_once %/% max(1, joined * elements_per_sample(data)))
+for_each_picked_batch <- function(data, ids, batch_size, visit) {
+  elements <- batch_size * elements_per_sample(data)
+  at_once <- batch_size * max(1, elements_picked_at_once %/% max(1, elements))
   for_each_batch(ids, at_once, function(positions, count) {
     picked <- pick_samples(data, positions, state$device)
     batch <- own_tensors(picked)
     views <- parts_in(batch)
     wholes <- parts_in(picked)
-    first <- 1L
-    for (size in batch_sizes(count, batch_size, together)) {
+    for (first in seq.int(1L, count, batch_size)) {
+      size <- min(batch_size, count - first + 1L)
       .Call(C_view_samples, views, wholes, first, size)
       visit(batch, size)
-      first <- first + size
     }
     .Call(C_release, list(batch, picked))
   })

@@ -33,14 +33,12 @@ new_step <- function(fit, compile = fit$compile) {
   # A plan of the user's code lasts until the next callback.
   compile <- compile && !(is_brief && length(fit$callbacks) > 0L && length(bindings) > 0L)
   run <- if (compile) compile_from(train, lesson) else train
-  together <- if (compile && is.null(prepare)) steps_in_a_plan(fit) else 1L
+  together <- if (compile && picks_in_plan) steps_in_a_plan(fit) else 1L
   list(
     batches = batch_visitor(fit, picks_in_plan, together),
     prepare = prepare,
     run = run,
-    run_many = if (together > 1L) {
-      compile_from(in_turn(train, fit$batch_size, together, picks_in_plan), lesson)
-    },
+    run_many = if (together > 1L) compile_from(in_turn(train, fit$batch_size, together), lesson),
     run_short = if (fit$epochs < eager_steps_per_recording) train else run,
     eager = train,
     update = if (fit$accumulate > 1L) new_update(lesson, compile),
@@ -51,34 +49,29 @@ new_step <- function(fit, compile = fit$compile) {
   )
 }
 
-# A call from R is much of a tiny step's time, so in a long fit one plan holds several. The user's
-# code and callbacks would have all those steps recorded again and again.
+# On the CPU a call from R is much of a tiny step's time, so in a long fit one plan holds several.
+# The user's code and callbacks would have all those steps recorded again and again. A GPU runs
+# beside R, and CUDA takes longer over one large graph than over its parts.
 steps_in_a_plan <- function(fit) {
   has_users_code <- length(c(users_parts(fit$model, fit$loss), fit$callbacks)) > 0L
-  if (has_users_code || is_streamed(fit$train) || fit$accumulate > 1L || is_lbfgs(fit$optimizer)) {
+  if (has_users_code || fit$accumulate > 1L || is_lbfgs(fit$optimizer)) {
     return(1L)
   }
   count <- epoch_size(fit)
   parameters <- sum(vapply(optimizer_slots(fit$optimizer)$parameters, length, 0))
   work <- fit$batch_size * max(parameters, 256 * elements_per_sample(fit$train$data))
-  is_tiny <- work <= c(cpu = 2^19, gpu = 2^25)[[state$device]]
+  is_tiny <- work <= 2^19
   steps <- count %/% fit$batch_size
   is_long <- steps >= 8L && steps * (fit$epochs - length(fit$progress$rows)) >= shortest_long_fit
   if (is_tiny && is_long) 8L else 1L
 }
 
-# Trains on `count` joined batches: a column of positions, or else samples.
-in_turn <- function(train, size, count, are_positions) {
-  lapply(list(train, size, count, are_positions), force)
+# Trains on `count` batches, whose positions are joined.
+in_turn <- function(train, size, count) {
+  lapply(list(train, size, count), force)
   function(joined) {
     for (first in seq.int(1L, by = size, length.out = count)) {
-      if (are_positions) {
-        batch <- prim_slice(joined, 1L, first, size)
-      } else {
-        batch <- own_tensors(joined)
-        .Call(C_view_samples, parts_in(batch), parts_in(joined), first, size)
-      }
-      train(batch)
+      train(prim_slice(joined, 1L, first, size))
     }
   }
 }
@@ -108,9 +101,7 @@ batch_visitor <- function(fit, picks_in_plan, together) {
   } else if (picks_in_plan) {
     function(visit) for_each_batch(shuffled_positions(fit), size, visit, together)
   } else {
-    function(visit) {
-      for_each_picked_batch(fit$train$data, shuffled_positions(fit), size, visit, together)
-    }
+    function(visit) for_each_picked_batch(fit$train$data, shuffled_positions(fit), size, visit)
   }
 }
 

@@ -48,7 +48,8 @@ test_devices("a fit is the plain loop over every sample, the short last batch in
   expect_true(all(is.finite(predict(model, data$x))))
 })
 
-test_devices("a long fit of a tiny net takes several steps in a plan, with the same bits", {
+test_that("a long fit of a tiny net takes several steps in a plan, with the same bits", {
+  withr::local_seed(1)
   joined <- 0
   count <- function() joined <<- joined + 1
   namespace <- asNamespace("vulkgrad")
