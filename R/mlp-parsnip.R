@@ -26,11 +26,11 @@
 #'
 #' | Argument | Range |
 #' |---|---|
-#' | `hidden_units` | 32 to 256, in one layer |
+#' | `hidden_units` | 64 to 1,024, in one layer |
 #' | `penalty` | 0.03 to 3 |
 #' | `dropout` | 0 to 0.3 |
 #' | `epochs` | 50 to 200 |
-#' | `learn_rate` | 0.002 to 0.02 |
+#' | `learn_rate` | 0.001 to 0.01 |
 #' | `activation` | `"relu"`, `"gelu"`, `"silu"`, `"leaky_relu"` |
 #'
 #' @section Workers:
@@ -50,13 +50,14 @@
 NULL
 
 # For each argument of mlp(): ours, and what to tune it over. Penalties and rates are powers of ten.
+# One hidden layer must be wide to match the default's two.
 parsnip_arguments <- list(
-  hidden_units = list(ours = "hidden", range = c(32L, 256L)),
+  hidden_units = list(ours = "hidden", range = c(64L, 1024L)),
   penalty = list(ours = "penalty", range = log10(c(0.03, 3))),
   dropout = list(ours = "dropout", range = c(0, 0.3)),
   epochs = list(ours = "epochs", range = c(50L, 200L)),
   activation = list(ours = "activation", values = c("relu", "gelu", "silu", "leaky_relu")),
-  learn_rate = list(ours = "learn_rate", range = log10(c(0.002, 0.02)))
+  learn_rate = list(ours = "learn_rate", range = log10(c(0.001, 0.01)))
 )
 
 register_with_parsnip <- function() {

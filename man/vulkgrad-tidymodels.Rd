@@ -32,11 +32,11 @@ To score censored times, parsnip needs the censored package.
 Every main argument of \code{mlp()} can be tuned, \code{penalty} together with \code{dropout}, over these
 ranges:\tabular{ll}{
    Argument \tab Range \cr
-   \code{hidden_units} \tab 32 to 256, in one layer \cr
+   \code{hidden_units} \tab 64 to 1,024, in one layer \cr
    \code{penalty} \tab 0.03 to 3 \cr
    \code{dropout} \tab 0 to 0.3 \cr
    \code{epochs} \tab 50 to 200 \cr
-   \code{learn_rate} \tab 0.002 to 0.02 \cr
+   \code{learn_rate} \tab 0.001 to 0.01 \cr
    \code{activation} \tab \code{"relu"}, \code{"gelu"}, \code{"silu"}, \code{"leaky_relu"} \cr
 }
 }
