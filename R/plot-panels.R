@@ -39,10 +39,10 @@ series_colours <- c(
 fitted_text <- function(text, inches, font = 1L) {
   vapply(as.character(text), USE.NAMES = FALSE, FUN.VALUE = "", function(one) {
     most <- min(200L, nchar(one, keepNA = FALSE))
-    while (most > 5L && graphics::strwidth(shortened(one, most), "inches", font = font) > inches) {
+    while (most > 5L && graphics::strwidth(elided(one, most), "inches", font = font) > inches) {
       most <- most - 1L
     }
-    shortened(one, most)
+    elided(one, most)
   })
 }
 

@@ -55,7 +55,7 @@ print.summary.ag_tabular <- function(x, ...) {
     shown <- utils::head(x$importance, 10L)
     cat(sprintf("\nRise of the %s when a predictor is shuffled:\n", x$metric))
     rises <- format(zapsmall(shown$importance, 3L), digits = 3)
-    cat(sprintf("  %s  %s\n", format(shortened(shown$predictor, 50L)), rises), sep = "")
+    cat(sprintf("  %s  %s\n", format(elided(shown$predictor, 50L)), rises), sep = "")
     if (nrow(x$importance) > nrow(shown)) {
       cat(sprintf("  and %s more\n", with_commas(nrow(x$importance) - nrow(shown))))
     }
@@ -127,7 +127,7 @@ metric_words <- function(fit) {
 }
 
 # Long names tend to differ at their ends, so the middle goes.
-shortened <- function(text, most) {
+elided <- function(text, most) {
   text <- as.character(text)
   count <- nchar(text, keepNA = FALSE)
   tail <- (most - 2L) %/% 2L
