@@ -158,7 +158,7 @@ outside_advice <- function(labels) {
 }
 
 # The `design` without leaks, the `types` of the columns that it reads, the flat `predictors` and
-# their `traits`, the `outcomes` and any `offset`, for the rows that can be learnt from: those `kept`.
+# their `traits`, the `outcomes` and any `offset`, for the rows that can be learnt from (`kept`).
 training_table <- function(given) {
   design <- given$design
   variables <- design_variables(design, given$columns, given$values)

@@ -79,6 +79,13 @@ refuse_offset_of_classes <- function(labels) {
   )
 }
 
+# The mean and the spread of finite values, without overflow.
+location_and_spread <- function(x) {
+  size <- max(abs(x), 1e-300)
+  spread <- if (length(unique(x)) > 1L) stats::sd(x / size) * size else 0
+  list(center = if (length(x) > 0L) mean(x) else 0, spread = spread)
+}
+
 # The net's targets, and how to turn its outputs back: `levels`, or `names` and their scales.
 encode_outcomes <- function(outcomes, offset, is_scaled) {
   if (is.factor(outcomes[[1L]])) {

@@ -11,8 +11,12 @@ predict.ag_mlp <- function(object, new_data, type = NULL, ...) {
     "it takes only `new_data` and `type`, and gives no intervals"
   )
   new_data <- if (missing(new_data)) new_data_in(...) else new_data
-  given <- new_predictors(object, new_data, names(object$encoders))
-  inputs <- encode_predictors(given$predictors, object$encoders)
+  given <- new_predictors(object, new_data, object$predictors)
+  inputs <- if (is.null(object[["encoder"]])) {
+    format_2_inputs(given$predictors, object$encoders)
+  } else {
+    mlp_inputs(given$predictors, object$encoder, given$rows)
+  }
   out <- predict.ag_layer(object$model, inputs, batch_size = 4096L)
   warn_of_rows_without(t(out), "a value is too large for the net. Look for a code or a wrong unit")
   if (type == "numeric") {

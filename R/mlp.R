@@ -3,12 +3,8 @@
 #' Fits a dense net for regression, of one or several numeric outcomes, or for classification of a
 #' factor, text or logical outcome. Each row is a sample. It needs the hardhat package.
 #'
-#' The data needs no preparing; all of this is learnt from the training rows:
-#' * Numbers, logicals, dates and times are standardised. A value that is missing or infinite counts
-#'   as the mean, and is flagged to the net if training had such values. Constant columns are
-#'   ignored.
-#' * Factors and text get an input for each level, `NA` included, up to the 256 commonest; more draw
-#'   a warning. Other levels count as the average, with a warning if training did not see them.
+#' The data needs no preparing. Columns are read as by [ag_tabular()], except that levels are
+#' embedded only if there are more than 256. For both functions:
 #' * Text that looks like numbers or dates is still taken as levels, with a warning. `factor()`
 #'   around it in the formula says that this is meant.
 #' * Values that a column from SPSS declares missing (`na_values`, `na_range`) are missing.
@@ -19,9 +15,9 @@
 #' dates or times, or durations. The columns within a matrix or a data frame column are found by
 #' name too, if they have names.
 #'
-#' The optimizer is AdamW. From 1,000 rows on, a part of them is held out, and the fit stops when it
-#' has not improved there for 20 epochs, or after 200. Fewer rows are all trained on, for 100 epochs
-#' at a falling rate, since a small held-out part misleads.
+#' The optimizer is AdamW. Some rows are held out to judge a moving average of the weights, and the
+#' fit stops when that has not improved for 20 epochs, or after 200. Under 40 rows, or under 1,000
+#' if `epochs` is given, all are trained on at a falling rate, by default for 100 epochs.
 #'
 #' @section Formulas:
 #' An `offset()` is subtracted from a numeric outcome for training, and added to the predictions. A
@@ -101,15 +97,13 @@ ag_mlp <- function(
   if (is.factor(table$outcomes[[1L]]) && !is.null(table$offset)) {
     refuse_offset_of_classes(table$design$offsets)
   }
-  encoders <- map_named(table$predictors, column_encoder)
-  inputs <- encode_predictors(table$predictors, encoders)
+  rows <- sum(table$kept)
+  encoder <- table_encoder(table$predictors, table$traits, most_indicators = 256L)
+  inputs <- mlp_inputs(table$predictors, encoder, rows)
   targets <- encode_outcomes(table$outcomes, table$offset, is_scaled)
-  model <- dense_net(
-    c(nrow(inputs), hidden, length(targets$decoder$levels %||% targets$decoder$names)),
-    activation,
-    dropout
-  )
-  settings <- mlp_settings(ncol(inputs), list(...))
+  outputs <- length(targets$decoder$levels %||% targets$decoder$names)
+  model <- dense_net(encoder, c(hidden, outputs), activation, dropout)
+  settings <- mlp_settings(rows, list(...))
   if (is.atomic(settings$weights) && length(settings$weights) == length(table$kept)) {
     settings$weights <- unclass(settings$weights)[table$kept]
   }
@@ -123,7 +117,7 @@ ag_mlp <- function(
   optimizer <- optimizer_adamw(
     model,
     check_nonnegative(learn_rate, "learn_rate"),
-    weight_decay = check_nonnegative(penalty %||% min(1, 300 / ncol(inputs)), "penalty")
+    weight_decay = check_nonnegative(penalty %||% min(1, 300 / rows), "penalty")
   )
   history <- call_with(ag_fit, c(list(model, inputs, targets$y, optimizer = optimizer), settings))
   pass_on_interrupt(history)
@@ -131,22 +125,26 @@ ag_mlp <- function(
     format = mlp_format,
     model = ag_eval(model),
     history = history,
-    rows = ncol(inputs),
+    rows = rows,
     design = table$design,
     columns = names(table$types),
     types = table$types,
-    encoders = encoders,
+    predictors = names(table$predictors),
+    encoder = encoder,
     decoder = targets$decoder,
     class = "ag_mlp"
   )
 }
 
-mlp_format <- 2L
+mlp_format <- 3L
 
 # The fit in this version's format.
 current_mlp <- function(fit) {
   if (isTRUE(fit$format == 1L)) {
-    return(upgrade_mlp_1(fit))
+    fit <- upgrade_mlp_1(fit)
+  }
+  if (isTRUE(fit$format == 2L)) {
+    fit <- upgrade_mlp_2(fit)
   }
   check_fit_format(fit, mlp_format)
 }
@@ -168,7 +166,25 @@ require_package <- function(package, user) {
   }
 }
 
-dense_net <- function(widths, activation, dropout) {
+# A matrix, or with embedded levels a list of that and their codes.
+mlp_inputs <- function(predictors, encoder, rows) {
+  inputs <- encoded_rows(coded_columns(predictors, encoder), encoder, seq_len(rows))
+  if (is.null(inputs$codes)) inputs$x else inputs
+}
+
+# A fit saves this code, so it calls only what is exported.
+with_level_vectors <- function(self, x) {
+  vectors <- self$levels$forward(x$codes)
+  ag_cat(list(x$x, ag_reshape(vectors, nrow(vectors) * nrow(x$codes), ncol(x$codes))), 1)
+}
+
+dense_net <- function(encoder, widths, activation, dropout) {
+  sizes <- embedding_sizes(encoder)
+  embedding <- if (length(sizes) > 0L) {
+    levels <- ag_embedding(sum(sizes), level_vector_length, base = 1)
+    list(ag_module(with_level_vectors, levels = levels))
+  }
+  widths <- c(input_count(encoder) + level_vector_length * length(sizes), widths)
   depth <- length(widths) - 1L
   layers <- lapply(seq_len(depth), function(i) {
     c(
@@ -176,7 +192,7 @@ dense_net <- function(widths, activation, dropout) {
       if (i < depth && dropout > 0) list(ag_dropout(dropout))
     )
   })
-  ag_sequential(do.call(c, layers))
+  ag_sequential(do.call(c, c(list(embedding), layers)))
 }
 
 mlp_settings <- function(rows, given) {
@@ -191,11 +207,12 @@ mlp_settings <- function(rows, given) {
   }
   validation <- if ("validation" %in% names(given)) {
     given$validation
-  } else if (rows >= 1000) {
-    min(0.15, 2000 / rows)
+  } else if (rows >= (if (is.null(given$epochs)) 40 else 1000)) {
+    min(max(0.15, 10 / rows), 2000 / rows)
   }
   settings <- if (isTRUE(validation > 0)) {
-    list(validation = validation, epochs = 200, patience = 20)
+    ema <- if (is.null(given$epochs)) 0.95
+    list(validation = validation, epochs = 200, patience = 20, ema = ema)
   } else {
     epochs <- check_whole(given$epochs %||% 100, "epochs", min = 0)
     list(epochs = epochs, scheduler = function(optimizer) {
@@ -209,7 +226,8 @@ mlp_settings <- function(rows, given) {
 
 #' @export
 print.ag_mlp <- function(x, ...) {
-  decoder <- current_mlp(x)$decoder
+  fit <- current_mlp(x)
+  decoder <- fit$decoder
   dense <- Filter(function(layer) inherits(layer, "ag_linear"), x$model$layers)
   cat(sprintf(
     "<ag_mlp for %s, from %s and %s>\nLayers: %s, with %s parameters\n",
@@ -218,7 +236,7 @@ print.ag_mlp <- function(x, ...) {
     } else {
       sprintf("classification into %d classes", length(decoder$levels))
     },
-    counted(length(x$encoders), "predictor"),
+    counted(length(fit$predictors), "predictor"),
     counted(x$rows, "row"),
     paste(c(dense[[1L]]$in_features, vapply(dense, `[[`, 0L, "out_features")), collapse = "-"),
     with_commas(count_parameters(x$model))

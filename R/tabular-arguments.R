@@ -1,7 +1,7 @@
 # From the arguments of ag_tabular() to its table, with a weight, a group and a time for each row.
 
 # An argument with a value for each row. `code` is what was written, which may name columns of the
-# `table`, and `value()` evaluates it as an ordinary argument. A string or a formula names a column too.
+# `table`, and `value()` evaluates it as usual. A string or a formula names a column too.
 row_argument <- function(code, value, table, home, name) {
   if (!any(values_looked_up(list(code)) %in% names(table)) || is_call_to(code, "~")) {
     code <- value()
@@ -31,7 +31,13 @@ row_values <- function(x, name, count, kinds) {
     refuse(x, name, paste("a column of", paste(kind_words[kinds], collapse = " or ")), FALSE)
   }
   if (length(x) != count) {
-    abort("shape", "`%s` has %s, but the data has %s.", name, counted(length(x), "value"), counted(count, "row"))
+    abort(
+      "shape",
+      "`%s` has %s, but the data has %s.",
+      name,
+      counted(length(x), "value"),
+      counted(count, "row")
+    )
   }
   plain_column(x, name)
 }
@@ -40,7 +46,8 @@ complete_values <- function(x, name, kept, kinds) {
   x <- row_values(x, name, length(kept), kinds)
   gaps <- if (!is.null(x)) which(is_unusable(x) & kept)
   if (length(gaps) > 0L) {
-    abort("value", "`%s` is missing in %s, first in row %d.", name, counted(length(gaps), "row"), gaps[[1L]])
+    rows <- counted(length(gaps), "row")
+    abort("value", "`%s` is missing in %s, first in row %d.", name, rows, gaps[[1L]])
   }
   x[kept]
 }
@@ -50,7 +57,8 @@ complete_values <- function(x, name, kept, kinds) {
 tabular_table <- function(arguments, by_row) {
   molded <- NULL
   if (inherits(arguments[["formula"]] %||% arguments[["x"]], "recipe")) {
-    molded <- hardhat::mold(arguments[["formula"]] %||% arguments[["x"]], as_table(arguments[["data"]], "data"))
+    recipe <- arguments[["formula"]] %||% arguments[["x"]]
+    molded <- hardhat::mold(recipe, as_table(arguments[["data"]], "data"))
     arguments <- list(x = molded$predictors, y = molded$outcomes)
     by_row$weights <- by_row$weights %||% list(values = molded$extras$roles$case_weights)
   }
@@ -72,12 +80,15 @@ tabular_table <- function(arguments, by_row) {
   table <- training_table(given)
   table$design$takes_offset <- !is.null(by_row$offset)
   table$design$offsets <- setdiff(table$design$offsets, "offset =")
-  table$weights <- complete_values(by_row$weights$values, "weights", table$kept, c("number", "logical"))
-  table$groups <- complete_values(by_row$groups$values, "groups", table$kept, c("text", "number", "logical", "date", "time"))
+  complete <- function(x, name, ...) complete_values(x, name, table$kept, c("number", ...))
+  table$weights <- complete(by_row$weights$values, "weights", "logical")
+  table$groups <- complete(by_row$groups$values, "groups", "text", "logical", "date", "time")
   time <- by_row$time$values
-  table$time <- complete_values(if (is.ordered(time)) as.integer(time) else time, "time", table$kept, c("number", "date", "time", "duration"))
+  time <- if (is.ordered(time)) as.integer(time) else time
+  table$time <- complete(time, "time", "date", "time", "duration")
   table <- without_weightless_rows(table)
-  c(table, list(grids = column_grids(given$columns[names(table$types)], which(table$kept)), blueprint = molded$blueprint))
+  grids <- column_grids(given$columns[names(table$types)], which(table$kept))
+  c(table, list(grids = grids, blueprint = molded$blueprint))
 }
 
 without_weightless_rows <- function(table) {

@@ -5,12 +5,14 @@
 
 held_out <- function(problem, targets, starts) {
   rows <- lapply(problem$folds, `[[`, "held")
-  judged_rows(unlist(rows), targets, problem$decoder, starts[, rep(seq_along(rows), lengths(rows)), drop = FALSE])
+  start <- starts[, rep(seq_along(rows), lengths(rows)), drop = FALSE]
+  judged_rows(unlist(rows), targets, problem$decoder, start)
 }
 
 judged_rows <- function(rows, targets, decoder, start = NULL) {
   targets <- lapply(targets, function(x) unname(x[, rows, drop = FALSE]))
-  list(rows = rows, start = start, targets = targets, placed = lapply(targets, ag_tensor), decoder = decoder)
+  placed <- lapply(targets, ag_tensor)
+  list(rows = rows, start = start, targets = targets, placed = placed, decoder = decoder)
 }
 
 # For `eta` of [outputs, rows, candidates], each candidate's mean loss.
@@ -27,7 +29,8 @@ fitted_parameters <- function(eta_of, held, start, lower = -Inf, upper = Inf) {
       parameters <- ag_param(values)
       loss <- with_grad_tape(ag_sum(row_losses(eta_of(parameters), held$placed, held$decoder)))
       found <- c(as.double(loss), as.double(ag_grad(loss, parameters))) / sum(held$targets$weight)
-      last <<- list(values = values, found = if (all(is.finite(found))) found else c(1e30, 0 * values))
+      found <- if (all(is.finite(found))) found else c(1e30, 0 * values)
+      last <<- list(values = values, found = found)
     }
     last$found
   }

@@ -3,13 +3,13 @@
 
 censored_names <- c("(time)", "(end)", "(status)")
 
-# The status is 0 if the event came after the time, 1 at it, 2 before it, and 3 between it and the end.
+# The status is 0 for an event after the time, 1 at it, 2 before it, and 3 between it and the end.
 censored_columns <- function(y) {
   type <- attr(y, "type")
   if (!type %in% c("right", "left", "interval")) {
     abort(
       "type",
-      'The outcome is a Surv object of type "%s". It must be censored on the right, on the left or to intervals.',
+      'The outcome is a Surv object of type "%s", not "right", "left" or "interval".',
       type
     )
   }

@@ -1,11 +1,12 @@
 # Turns flat predictors into a net's inputs, by what the training rows showed.
 #
-# The inputs are a matrix `x`, with a row for each number, gap and indicator, and a matrix of `codes`,
+# The inputs are a matrix `x`, with a row for each number, gap and indicator, and one of `codes`,
 # with a row for each column whose levels are embedded.
 
 # Medians and quantiles come from so many rows.
 most_summarised_rows <- 20000L
 most_embedded_levels <- 10000L
+level_vector_length <- 8L
 
 # What a column was, beyond its plain values.
 column_traits <- function(x) {
@@ -101,12 +102,17 @@ level_summary <- function(x, name, most) {
   }
   kept <- utils::head(order(-counts), min(sum(counts > 1L), most_embedded_levels))
   if (length(kept) == 0L) {
-    warn("data", "The column `%s` differs in every row, as an id does, so it is ignored.", name)
+    warn(
+      "data",
+      "The column `%s` has %s levels, one for each row as an id has, so it is ignored.",
+      name,
+      with_commas(length(seen))
+    )
   }
   list(levels = seen[kept], has_rare = length(kept) < length(seen))
 }
 
-table_encoder <- function(predictors, traits) {
+table_encoder <- function(predictors, traits, most_indicators) {
   count <- length(predictors[[1L]])
   rows <- some_of(seq_len(count), most_summarised_rows)
   is_number <- !vapply(predictors, is.character, NA) | lengths(traits) > 0L
@@ -121,7 +127,7 @@ table_encoder <- function(predictors, traits) {
   varying <- varying[order(-summaries["is_curved", varying])]
   flagged <- which(summaries["gaps", ] > 0 & summaries["gaps", ] < 1)
   # Indicators take memory for every row.
-  most <- if (count * sum(!is_number) > 2^22) 8L else tuning$most_levels
+  most <- if (count * sum(!is_number) > 2^22) 8L else most_indicators
   texts <- map_named(predictors[!is_number], level_summary, most)
   indicated <- Filter(function(text) !is.null(text$shares), texts)
   embedded <- Filter(function(text) is.null(text$shares) && length(text$levels) > 0L, texts)
@@ -143,10 +149,6 @@ table_encoder <- function(predictors, traits) {
 
 some_of <- function(rows, most) {
   if (length(rows) > most) rows[sort.int(sample.int(length(rows), most))] else rows
-}
-
-encoder_columns <- function(encoder) {
-  c(encoder$numbers, names(encoder$indicated), names(encoder$embedded))
 }
 
 # The columns as numbers and as positions among the levels, ready to be taken a block at a time.
@@ -187,8 +189,7 @@ tamed <- function(x) {
   x
 }
 
-# All inputs are centred, so 0 stands for whatever is unknown. A last row of zeros keeps `x` from
-# being empty.
+# All inputs are centred, so 0 stands for whatever is unknown. Without any, `x` is a row of zeros.
 encoded_rows <- function(coded, encoder, rows) {
   numbers <- block_of(coded$numbers[encoder$varying], rows)
   scaled <- tamed((numbers - encoder$center) / encoder$spread)
@@ -197,9 +198,13 @@ encoded_rows <- function(coded, encoder, rows) {
   shares <- lapply(encoder$indicated, `[[`, "shares")
   found <- block_of(coded$indicated, rows)
   found <- found[rep(seq_along(shares), lengths(shares)), , drop = FALSE]
-  indicators <- (found == sequence(lengths(shares))) - (found > 0L) * as.double(unlist(shares, FALSE, FALSE))
+  centers <- as.double(unlist(shares, use.names = FALSE))
+  indicators <- (found == sequence(lengths(shares))) - (found > 0L) * centers
   x <- rbind(scaled, flags, indicators)
-  list(x = if (nrow(x) > 0L) x else matrix(0, 1L, length(rows)), codes = level_codes(coded, encoder, rows))
+  list(
+    x = if (nrow(x) > 0L) x else matrix(0, 1L, length(rows)),
+    codes = level_codes(coded, encoder, rows)
+  )
 }
 
 # The embedded columns share one table, in which each has a run of rows.

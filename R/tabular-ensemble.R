@@ -8,7 +8,7 @@ ensemble_of <- function(trained, blend, ramps) {
     chosen <- which(shares > 0)
     list(
       weights = some_nets(trained[[kind]]$weights, settings = chosen),
-      shares = ag_tensor(array(outer(blend$slope, shares[chosen]), c(length(blend$slope), 1L, 1L, length(chosen))))
+      shares = ag_tensor(blend$slope) * by_setting(shares[chosen])
     )
   })
   list(members = members, ramps = ramps, shift = ag_tensor(blend$shift))
@@ -18,12 +18,13 @@ ensemble_of <- function(trained, blend, ramps) {
 ensemble_outputs <- function(ensemble, inputs) {
   out <- ensemble$shift
   for (member in ensemble$members) {
-    out <- out + ag_sum(net_outputs(member$weights, inputs, ensemble$ramps) * member$shares, along = 4L)
+    outputs <- net_outputs(member$weights, inputs, ensemble$ramps)
+    out <- out + ag_sum(outputs * member$shares, along = 4L)
   }
   out
 }
 
-# What a fit saves: the nets of the `folds` that predict, on the CPU, with their constants in the shift.
+# What a fit saves: the nets of the `folds` that predict, on the CPU. The shift has their constants.
 kept_ensemble <- function(ensemble, folds, starts) {
   for (kind in names(ensemble$members)) {
     ensemble$members[[kind]]$weights <- some_nets(ensemble$members[[kind]]$weights, folds = folds)

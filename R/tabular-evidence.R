@@ -44,7 +44,8 @@ calibration_table <- function(outcomes, decoder) {
 }
 
 calibration_rows <- function(outcome, predicted, observed, rows) {
-  columns <- list(outcome = outcome, predicted = predicted, observed = observed, rows = as.integer(rows))
+  rows <- as.integer(rows)
+  columns <- list(outcome = outcome, predicted = predicted, observed = observed, rows = rows)
   list2DF(lapply(columns, rep_len, length(predicted)))
 }
 
@@ -75,10 +76,13 @@ permutation_importance <- function(ensemble, problem, encoder, labels) {
   if (count < min(filled, 8L) || filled < 2L) {
     return(NULL)
   }
-  own <- apply(positions, 2L, function(rows) if (any(rows > 0L)) some_of(rows[rows > 0L], count) else rows[seq_len(count)])
+  own <- apply(positions, 2L, function(rows) {
+    if (any(rows > 0L)) some_of(rows[rows > 0L], count) else integer(count)
+  })
   own <- own[sample.int(count), , drop = FALSE]
   # The first turn shuffles nothing.
-  turns <- row_blocks(length(labels) + 1L, max(1L, min(2048L, 2^18 %/% input_count(encoder)) %/% count))
+  size <- min(2048L, 2^18 %/% input_count(encoder))
+  turns <- row_blocks(length(labels) + 1L, max(1L, size %/% count))
   losses <- unlist(lapply(turns, function(turn) {
     shuffled_losses(ensemble, problem, encoder, own, c(NA, labels)[turn])
   }))
@@ -92,11 +96,15 @@ shuffled_losses <- function(ensemble, problem, encoder, own, labels) {
   again <- function(rows) ag_tensor(own[rep(rows, length(labels)), , drop = FALSE], dtype = "i32")
   positions <- again(seq_len(count))
   others <- again(c(2:count, 1L))
-  owners <- list(x = c(encoder$owners, "")[seq_len(input_count(encoder))], codes = names(encoder$embedded))
+  owners <- list(
+    x = c(encoder$owners, "")[seq_len(input_count(encoder))],
+    codes = names(encoder$embedded)
+  )
   inputs <- map_named(problem$inputs, function(values, part) {
     is_shuffled <- outer(match(owners[[part]], labels, 0L), seq_along(labels), `==`)
     mask <- gather(ag_tensor(is_shuffled + 0), 2L, rep(seq_along(labels), each = count))
-    ag_cast(ag_where(mask, picked_rows(values, others), picked_rows(values, positions)), dtype_of(values))
+    mixed <- ag_where(mask, picked_rows(values, others), picked_rows(values, positions))
+    ag_cast(mixed, dtype_of(values))
   })
   eta <- ensemble_outputs(ensemble, inputs) + problem$start
   targets <- picked_targets(problem$targets, positions)
@@ -104,7 +112,7 @@ shuffled_losses <- function(ensemble, problem, encoder, own, labels) {
   as.double(ag_sum(losses, along = c(1L, 3L)) / ag_sum(targets$weight)) * length(labels)
 }
 
-# For each plain column: a `typical` value, and a grid of `values` with the `shares` of rows below or
+# For each plain column: a `typical` value, and some `values` with the `shares` of rows below or
 # at each. Both keep the column's class.
 column_grids <- function(columns, rows) {
   rows <- some_of(rows, 2000L)
@@ -118,7 +126,8 @@ column_grids <- function(columns, rows) {
       shares <- c(0.01, 1:19 / 20, 0.99)
       places <- sorted_quantiles(sorted, shares)
       is_new <- !duplicated(plain[places], fromLast = TRUE)
-      return(list(typical = x[c(places[11L], 1L)[[1L]]], values = x[places[is_new]], shares = shares[is_new]))
+      typical <- x[c(places[11L], 1L)[[1L]]]
+      return(list(typical = typical, values = x[places[is_new]], shares = shares[is_new]))
     }
     counts <- tabulate(match(plain, plain)[present], length(plain))
     places <- utils::head(order(-counts), min(30L, sum(counts > 0L)))

@@ -36,7 +36,8 @@ family_aliases <- c(
 censored_families <- c("weibull", "lognormal", "loglogistic")
 
 family_links <- c(
-  gaussian = "identity", binomial = "logit", poisson = "log", negative_binomial = "log", gamma = "log"
+  gaussian = "identity", binomial = "logit", poisson = "log", negative_binomial = "log",
+  gamma = "log"
 )
 
 # The start of a decoder: the `family`, if one was asked for, and its settings.
@@ -111,7 +112,11 @@ family_for <- function(y, asked, is_censored) {
     c("gaussian", if (length(y) == 2L) "binomial")
   }
   if (!is.null(asked) && !asked %in% suited) {
-    what <- if (classes > 0L) counted(classes, "class", "classes") else counted(length(y), "numeric column")
+    what <- if (classes > 0L) {
+      counted(classes, "class", "classes")
+    } else {
+      counted(length(y), "numeric column")
+    }
     abort(
       "type",
       'The family "%s" does not suit an outcome of %s. Use %s, or another outcome.',
@@ -176,7 +181,9 @@ gaussian_family <- function() {
       error <- eta - targets$y
       if (dim(eta)[[1L]] == 1L) error * error else ag_mean(error * error, along = 1L)
     },
-    report = function(loss, decoder) sqrt(loss) * if (length(decoder$spread) == 1L) decoder$spread[[1L]] else 1,
+    report = function(loss, decoder) {
+      sqrt(loss) * if (length(decoder$spread) == 1L) decoder$spread[[1L]] else 1
+    },
     spread = function(mean, decoder) 1
   )
 }
@@ -189,7 +196,9 @@ quantile_family <- function() {
       found$targets$share <- matrix(decoder$quantiles, length(decoder$quantiles), length(y[[1L]]))
       found
     },
-    start = function(targets, decoder) weighted_quantiles(targets$y, targets$weight, decoder$quantiles),
+    start = function(targets, decoder) {
+      weighted_quantiles(targets$y, targets$weight, decoder$quantiles)
+    },
     loss = function(eta, targets, decoder) {
       error <- targets$y - eta
       ag_mean(error * targets$share + ag_relu(-error), along = 1L)
@@ -215,7 +224,8 @@ binomial_family <- function() {
         targets$y <- targets$y / pmax(targets$weight, 1e-300)
         decoder$names <- decoder$names[[1L]]
       }
-      check_outcome_values(targets$y >= 0 & targets$y <= 1, targets$y, decoder, "shares from 0 to 1")
+      is_share <- targets$y >= 0 & targets$y <= 1
+      check_outcome_values(is_share, targets$y, decoder, "shares from 0 to 1")
       targets$offset <- offset[1L, , drop = FALSE]
       list(decoder = decoder, targets = targets)
     },
@@ -259,7 +269,8 @@ count_targets <- function(y, offset, decoder) {
   y <- y[[1L]]
   check_outcome_values(y >= 0, y, decoder, "counts, which are not negative")
   decoder$is_whole <- all(y == round(y))
-  list(decoder = decoder, targets = c(list(y = rbind(y)), if (!is.null(offset)) list(offset = offset)))
+  targets <- c(list(y = rbind(y)), if (!is.null(offset)) list(offset = offset))
+  list(decoder = decoder, targets = targets)
 }
 
 poisson_family <- function() {
@@ -299,7 +310,8 @@ negative_binomial_family <- function() {
       size <- exp(log_size)
       odds <- with_offset(slice(eta, 1L, 1L, 1L), targets) - log_size
       y <- targets$y
-      size * ag_softplus(odds) + y * ag_softplus(-odds) + lgamma(size) - (lgamma(y + size) - lgamma(y + 1))
+      log_ways <- lgamma(y + size) - lgamma(y + 1) - lgamma(size)
+      size * ag_softplus(odds) + y * ag_softplus(-odds) - log_ways
     },
     mean = exp,
     spread = function(mean, decoder) sqrt(mean + mean^2 / decoder$size)

@@ -6,7 +6,8 @@ error_shares <- c(0, stats::plogis(seq(-8, 8, length.out = 161L)), 1)
 # For one outcome: the `size` of errors `at` some predictions, their `quantiles` once divided by
 # that, and the `count` of rows behind these.
 error_summary <- function(predicted, observed, weights, decoder) {
-  errors <- (observed - predicted) / pmax(tabular_family(decoder)$spread(predicted, decoder), 1e-300)
+  spread <- tabular_family(decoder)$spread(predicted, decoder)
+  errors <- (observed - predicted) / pmax(spread, 1e-300)
   bins <- equal_bins(predicted, min(10L, max(1L, length(errors) %/% 100L)))
   overall <- max(sum(weights * abs(errors)) / sum(weights), 1e-300)
   # Each bin is drawn towards the whole, as if by 30 rows.
@@ -16,7 +17,8 @@ error_summary <- function(predicted, observed, weights, decoder) {
     size = unname((sums[, 1L] + 30 * overall) / (sums[, 2L] + 30))
   )
   scaled <- errors / error_size(summary, predicted)
-  c(summary, list(quantiles = weighted_quantiles(scaled, weights, error_shares), count = length(errors)))
+  quantiles <- weighted_quantiles(scaled, weights, error_shares)
+  c(summary, list(quantiles = quantiles, count = length(errors)))
 }
 
 # Equal values share a bin.

@@ -7,7 +7,8 @@
 #' | Numeric outcomes | `"numeric"`, the mean | `.pred`, or `.pred_<outcome>` for several |
 #' | Classes | `"class"`, `"prob"` | `.pred_class`; `.pred_<level>` |
 #' | Quantiles | `"quantile"` | `.pred_<level>`, such as `.pred_0.5` |
-#' | Censored times | `"time"`, the median; `"survival"` | `.pred_time`; `.pred`, a list of tibbles of `.eval_time` and `.pred_survival` |
+#' | Censored times | `"time"`, the median | `.pred_time` |
+#' | Censored times | `"survival"` | `.pred`, a list of tibbles of `.eval_time`, `.pred_survival` |
 #' | All | `"link"`, with any offset | `.pred_link`, or `.pred_link_<name>` for several |
 #'
 #' The first type is the default, and `"response"` stands for the mean, the probabilities, the
@@ -50,7 +51,8 @@ predict.ag_tabular <- function(
   has_interval <- check_choice(interval, "interval", c("none", "prediction")) != "none"
   level <- check_number(level, "level", 0, 1, open = "both")
   if (has_interval && !(type == "time" || (type == "numeric" && !is.null(object$errors)))) {
-    abort("value", 'The type "%s" of the family "%s" has no prediction intervals.', type, decoder$family)
+    family <- decoder$family
+    abort("value", 'The type "%s" of the family "%s" has no prediction intervals.', type, family)
   }
   warn_of_ignored(
     setdiff(...names() %||% character(...length()), if (missing(new_data)) "newdata"),
@@ -61,7 +63,8 @@ predict.ag_tabular <- function(
   if (has_interval) {
     columns <- c(columns, interval_columns(link, level, object))
   }
-  structure(columns, row.names = .set_row_names(nrow(link)), class = c("tbl_df", "tbl", "data.frame"))
+  class <- c("tbl_df", "tbl", "data.frame")
+  structure(columns, row.names = .set_row_names(nrow(link)), class = class)
 }
 
 prediction_type <- function(type, decoder) {
@@ -133,7 +136,7 @@ prediction_columns <- function(link, type, decoder, eval_time) {
   switch(
     type,
     class = list(.pred_class = factor(labels[max.col(values, "first")], labels)),
-    quantile = named_columns(values, if (length(labels) > 1L) ".pred" else paste0(".pred_", labels), labels),
+    quantile = stats::setNames(named_columns(values, "", labels), paste0(".pred_", labels)),
     time = list(.pred_time = c(values)),
     survival = list(.pred = survival_tables(log(c(values)), eval_time, decoder)),
     named_columns(values, ".pred", labels)
@@ -150,7 +153,8 @@ survival_tables <- function(log_medians, times, decoder) {
     refuse(times, "eval_time", "times that are not negative", is.numeric(times))
   }
   lapply(log_medians, function(log_median) {
-    columns <- list(.eval_time = as.double(times), .pred_survival = survival_shares(log_median, times, decoder))
+    alive <- survival_shares(log_median, times, decoder)
+    columns <- list(.eval_time = as.double(times), .pred_survival = alive)
     tibble::new_tibble(columns, nrow = length(times))
   })
 }
@@ -158,13 +162,17 @@ survival_tables <- function(log_medians, times, decoder) {
 interval_columns <- function(link, level, fit) {
   decoder <- fit$decoder
   if (decoder$family %in% censored_families) {
-    errors <- decoder$scale * error_distribution(decoder$family)$quantile((1 + c(-level, level)) / 2)
-    return(list(.pred_lower = exp(c(link) + errors[[1L]]), .pred_upper = exp(c(link) + errors[[2L]])))
+    shares <- (1 + c(-level, level)) / 2
+    errors <- decoder$scale * error_distribution(decoder$family)$quantile(shares)
+    return(lapply(c(.pred_lower = 1L, .pred_upper = 2L), function(i) exp(c(link) + errors[[i]])))
   }
   means <- response_values(link, decoder)
-  ends <- lapply(seq_len(ncol(means)), function(j) interval_ends(means[, j], fit$errors[[j]], level, decoder))
+  ends <- lapply(seq_len(ncol(means)), function(j) {
+    interval_ends(means[, j], fit$errors[[j]], level, decoder)
+  })
   side <- function(i, stem) {
-    named_columns(do.call(cbind, lapply(ends, function(x) x[, i, drop = FALSE])), stem, decoder$names)
+    values <- do.call(cbind, lapply(ends, function(x) x[, i, drop = FALSE]))
+    named_columns(values, stem, decoder$names)
   }
   c(side(1L, ".pred_lower"), side(2L, ".pred_upper"))
 }

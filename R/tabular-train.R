@@ -32,55 +32,61 @@ row_losses <- function(eta, targets, decoder) {
 # as [outputs, held-out rows, settings].
 train_nets <- function(problem, recipe, report) {
   run <- new_net_run(problem, recipe)
-  train <- compile_from(function(positions, rate) train_steps(run, positions, rate), run)
+  train <- compile_from(function(positions, clock) train_steps(run, positions, clock), run)
   judge <- compile_from(function(positions) held_results(run, positions), run)
   keep <- compile_from(function(is_better) keep_better(run, is_better), run)
-  held <- held_blocks(problem$folds, recipe)
-  curves <- matrix(NA_real_, recipe$rounds, nrow(recipe$settings))
+  held <- held_blocks(problem$folds, recipe$batch)
+  clocks <- ag_tensor(training_clocks(max(recipe$ends)))
+  clock_at <- function(call) prim_slice(clocks, 2L, call, 1L)
+  curves <- matrix(NA_real_, length(recipe$ends), nrow(recipe$settings))
   least <- rep(Inf, ncol(curves))
-  for (round in seq_len(recipe$rounds)) {
-    train_round(run, train, recipe, round, report)
+  for (round in seq_along(recipe$ends)) {
+    calls <- (c(0L, recipe$ends)[[round]] + 1L):recipe$ends[[round]]
+    size <- recipe$batch * steps_per_call
+    positions <- ag_tensor(drawn_positions(problem$folds, size * length(calls)), dtype = "i32")
+    for (i in seq_along(calls)) {
+      train(prim_slice(positions, 1L, (i - 1L) * size + 1L, size), clock_at(calls[[i]]))
+      report(calls[[i]] / max(recipe$ends))
+    }
     losses <- as.double(Reduce(`+`, lapply(held, function(block) judge(block)$loss)))
     curves[round, ] <- losses / problem$held_weight
     is_better <- is.finite(losses) & losses < least
     least[is_better] <- losses[is_better]
     keep(ag_tensor(as.double(is_better)))
-    if (!is.null(tuning$spy)) tuning$spy(run, judge, held, round)
   }
-  assign_all(run$averages, run$best)
+  for (trainee in run$trainees) {
+    .Call(C_assign, trainee$average, trainee$best)
+  }
   outputs <- as.array(ag_cat(lapply(held, function(block) judge(block)$outputs), 2L))
-  positions <- held_positions(problem$folds)
-  places <- rbind(positions, matrix(0L, dim(outputs)[[2L]] - nrow(positions), ncol(positions)))
-  dim(outputs) <- c(dim(outputs)[[1L]], length(places), ncol(curves))
+  is_row <- as.array(ag_cat(held, 1L)) > 0L
+  dim(outputs) <- c(dim(outputs)[[1L]], length(is_row), ncol(curves))
   list(
-    weights = net_weights(run$best, run$gains, run$own),
+    weights = net_weights(run$trainees, "best", run$own, run$kept),
     curves = curves,
-    outputs = outputs[, places > 0L, , drop = FALSE]
+    outputs = outputs[, is_row, , drop = FALSE]
   )
 }
 
 new_net_run <- function(problem, recipe) {
-  parameters <- new_parameters(recipe$shape, recipe$settings, length(problem$folds))
+  settings <- recipe$settings
+  layout <- weight_layout(recipe$shape, settings, length(problem$folds))
   shared <- problem$decoder$shared
   c(
-    problem[c("inputs", "targets", "decoder", "start", "ramps")],
-    parameters,
+    problem[intersect(c("inputs", "targets", "decoder", "start", "ramps"), names(problem))],
     list(
-      averages = copies_of(parameters$values),
-      best = copies_of(parameters$values),
-      optimizer = optimizer_adam(parameters$values, beta2 = tuning$beta2),
+      trainees = lapply(layout, new_trainee),
       own = if (shared > 0L) ag_tensor(rep(1:0, c(recipe$shape$outputs - shared, shared))),
-      hidden = recipe$shape$hidden,
-      dropout = by_setting(recipe$settings$dropout, 4L),
-      share = ag_tensor(min(1, 1 / (tuning$memory * recipe$rounds * recipe$calls)))
+      # With a rate for each net, the batch of a product and of its dropout is one axis.
+      dropout = by_setting(settings$dropout) * ag_ones(c(1L, 1L, length(problem$folds))),
+      kept = by_setting(1 - settings$dropout)
     )
   )
 }
 
 # Blocks of one size, so that one plan serves them all.
-held_blocks <- function(folds, recipe) {
+held_blocks <- function(folds, batch) {
   positions <- held_positions(folds)
-  count <- ceiling(nrow(positions) / (2L * recipe$batch))
+  count <- ceiling(nrow(positions) / max(512L, 2L * batch))
   size <- ceiling(nrow(positions) / count)
   positions <- rbind(positions, matrix(0L, count * size - nrow(positions), ncol(positions)))
   lapply(row_blocks(nrow(positions), size), function(rows) {
@@ -88,68 +94,39 @@ held_blocks <- function(folds, recipe) {
   })
 }
 
-train_round <- function(run, train, recipe, round, report) {
-  size <- recipe$batch * steps_per_call
-  positions <- ag_tensor(drawn_positions(recipe$folds, size * recipe$calls), dtype = "i32")
-  done <- (round - 1 + seq_len(recipe$calls) / recipe$calls) / recipe$rounds
-  shares <- rate_shares(done - 0.5 / (recipe$calls * recipe$rounds))
-  placed <- ag_tensor(shares)
-  optimizer <- run$optimizer
-  for (i in seq_len(recipe$calls)) {
-    optimizer$lr <- max(recipe$settings$rate) * shares[[i]]
-    train(prim_slice(positions, 1L, (i - 1L) * size + 1L, size), prim_slice(placed, 1L, i, 1L))
-    report(done[[i]])
-  }
-}
-
-# The share of the full rate, when so much of the training is `done`.
-rate_shares <- function(done) tuning$schedule(done)
-
-train_steps <- function(run, positions, rate) {
+train_steps <- function(run, positions, clock) {
   batch <- dim_of(positions)[[1L]] %/% steps_per_call
+  clock <- lapply(clock_hands, function(hand) prim_slice(clock, 1L, hand, 1L))
+  trainees <- lapply(run$trainees, paced_trainee, clock)
+  values <- lapply(trainees, `[[`, "value")
   for (step in seq_len(steps_per_call)) {
     rows <- prim_slice(positions, 1L, (step - 1L) * batch + 1L, batch)
     inputs <- lapply(run$inputs, picked_rows, rows)
     targets <- picked_targets(run$targets, rows)
-    masks <- lapply(run$hidden, dropout_mask, batch, run$dropout)
     loss <- with_grad_tape({
-      weights <- net_weights(run$values, run$gains, run$own)
-      ag_sum(row_losses(net_outputs(weights, inputs, run$ramps, masks) + run$start, targets, run$decoder))
+      weights <- net_weights(trainees, "value", run$own)
+      outputs <- net_outputs(weights, inputs, run$ramps, run$dropout)
+      ag_sum(row_losses(outputs + run$start, targets, run$decoder))
     })
-    run$optimizer$step(backward(loss))
-    run$optimizer$zero_grad()
-  }
-  # Decay and averaging are slow changes, so once in a call is enough.
-  for (name in names(run$values)) {
-    v <- list(value = run$values[[name]], decay = run$decays[[name]], rate = rate, steps = steps_per_call)
-    if (!is.null(v$decay)) {
-      v$shrink <- computed(~ exp(-decay * rate * steps), v)
-      .Call(C_assign, v$value, computed(~ value * shrink, v))
+    gradients <- ag_grad(loss, values)
+    for (name in names(trainees)) {
+      update_trainee(trainees[[name]], gradients[[name]], step == steps_per_call)
     }
-    v <- list(value = v$value, mean = run$averages[[name]], share = run$share)
-    .Call(C_assign, v$mean, computed(~ mean + share * (value - mean), v))
   }
   invisible()
 }
 
-# The folds see other rows, and the settings are judged apart, so all can share one draw.
-dropout_mask <- function(width, batch, rate) {
-  draw <- ag_rand(c(width, batch))
-  prim_map(quote(if_positive(draw - rate, scale)), list(draw = draw, rate = rate, scale = 1 / (1 - rate)))
-}
-
 held_results <- function(run, positions) {
-  weights <- net_weights(run$averages, run$gains, run$own)
+  weights <- net_weights(run$trainees, "average", run$own, run$kept)
   outputs <- net_outputs(weights, lapply(run$inputs, picked_rows, positions), run$ramps)
   losses <- row_losses(outputs + run$start, picked_targets(run$targets, positions), run$decoder)
   list(outputs = outputs, loss = ag_sum(losses, along = 1:3))
 }
 
 keep_better <- function(run, is_better) {
-  for (name in names(run$best)) {
-    extents <- c(rep(1L, if (name == "curves") 4L else 3L), length(is_better))
-    v <- list(is_better = prim_reshape(is_better, extents), new = run$averages[[name]], old = run$best[[name]])
-    .Call(C_assign, v$old, computed(~ where(is_better, new, old), v))
+  for (trainee in run$trainees) {
+    trainee$is_better <- prim_reshape(is_better, dim_of(trainee$decay))
+    set_value(trainee$best, ~ where(is_better, average, best), trainee)
   }
   invisible()
 }

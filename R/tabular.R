@@ -21,14 +21,16 @@
 #' @section Families:
 #' | `family` | Outcome | Link | Metric |
 #' |---|---|---|---|
-#' | `"gaussian"` | One or more numeric columns | identity | RMSE; for several, of standardised ones |
-#' | `"binomial"` | Two classes, 0 and 1, shares, or `cbind(successes, failures)` | logit | Log loss |
+#' | `"gaussian"` | One or more numeric columns | identity | RMSE; standardised if several |
+#' | `"binomial"` | Two classes, 0 and 1, shares, or `cbind(yes, no)` | logit | Log loss |
 #' | `"multinomial"` | A factor or text | logit | Log loss |
 #' | `"poisson"` | Counts | log | Deviance |
 #' | `"negative_binomial"` | Counts | log | Negative log-likelihood |
 #' | `"gamma"` | Positive numbers | log | Deviance |
 #' | `"quantile"` | Numbers | identity | Pinball loss |
-#' | `"weibull"`, `"lognormal"`, `"loglogistic"` | `survival::Surv()`, censored on the right, on the left or to intervals | log | Negative log-likelihood |
+#' | `"weibull"`, `"lognormal"`, `"loglogistic"` | `Surv()` | log | Negative log-likelihood |
+#'
+#' Times from `survival::Surv()` may be censored on the right, on the left or to intervals.
 #'
 #' A family object such as `poisson()`, `Gamma()` or `MASS::negative.binomial(2)` names its
 #' family. The link is always the table's, since a net can bend any link into another; with an
@@ -36,8 +38,8 @@
 #' binomial, `shape` of a gamma, or `scale` of censored times, which is that of `survreg()`.
 #'
 #' @section Folds:
-#' Rows are dealt to the folds at random, evenly by their outcome. With `groups`, a group's rows stay
-#' in one fold. With `time`, each of `folds` periods in the later half is judged by nets that saw only
+#' Rows are dealt to the folds at random, evenly by their outcome. With `groups`, a group stays in
+#' one fold. With `time`, each of `folds` periods in the later half is judged by nets that saw only
 #' earlier rows, and the nets that predict are trained on all rows. A fold holds out at most 4,096.
 #'
 #' The held-out rows also choose the ensemble, so its cross-validated error is a little too low,
@@ -62,7 +64,7 @@
 #' @param verbose Whether to show progress.
 #' @return A list that holds no training rows. Among its fields, `scores` has the cross-validated
 #'   metric of the ensemble, a linear model and a constant; `settings` has each candidate and its
-#'   share of the ensemble; and `importance` has the rise of the metric when a predictor is shuffled.
+#'   share of the ensemble; and `importance` has the metric's rise when a predictor is shuffled.
 #' @seealso [predict.ag_tabular()]
 #' @examplesIf requireNamespace("hardhat", quietly = TRUE)
 #' fit <- ag_tabular(Ozone ~ ., airquality, effort = 0.2)
@@ -103,9 +105,11 @@ ag_tabular <- function(
   columns <- Find(function(x) is.data.frame(x) || is.matrix(x), arguments)
   frame <- environment()
   home <- parent.frame()
-  codes <- as.list(substitute(list(weights = weights, offset = offset, groups = groups, time = time)))[-1L]
-  by_row <- map_named(codes, function(code, name) {
-    if (!is.null(code)) row_argument(code, function() frame[[name]], as.data.frame(columns), home, name)
+  codes <- substitute(list(weights = weights, offset = offset, groups = groups, time = time))
+  by_row <- map_named(as.list(codes)[-1L], function(code, name) {
+    if (!is.null(code)) {
+      row_argument(code, function() frame[[name]], as.data.frame(columns), home, name)
+    }
   })
   table <- tabular_table(arguments, by_row)
   fields <- on_device(device, fit_table(table, asked, folds, effort, verbose))
@@ -127,7 +131,7 @@ on_device <- function(device, code) {
 fit_table <- function(table, asked, fold_count, effort, verbose) {
   outcome <- encoded_outcome(table$outcomes, table$offset, table$weights, asked)
   targets <- outcome$targets
-  encoder <- table_encoder(table$predictors, table$traits)
+  encoder <- table_encoder(table$predictors, table$traits, most_indicators = 32L)
   split <- table_folds(fold_count, xtfrm(table$outcomes[[1L]]), table$groups, table$time)
   starts <- do.call(cbind, lapply(split$folds, function(fold) {
     on_device("cpu", constant_for(fold$train, targets, outcome$decoder))
@@ -142,10 +146,12 @@ fit_table <- function(table, asked, fold_count, effort, verbose) {
   )
   held <- on_device("cpu", held_out(problem, targets, starts))
   problem$held_weight <- sum(held$targets$weight)
-  recipes <- list(net = net_recipe(problem, encoder, effort), linear = linear_recipe(problem, encoder))
-  shape <- recipes$net$shape
-  if (shape$curves * shape$curved > 0L) {
-    problem$ramps <- ramps_for(problem$inputs$x, shape$curved, shape$pieces)
+  recipes <- list(
+    net = net_recipe(problem, encoder, effort),
+    linear = linear_recipe(problem, encoder)
+  )
+  if (recipes$net$shape$curves > 0L) {
+    problem$ramps <- ramps_for(problem$inputs$x, encoder$curved)
   }
   trained <- with_progress(verbose, function(report) {
     list(
@@ -157,7 +163,6 @@ fit_table <- function(table, asked, fold_count, effort, verbose) {
   ensemble <- ensemble_of(trained, blend, problem$ramps)
   decoder <- with_dispersion(held, blend$eta)
   outcomes <- held_outcomes(blend$eta, held, table, decoder)
-  if (!is.null(tuning$done)) tuning$done(environment())
   c(
     table[intersect(c("design", "types", "grids", "blueprint"), names(table))],
     list(
@@ -165,7 +170,7 @@ fit_table <- function(table, asked, fold_count, effort, verbose) {
       predictors = names(table$predictors),
       rows = count,
       folds = sum(lengths(lapply(split$folds, `[[`, "held")) > 0L),
-      folds_by = c(if (!is.null(table$time)) "time", if (!is.null(table$groups)) "groups", "rows")[[1L]],
+      folds_by = c(intersect(c("time", "groups"), names(table)), "rows")[[1L]],
       effort = effort,
       device = state$device,
       encoder = encoder,
@@ -190,7 +195,9 @@ with_progress <- function(verbose, work) {
     format = "Training nets {cli::pb_bar} {cli::pb_percent} | {cli::pb_eta} left",
     .envir = home
   )
-  work(function(done) cli::cli_progress_update(set = min(999, round(1000 * done)), id = id, .envir = home))
+  work(function(done) {
+    cli::cli_progress_update(set = min(999, round(1000 * done)), id = id, .envir = home)
+  })
 }
 
 # The candidates' `shares`, the `slope` and `shift` of the calibration, the held-out `eta`, and the
@@ -219,14 +226,17 @@ training_summary <- function(trained, recipes, blend, decoder) {
     recipe <- recipes[[kind]]
     losses <- family$report(trained[[kind]]$curves, decoder)
     ids <- sum(vapply(settings, nrow, 0L)) + seq_len(ncol(losses))
-    steps <- seq_len(recipe$rounds) * recipe$calls * steps_per_call
+    steps <- recipe$ends * steps_per_call
     best <- apply(losses, 2L, function(loss) c(which.min(loss), 1L)[[1L]])
     settings[[kind]] <- list2DF(c(
       list(setting = ids, kind = rep(kind, length(ids))),
-      recipe$settings,
-      list(step = steps[best], loss = losses[cbind(best, seq_along(best))], share = blend$shares[[kind]])
+      recipe$settings[c("rate", "decay", "dropout")],
+      list(step = steps[best], loss = losses[cbind(best, seq_along(best))]),
+      list(share = blend$shares[[kind]])
     ))
-    curves[[kind]] <- list2DF(list(setting = ids[col(losses)], step = steps[row(losses)], loss = c(losses)))
+    curves[[kind]] <- list2DF(
+      list(setting = ids[col(losses)], step = steps[row(losses)], loss = c(losses))
+    )
   }
   list(
     metric = family$metric,

@@ -68,13 +68,9 @@ Fits a dense net for regression, of one or several numeric outcomes, or for clas
 factor, text or logical outcome. Each row is a sample. It needs the hardhat package.
 }
 \details{
-The data needs no preparing; all of this is learnt from the training rows:
+The data needs no preparing. Columns are read as by \code{\link[=ag_tabular]{ag_tabular()}}, except that levels are
+embedded only if there are more than 256. For both functions:
 \itemize{
-\item Numbers, logicals, dates and times are standardised. A value that is missing or infinite counts
-as the mean, and is flagged to the net if training had such values. Constant columns are
-ignored.
-\item Factors and text get an input for each level, \code{NA} included, up to the 256 commonest; more draw
-a warning. Other levels count as the average, with a warning if training did not see them.
 \item Text that looks like numbers or dates is still taken as levels, with a warning. \code{factor()}
 around it in the formula says that this is meant.
 \item Values that a column from SPSS declares missing (\code{na_values}, \code{na_range}) are missing.
@@ -86,9 +82,9 @@ New data must hold the same kind of values in each column: numbers, logicals, te
 dates or times, or durations. The columns within a matrix or a data frame column are found by
 name too, if they have names.
 
-The optimizer is AdamW. From 1,000 rows on, a part of them is held out, and the fit stops when it
-has not improved there for 20 epochs, or after 200. Fewer rows are all trained on, for 100 epochs
-at a falling rate, since a small held-out part misleads.
+The optimizer is AdamW. Some rows are held out to judge a moving average of the weights, and the
+fit stops when that has not improved for 20 epochs, or after 200. Under 40 rows, or under 1,000
+if \code{epochs} is given, all are trained on at a falling rate, by default for 100 epochs.
 }
 \section{Formulas}{
 

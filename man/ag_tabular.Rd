@@ -53,7 +53,7 @@ an expression in the columns of \code{data}, \code{predict()} needs one too.}
 \value{
 A list that holds no training rows. Among its fields, \code{scores} has the cross-validated
 metric of the ensemble, a linear model and a constant; \code{settings} has each candidate and its
-share of the ensemble; and \code{importance} has the rise of the metric when a predictor is shuffled.
+share of the ensemble; and \code{importance} has the metric's rise when a predictor is shuffled.
 }
 \description{
 Trains many settings of a small net on several folds at once, stops each at its best, and keeps a
@@ -81,16 +81,18 @@ Formulas, misread text and the kinds of values in new data are treated as by \co
 \section{Families}{
 \tabular{llll}{
    \code{family} \tab Outcome \tab Link \tab Metric \cr
-   \code{"gaussian"} \tab One or more numeric columns \tab identity \tab RMSE; for several, of standardised ones \cr
-   \code{"binomial"} \tab Two classes, 0 and 1, shares, or \code{cbind(successes, failures)} \tab logit \tab Log loss \cr
+   \code{"gaussian"} \tab One or more numeric columns \tab identity \tab RMSE; standardised if several \cr
+   \code{"binomial"} \tab Two classes, 0 and 1, shares, or \code{cbind(yes, no)} \tab logit \tab Log loss \cr
    \code{"multinomial"} \tab A factor or text \tab logit \tab Log loss \cr
    \code{"poisson"} \tab Counts \tab log \tab Deviance \cr
    \code{"negative_binomial"} \tab Counts \tab log \tab Negative log-likelihood \cr
    \code{"gamma"} \tab Positive numbers \tab log \tab Deviance \cr
    \code{"quantile"} \tab Numbers \tab identity \tab Pinball loss \cr
-   \code{"weibull"}, \code{"lognormal"}, \code{"loglogistic"} \tab \code{survival::Surv()}, censored on the right, on the left or to intervals \tab log \tab Negative log-likelihood \cr
+   \code{"weibull"}, \code{"lognormal"}, \code{"loglogistic"} \tab \code{Surv()} \tab log \tab Negative log-likelihood \cr
 }
 
+
+Times from \code{survival::Surv()} may be censored on the right, on the left or to intervals.
 
 A family object such as \code{poisson()}, \code{Gamma()} or \code{MASS::negative.binomial(2)} names its
 family. The link is always the table's, since a net can bend any link into another; with an
@@ -100,8 +102,8 @@ binomial, \code{shape} of a gamma, or \code{scale} of censored times, which is t
 
 \section{Folds}{
 
-Rows are dealt to the folds at random, evenly by their outcome. With \code{groups}, a group's rows stay
-in one fold. With \code{time}, each of \code{folds} periods in the later half is judged by nets that saw only
+Rows are dealt to the folds at random, evenly by their outcome. With \code{groups}, a group stays in
+one fold. With \code{time}, each of \code{folds} periods in the later half is judged by nets that saw only
 earlier rows, and the nets that predict are trained on all rows. A fold holds out at most 4,096.
 
 The held-out rows also choose the ensemble, so its cross-validated error is a little too low,

@@ -45,7 +45,8 @@ Gives a tibble with a row for each row of \code{new_data}, and columns named as 
    Numeric outcomes \tab \code{"numeric"}, the mean \tab \code{.pred}, or \verb{.pred_<outcome>} for several \cr
    Classes \tab \code{"class"}, \code{"prob"} \tab \code{.pred_class}; \verb{.pred_<level>} \cr
    Quantiles \tab \code{"quantile"} \tab \verb{.pred_<level>}, such as \code{.pred_0.5} \cr
-   Censored times \tab \code{"time"}, the median; \code{"survival"} \tab \code{.pred_time}; \code{.pred}, a list of tibbles of \code{.eval_time} and \code{.pred_survival} \cr
+   Censored times \tab \code{"time"}, the median \tab \code{.pred_time} \cr
+   Censored times \tab \code{"survival"} \tab \code{.pred}, a list of tibbles of \code{.eval_time}, \code{.pred_survival} \cr
    All \tab \code{"link"}, with any offset \tab \code{.pred_link}, or \verb{.pred_link_<name>} for several \cr
 }
 

@@ -41,6 +41,11 @@ format <- cases$formula$fit$format
 if (format >= 2) {
   cases$offset <- list(fit = quick(y ~ u + as.numeric(day) + offset(log(z)), train), new = new)
 }
+if (format >= 3) {
+  # Only a large table has enough levels.
+  shops <- data.frame(shop = sprintf("s%d", 1:260), grade = ordered(1:2), y = rnorm(520))
+  cases$embedded <- list(fit = quick(y ~ ., shops), new = shops[1:4, ])
+}
 cases <- lapply(cases, function(case) {
   type <- if (!is.null(case$fit$decoder$levels)) "prob"
   c(case, list(type = type, predicted = as.matrix(predict(case$fit, case$new, type))))

@@ -99,6 +99,7 @@ good_arguments <- function(folder) {
         ag_reshape = list(x(), 3, 2),
         ag_save_model = list(model(), tempfile(tmpdir = folder)),
         ag_scatter_add = list(x(), matrix(2:1), x()),
+        ag_tabular = list(mpg ~ wt, mtcars, effort = 0.001, folds = 2),
         ag_to_device = list(x(), "cpu"),
         ag_topk = list(x(), 1),
         ag_triangular_solve = list(diag(2), x()),
@@ -165,7 +166,12 @@ test_devices("every export takes a bad argument, or refuses it with one of our e
   makers <- good_arguments(folder)
   withr::local_dir(folder)
   expect_setequal(names(makers), getNamespaceExports("vulkgrad"))
-  usable <- c(ag_launch = device == "gpu", ag_mlp = requireNamespace("hardhat", quietly = TRUE))
+  has_hardhat <- requireNamespace("hardhat", quietly = TRUE)
+  usable <- c(
+    ag_launch = device == "gpu",
+    ag_mlp = has_hardhat,
+    ag_tabular = has_hardhat && device == "cpu"
+  )
   expect_match(fault_of(sqrt, list("a")), "non-numeric")
   faults <- character()
   for (name in setdiff(names(makers), names(which(!usable)))) {

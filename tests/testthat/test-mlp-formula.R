@@ -167,7 +167,7 @@ test_that("a fit grows in step with its columns, however they are written", {
   size <- function(count, formula = y ~ .) {
     wide <- data.frame(y = 1:4, matrix(stats::runif(4 * count), 4))
     fit <- quick_mlp(formula, wide)
-    expect_length(fit$encoders, count)
+    expect_length(fit$predictors, count)
     length(serialize(fit, NULL))
   }
   small <- size(200)

@@ -37,3 +37,9 @@ test_that("a fit holds no training rows and no functions", {
   expect_identical(length(serialize(own_part(900), NULL)), length(serialize(small, NULL)))
   expect_false(any(rapply(small, is.function)))
 })
+
+test_that("a fit in format 2 names the rows that it cannot compute", {
+  fit <- saved_fits(2)$matrix$fit
+  new <- rbind(c(1e300, 1e300), c(1e300, -1e300))
+  warned_once(predict(fit, new), "too large")
+})

@@ -126,3 +126,26 @@ test_that("a fit and an engine of each format open whole", {
     expect_output(print(saved$mlp$history), "2 epochs")
   }
 })
+
+test_that("hundreds of levels are embedded, and outliers and weekdays are read", {
+  withr::local_seed(1)
+  shop <- sample(300, 1500, TRUE)
+  table <- data.frame(
+    shop = sprintf("shop %d", shop),
+    day = as.Date("2020-01-01") + sample(2000, 1500, TRUE),
+    u = stats::rnorm(1500)
+  )
+  y <- shop %% 2 + as.POSIXlt(table$day)$wday %in% c(0, 6) + table$u
+  table$u[[1]] <- 1e300
+  fit <- ag_mlp(table[1:1300, ], y[1:1300], 16, epochs = 20, batch_size = 100, learn_rate = 0.03)
+  expect_lt(mean(abs(predict(fit, table[-(1:1300), ])$.pred - y[-(1:1300)])), 0.3)
+  expect_identical(nrow(predict(fit, table[0, ])), 0L)
+})
+
+test_that("a small table of noise stops early, at about the base rate", {
+  withr::local_seed(1)
+  x <- matrix(stats::rnorm(1200 * 10), 1200)
+  fit <- ag_mlp(x[1:200, ], rep(c("a", "b"), 100))
+  expect_lt(nrow(fit$history), 50)
+  expect_lt(-mean(log(as.matrix(predict(fit, x[-(1:200), ], "prob")))), 0.73)
+})
