@@ -19,10 +19,7 @@ new_step <- function(fit, compile = fit$compile) {
     function(batch) augment_batch(fit$augment, own_tensors(batch))
   }
   # A batch that the plan picks needs no memory of its own. On a GPU that would delay each step.
-  picks_in_plan <- device == "cpu" &&
-    !is_streamed(fit$train) &&
-    is.null(prepare) &&
-    is_resident(fit$train)
+  picks_in_plan <- is.null(prepare) && is_resident_on_cpu(fit$train)
   train <- if (picks_in_plan) {
     function(positions) learn(lesson, pick_samples(data, positions, device))
   } else {
@@ -47,6 +44,10 @@ new_step <- function(fit, compile = fit$compile) {
     is_brief = is_brief,
     bindings = bindings
   )
+}
+
+is_resident_on_cpu <- function(samples) {
+  state$device == "cpu" && !is_streamed(samples) && is_resident(samples)
 }
 
 # On the CPU a call from R is much of a tiny step's time, so in a long fit one plan holds several.

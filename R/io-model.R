@@ -16,7 +16,7 @@
 #' @param model_fn A function of no arguments that builds the same architecture. One that is given
 #'   when saving is kept in the file, with its enclosing variables but not global ones, and is used
 #'   unless another is given when loading. A warning names any large variables that come along. It
-#'   runs with the saved dtype as the default.
+#'   runs with the saved dtype as the default. A result of [ag_read_onnx()] needs none.
 #' @param device Where to put the model; `NULL` is the default device.
 #' @return `ag_save_model()` returns `path`, invisibly, and `ag_load_model()` the model, in
 #'   evaluation mode.
@@ -37,7 +37,11 @@ ag_save_model <- function(model, path, model_fn = NULL) {
     param_dtypes = vapply(parameters, dtype_of, ""),
     buffers = arrays[!is_parameter],
     fields = attr(arrays, "fields"),
-    model_fn = if (!is.null(model_fn)) check_function(model_fn, "model_fn")
+    model_fn = if (!is.null(model_fn)) {
+      check_function(model_fn, "model_fn")
+    } else if (is_kind(model, "ag_onnx")) {
+      onnx_model_fn(model)
+    }
   )
   note_stowaways(model_fn, sum(8 * lengths(arrays)))
   write_rds(structure(container, class = "ag_state"), path)

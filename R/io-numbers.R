@@ -1,4 +1,4 @@
-# The number types of safetensors, to and from little-endian bytes.
+# The number types of safetensors and ONNX, to and from little-endian bytes.
 
 # In the format's own order, by which a file's arrays are sorted.
 stored_bits <- c(
@@ -42,8 +42,7 @@ small_float_values <- function(dtype) {
   c(sizes, -sizes)
 }
 
-decode_values <- function(bytes, entry, path) {
-  dtype <- entry$dtype
+decode_values <- function(bytes, dtype) {
   size <- stored_bits[[dtype]] / 8
   read <- function(what, size, signed = TRUE) {
     readBin(bytes, what, length(bytes) / size, size, signed, "little")
@@ -60,26 +59,18 @@ decode_values <- function(bytes, entry, path) {
   } else if (size <= 2) {
     read("integer", size, startsWith(dtype, "I"))
   } else {
-    wide_integers(matrix(read("integer", 2, FALSE), size / 2), entry, path)
+    wide_integers(matrix(read("integer", 2, FALSE), size / 2), dtype)
   }
 }
 
 # `digits` has a column for each number, in base 65536.
-wide_integers <- function(digits, entry, path) {
+wide_integers <- function(digits, dtype) {
   top <- digits[nrow(digits), ]
-  values <- top - 65536 * (startsWith(entry$dtype, "I") & top >= 32768)
+  values <- top - 65536 * (startsWith(dtype, "I") & top >= 32768)
   for (row in rev(seq_len(nrow(digits) - 1L))) {
     values <- values * 65536 + digits[row, ]
   }
-  if (any(abs(values) >= 2^53)) {
-    abort(
-      "file",
-      "`%s` in \"%s\" holds an integer beyond 2^53, which R cannot keep exactly.",
-      entry$name,
-      path
-    )
-  }
-  if (entry$dtype == "I32" && all(values > -2^31)) as.integer(values) else values
+  if (dtype == "I32" && all(values > -2^31)) as.integer(values) else values
 }
 
 encode_values <- function(x, name) {

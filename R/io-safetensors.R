@@ -28,7 +28,15 @@ ag_read_safetensors <- function(path) {
   on.exit(close(connection))
   header <- read_header(connection, file.size(full_path), path)
   arrays <- lapply(header$entries, function(entry) {
-    values <- decode_values(readBin(connection, "raw", entry$bytes), entry, path)
+    values <- decode_values(readBin(connection, "raw", entry$bytes), entry$dtype)
+    if (entry$dtype %in% c("I64", "U64") && any(abs(values) >= 2^53)) {
+      abort(
+        "file",
+        "`%s` in \"%s\" holds an integer beyond 2^53, which R cannot keep exactly.",
+        entry$name,
+        path
+      )
+    }
     if (length(entry$shape) < 2L) values else aperm(array(values, rev(entry$shape)))
   })
   structure(arrays, metadata = header$metadata)

@@ -28,17 +28,21 @@ changed_settings <- function(layer) {
 
 #' @export
 print.ag_layer <- function(x, ...) {
+  print_layer_heading(x)
+  members <- layer_members(x)
+  for (name in names(members)) {
+    cat(sprintf("  %s: %s\n", name, member_summary(members[[name]])))
+  }
+  invisible(x)
+}
+
+print_layer_heading <- function(x) {
   cat(sprintf(
     "<%s: %s, %s mode>\n",
     format(x),
     counted_parameters(count_parameters(x), count_frozen(x)),
     if (isTRUE(x$training)) "training" else "evaluation"
   ))
-  members <- layer_members(x)
-  for (name in names(members)) {
-    cat(sprintf("  %s: %s\n", name, member_summary(members[[name]])))
-  }
-  invisible(x)
 }
 
 member_summary <- function(x, brief = FALSE) {

@@ -157,7 +157,7 @@ model_placement <- function(model) {
   if (length(parameters) > 0L) {
     .Call(C_placement, parameters[[1L]])
   } else {
-    c(state$device, state$dtype)
+    c(state$device, .subset2(model, ".dtype") %||% state$dtype)
   }
 }
 

@@ -36,6 +36,7 @@ class_methods <- function() {
     ag_lstm = c(forward = lstm_forward),
     ag_module = c(forward = module_forward),
     ag_multihead_attention = c(forward = multihead_attention_forward),
+    ag_onnx = c(forward = onnx_forward),
     ag_pool = c(forward = pool_forward),
     ag_prelu = c(forward = prelu_forward),
     ag_resize = c(forward = resize_forward),

@@ -17,6 +17,13 @@ next_state <- function(before, x, r) {
 
 # What `recur()` gives, a recorded step at a time.
 recorded_recurrence <- function(weight, fed, start, bias, lengths, gates, reversed) {
+  recorded_steps(fed, start, lengths, gates, reversed, function(before, fed, by_gate) {
+    next_state(before, fed, by_gate(affine(weight, before[[1L]], bias, NULL)))
+  })
+}
+
+# `step(before, fed, by_gate)` gives the next state from the last and the input's shares by gate.
+recorded_steps <- function(fed, start, lengths, gates, reversed, step) {
   units <- dim_of(start)[[1L]]
   samples <- dim_of(start)[[2L]]
   by_gate <- function(x) lapply(seq_len(gates) - 1L, \(i) slice(x, 1L, i * units + 1L, units))
@@ -24,8 +31,7 @@ recorded_recurrence <- function(weight, fed, start, bias, lengths, gates, revers
   now <- lapply(seq_len(dim_of(start)[[3L]]), \(i) as_columns(slice(start, 3L, i, 1L)))
   outputs <- vector("list", dim_of(fed)[[2L]])
   for (time in if (reversed) rev(seq_along(outputs)) else seq_along(outputs)) {
-    shares <- by_gate(affine(weight, now[[1L]], bias, NULL))
-    after <- next_state(now, by_gate(as_columns(slice(fed, 2L, time, 1L))), shares)
+    after <- step(now, by_gate(as_columns(slice(fed, 2L, time, 1L))), by_gate)
     outputs[[time]] <- after[[1L]]
     if (!is.null(lengths)) {
       is_active <- ag_cast(reshape(lengths, c(1L, samples)) >= time, dtype_of(fed))

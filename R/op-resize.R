@@ -117,9 +117,10 @@ check_resized <- function(x, axes, size) {
   }
 }
 
+in_f32 <- function(x) readBin(writeBin(x, raw(), size = 4L), "double", length(x), size = 4L)
+
 # PyTorch finds the sources in f32, which decides those that fall on a border.
 nearest_along <- function(x, axis, size, step) {
-  in_f32 <- function(x) readBin(writeBin(x, raw(), size = 4L), "double", length(x), size = 4L)
   sources <- floor(in_f32((seq_len(size) - 1) * in_f32(step))) + 1
   gather(x, axis, as.integer(pmin(sources, dim_of(x)[[axis]])))
 }

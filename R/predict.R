@@ -49,6 +49,9 @@ intake_of <- function(model, placement, layers = layers_within(model, all_sublay
   takes_ids <- has("ag_embedding")
   # Halves would round ids.
   dtype <- if (takes_ids && placement[[2L]] %in% half_dtypes) "f32" else placement[[2L]]
+  if (any(vapply(layers, takes_onnx_integers, NA))) {
+    dtype <- with_placement(placement, dtype_for_type("I64"))
+  }
   takes_sequences <- !takes_ids && has(sequence_layers)
   list(like = .Call(C_fill, 1L, placement[[1L]], dtype, 0), least_rank = 2L + takes_sequences)
 }

@@ -46,7 +46,8 @@
 #' `vulkgrad_memory_error`, `vulkgrad_file_error` and `vulkgrad_compile_error`. Some have a
 #' narrower class too: `vulkgrad_singular_error` for a singular or indefinite matrix,
 #' `vulkgrad_derivative_error` for an op that has no second derivative, `vulkgrad_lift_error` for
-#' what [ag_lift()] cannot lift, and `vulkgrad_unrecorded_error` in [ag_grad()]. Every warning has
+#' what [ag_lift()] cannot lift, `vulkgrad_unsupported_error` for what ONNX and we do not share, and
+#' `vulkgrad_unrecorded_error` in [ag_grad()]. Every warning has
 #' the class `vulkgrad_warning` and one of `vulkgrad_gradient_warning`, `vulkgrad_shape_warning`,
 #' `vulkgrad_value_warning`, `vulkgrad_data_warning`, `vulkgrad_fit_warning`,
 #' `vulkgrad_device_warning`, `vulkgrad_file_warning` and `vulkgrad_compile_warning`. Messages have

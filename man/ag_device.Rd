@@ -51,7 +51,8 @@ stay off before RDNA 3 under AMD's own driver, and before Intel's Xe2.
 \item CUDA serves NVIDIA's GPUs where Vulkan is missing, as in Docker, WSL2, Colab and most clusters.
 Besides the driver it needs NVRTC, which is looked for where the CUDA toolkit, conda and pip
 put it; PyTorch and JAX bring one. \code{VULKGRAD_NVRTC} may name its file or folder. On an H100 its
-compiled steps take 13 to 33\% less time than Vulkan's, so ask for it where both are present.
+compiled steps are faster than Vulkan's, so ask for it where both are present. Large products
+of halves go to cuBLASLt, if that is found in the same places.
 \item OpenCL needs shared virtual memory, from version 2.0. It has no tensor cores, and each launch
 costs more. NVIDIA's also takes as much of the host's memory as of the GPU's.
 }

@@ -17,7 +17,7 @@ ag_load_model(path, model_fn = NULL, device = NULL)
 \item{model_fn}{A function of no arguments that builds the same architecture. One that is given
 when saving is kept in the file, with its enclosing variables but not global ones, and is used
 unless another is given when loading. A warning names any large variables that come along. It
-runs with the saved dtype as the default.}
+runs with the saved dtype as the default. A result of \code{\link[=ag_read_onnx]{ag_read_onnx()}} needs none.}
 
 \item{device}{Where to put the model; \code{NULL} is the default device.}
 }

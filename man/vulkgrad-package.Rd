@@ -32,6 +32,7 @@ starts at \code{vignette("vulkgrad")}.
 \item \strong{Data frames}: \code{\link[=ag_tabular]{ag_tabular()}}, \code{\link[=predict.ag_tabular]{predict.ag_tabular()}}, \code{\link[=summary.ag_tabular]{summary.ag_tabular()}}, \code{\link[=plot.ag_tabular]{plot.ag_tabular()}}, \code{\link[=tidy.ag_tabular]{tidy.ag_tabular()}}, \code{\link[=ag_mlp]{ag_mlp()}}, \link{vulkgrad-tidymodels}, \link{vulkgrad-mlr3}, \link{vulkgrad-vetiver}.
 \item \strong{Serving}: \code{\link[=predict.ag_layer]{predict.ag_layer()}}, \code{\link[=ag_inference]{ag_inference()}}, \code{\link[=ag_inference_stats]{ag_inference_stats()}}, \code{\link[=ag_feedforward]{ag_feedforward()}}.
 \item \strong{Files}: \code{\link[=ag_save_model]{ag_save_model()}}, \code{\link[=ag_load_model]{ag_load_model()}}, \code{\link[=ag_state]{ag_state()}}, \code{\link[=ag_load_state]{ag_load_state()}}, \code{\link[=ag_read_safetensors]{ag_read_safetensors()}}, \code{\link[=ag_write_safetensors]{ag_write_safetensors()}}, \code{\link[=ag_load_pytorch]{ag_load_pytorch()}}.
+\item \strong{ONNX}: \code{\link[=ag_read_onnx]{ag_read_onnx()}}, \code{\link[=ag_onnx_values]{ag_onnx_values()}}, \code{\link[=ag_onnx_cut]{ag_onnx_cut()}}.
 \item \strong{Speed}: \code{\link[=ag_compile]{ag_compile()}}, \code{\link[=ag_plans]{ag_plans()}}, \code{\link[=ag_profile]{ag_profile()}}.
 \item \strong{Your own ops and likelihoods}: \code{\link[=ag_function]{ag_function()}}, \code{\link[=ag_kernel]{ag_kernel()}}, \code{\link[=ag_launch]{ag_launch()}}, \code{\link[=ag_lift]{ag_lift()}}, \code{\link[=ag_objective]{ag_objective()}}.
 }
@@ -83,7 +84,8 @@ Every error has the class \code{vulkgrad_error} and one of \code{vulkgrad_shape_
 \code{vulkgrad_memory_error}, \code{vulkgrad_file_error} and \code{vulkgrad_compile_error}. Some have a
 narrower class too: \code{vulkgrad_singular_error} for a singular or indefinite matrix,
 \code{vulkgrad_derivative_error} for an op that has no second derivative, \code{vulkgrad_lift_error} for
-what \code{\link[=ag_lift]{ag_lift()}} cannot lift, and \code{vulkgrad_unrecorded_error} in \code{\link[=ag_grad]{ag_grad()}}. Every warning has
+what \code{\link[=ag_lift]{ag_lift()}} cannot lift, \code{vulkgrad_unsupported_error} for what ONNX and we do not share, and
+\code{vulkgrad_unrecorded_error} in \code{\link[=ag_grad]{ag_grad()}}. Every warning has
 the class \code{vulkgrad_warning} and one of \code{vulkgrad_gradient_warning}, \code{vulkgrad_shape_warning},
 \code{vulkgrad_value_warning}, \code{vulkgrad_data_warning}, \code{vulkgrad_fit_warning},
 \code{vulkgrad_device_warning}, \code{vulkgrad_file_warning} and \code{vulkgrad_compile_warning}. Messages have

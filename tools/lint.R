@@ -4,6 +4,16 @@ library(testthat)
 invisible(source_test_helpers("tests/testthat", env = globalenv()))
 source("bench/workloads.R")
 
+# A function of the package would silently hide another of its name.
+defined_in <- function(file) {
+  assignments <- Filter(function(code) is.call(code) && code[[1]] == "<-", parse(file))
+  vapply(assignments, function(code) deparse(code[[2]])[[1]], "")
+}
+defined <- unlist(lapply(dir("R", full.names = TRUE), defined_in))
+if (anyDuplicated(defined)) {
+  stop("Defined twice: ", toString(defined[duplicated(defined)]))
+}
+
 files <- list.files(
   c("R", "tests", "bench", "tools", "inst", "vignettes"),
   "\\.R(md)?$",

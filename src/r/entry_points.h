@@ -18,6 +18,8 @@
   /* walk.c, binding.c, traps.c */ \
   X(references_in, 1) X(leads_in, 1) X(parts_of_code, 1) X(settled_values, 1) X(survey, 2) \
   X(set_traps, 3) X(spring_trap, 2) X(lift_traps, 1) \
+  /* call_protobuf.c */ \
+  X(read_protobuf, 2) \
   /* call_shuffle.c */ \
   X(shuffle, 1) \
   /* call_testing.c */ \
@@ -53,7 +55,8 @@
   X(adopt_gradients, 1) X(note_edit, 3) X(review_step, 3) X(carries_gradient, 2) \
   X(tape_counts, 1) X(tape_notes, 1) X(leave_tape, 2) \
   /* recorder.c, guards.c, call_replay.c */ \
-  X(start_recording, 0) X(stop_recording, 0) X(record_input, 1) X(record_host_call, 2) \
+  X(start_recording, 0) X(stop_recording, 0) X(pause_recording, 0) X(resume_recording, 1) \
+  X(record_input, 1) X(record_host_call, 2) \
   X(record_result, 1) X(abandon_recording, 0) X(origin_of, 1) X(settle_arguments, 0) \
   X(finish_recording, 0) X(optimize_plan, 2) X(schedule_audit, 3) X(describe_plan, 1) \
   X(free_plan, 1) X(first_failure, 1) X(names_beyond, 2) X(is_same_object, 2) X(replay, 4) \

@@ -69,6 +69,20 @@ SEXP call_stop_recording(void) {
   return R_NilValue;
 }
 
+// For work on tensors that the recording will never see. Gives what resumes it.
+SEXP call_pause_recording(void) {
+  SEXP number = Rf_ScalarInteger(r_recording);
+  vg_plan_record_into(NULL);
+  r_recording = 0;
+  return number;
+}
+
+SEXP call_resume_recording(SEXP number) {
+  r_recording = active ? Rf_asInteger(number) : 0;
+  if (r_recording && !r_plan_of(active)->abandoned) vg_plan_record_into(r_plan_of(active)->plan);
+  return R_NilValue;
+}
+
 static void add_capture(SEXP tensor, bool reading, int argument) {
   r_plan *p = r_plan_of(active);
   r_cell *cell = r_cell_of(tensor);

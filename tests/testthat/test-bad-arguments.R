@@ -1,6 +1,7 @@
 # For each export, a function that makes a list of arguments that it takes.
 good_arguments <- function(folder) {
   kernel <- readRDS(test_path("fixtures", "format-1.rds"))$kernel
+  onnx <- system.file("extdata", "cnn.onnx", package = "vulkgrad")
   x <- function() ag_tensor(matrix(1:6 / 7, 2))
   image <- function() ag_ones(c(4, 4, 2, 1))
   model <- function() ag_sequential(ag_linear(2, 2))
@@ -92,6 +93,9 @@ good_arguments <- function(folder) {
         ag_mlp = list(mpg ~ wt, mtcars, hidden = 2, epochs = 1),
         ag_module = list(function(self, x) x),
         ag_objective = list(sum, 1),
+        ag_onnx_cut = list(ag_read_onnx(onnx), "x"),
+        ag_onnx_values = list(ag_read_onnx(onnx)),
+        ag_read_onnx = list(onnx),
         ag_pad = list(x(), 1, 2),
         ag_permute = list(x(), 2:1),
         ag_plans = list(ag_compile(exp)),
