@@ -71,7 +71,7 @@ bench: $(INSTALLED)
 	  $(RSCRIPT) bench/$$script.R $(DEVICE) || exit; done
 	[ "$(DEVICE)" = cpu ] || $(RSCRIPT) bench/drivers.R
 	$(RSCRIPT) bench/likelihoods.R
-	$(RSCRIPT) bench/tables.R
+	$(RSCRIPT) bench/tables.R $(DEVICE)
 
 lint: $(INSTALLED)
 	tools/install-missing test lint

@@ -73,16 +73,19 @@ new_predictors <- function(object, new_data, wanted) {
       ncol(table)
     )
   }
-  columns <- columns_as_in_training(as.list(table)[object$columns], object$types)
-  warn_of_unseen_codes(design$calls, columns, object$types)
-  values <- computed_values(design$calls, columns, design$scope %||% baseenv(), nrow(table))
-  shapes <- design$shapes[names(values)]
-  values[seq_along(shapes)] <- lapply(seq_along(shapes), function(i) {
-    with_training_shape(values[[i]], shapes[[i]], names(values)[[i]])
-  })
+  columns <- columns_as_in_training(.subset(table, object$columns), object$types)
+  values <- list()
+  if (length(design$calls) > 0L) {
+    warn_of_unseen_codes(design$calls, columns, object$types)
+    values <- computed_values(design$calls, columns, design$scope %||% baseenv(), nrow(table))
+    shapes <- design$shapes[names(values)]
+    values[seq_along(shapes)] <- lapply(seq_along(shapes), function(i) {
+      with_training_shape(values[[i]], shapes[[i]], names(values)[[i]])
+    })
+  }
   predictors <- plain_columns(design_variables(design, columns, values))
   require_columns(names(predictors), wanted, "new_data")
-  offset <- total_offset(design, values, length(object$decoder$names))
+  offset <- if (length(values) > 0L) total_offset(design, values, length(object$decoder$names))
   list(predictors = predictors, offset = new_offset(offset, design$offsets), rows = nrow(table))
 }
 

@@ -100,9 +100,19 @@ column_type <- function(x, in_call = FALSE) {
 column_shape <- function(x) if (has_columns(x)) list(width = ncol(x), names = colnames(x))
 
 columns_as_in_training <- function(columns, types) {
-  lapply(stats::setNames(seq_along(columns), names(columns)), function(i) {
-    as_in_training(columns[[i]], types[[i]], names(columns)[[i]])
-  })
+  labels <- names(columns)
+  for (i in seq_along(columns)) {
+    x <- columns[[i]]
+    type <- types[[i]]
+    # Plain numbers and factors skip the checks, which would be most of the time for one row.
+    kind <- if (length(type) == 1L && is.null(attr(x, "dim"))) c(type$kind, "")[[1L]] else ""
+    if (kind == "text" && identical(oldClass(x), "factor")) {
+      columns[[i]] <- attr(x, "levels")[x]
+    } else if (!(kind %in% c("number", "binary") && is.null(attributes(x)) && is.numeric(x))) {
+      columns[[i]] <- as_in_training(x, type, labels[[i]])
+    }
+  }
+  columns
 }
 
 as_in_training <- function(x, type, name) {
@@ -222,7 +232,7 @@ as_training_text <- function(x, type) {
 
 # A named list of columns as one of vectors: a matrix or a data frame gives each of its columns.
 flat_columns <- function(columns) {
-  is_wide <- vapply(columns, has_columns, NA)
+  is_wide <- lengths(lapply(columns, dim)) == 2L
   if (!any(is_wide)) {
     return(columns)
   }
@@ -244,6 +254,9 @@ plain_columns <- function(columns) {
 # Doubles, logicals or characters, with no attributes. Dates, times and durations are days, except
 # that hms has no unit but seconds.
 plain_column <- function(x, name) {
+  if (is.null(attributes(x)) && (is.numeric(x) || is.character(x))) {
+    return(if (is.integer(x)) as.double(x) else x)
+  }
   switch(
     if (length(dim(x)) > 2L) "other" else column_kind(x),
     text = if (is.factor(x)) as.character(x) else as.vector(unclass(x)),

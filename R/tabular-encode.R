@@ -185,7 +185,7 @@ block_of <- function(columns, rows) {
 # Beyond five spreads from the center a number grows only as its logarithm, and then no more.
 tamed <- function(x) {
   far <- which(abs(x) > 5)
-  x[far] <- sign(x[far]) * (5 + pmin(log1p(abs(x[far]) - 5), 7))
+  x[far] <- sign(x[far]) * (5 + pmin.int(log1p(abs(x[far]) - 5), 7))
   x
 }
 

@@ -19,7 +19,7 @@ ensemble_outputs <- function(ensemble, inputs) {
   out <- ensemble$shift
   for (member in ensemble$members) {
     outputs <- net_outputs(member$weights, inputs, ensemble$ramps)
-    out <- out + ag_sum(outputs * member$shares, along = 4L)
+    out <- out + sum_along(outputs * member$shares, 4L)
   }
   out
 }

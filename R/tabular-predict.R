@@ -54,10 +54,12 @@ predict.ag_tabular <- function(
     family <- decoder$family
     abort("value", 'The type "%s" of the family "%s" has no prediction intervals.', type, family)
   }
-  warn_of_ignored(
-    setdiff(...names() %||% character(...length()), if (missing(new_data)) "newdata"),
-    "see ?predict.ag_tabular for what it takes"
-  )
+  if (...length() > 0L) {
+    warn_of_ignored(
+      setdiff(...names() %||% character(...length()), if (missing(new_data)) "newdata"),
+      "see ?predict.ag_tabular for what it takes"
+    )
+  }
   link <- predicted_link(object, if (missing(new_data)) new_data_in(...) else new_data, offset)
   columns <- prediction_columns(link, type, decoder, eval_time)
   if (has_interval) {
@@ -135,7 +137,9 @@ prediction_columns <- function(link, type, decoder, eval_time) {
   values <- response_values(link, decoder)
   switch(
     type,
-    class = list(.pred_class = factor(labels[max.col(values, "first")], labels)),
+    class = list(
+      .pred_class = structure(max.col(values, "first"), levels = labels, class = "factor")
+    ),
     quantile = stats::setNames(named_columns(values, "", labels), paste0(".pred_", labels)),
     time = list(.pred_time = c(values)),
     survival = list(.pred = survival_tables(log(c(values)), eval_time, decoder)),

@@ -1,67 +1,73 @@
-# Compares ag_mlp(), with its defaults and on the CPU, with nnet on three data sets of MASS and
-# survival. Errors are from five-fold cross-validation: the RMSE, or the share of wrong classes.
-# The defaults were chosen on eight small tables, among them the first two here.
-# usage: Rscript bench/tables.R
+# Compares ag_tabular() and ag_mlp() with CatBoost, where that is installed, on 14 public tables.
+# Each has its defaults. The seconds are for fitting and predicting; CatBoost stays on the CPU.
+# usage: Rscript bench/tables.R [cpu|gpu] [SEED]
 library(vulkgrad)
+source("bench/public-tables.R")
+arguments <- commandArgs(trailingOnly = TRUE)
+device <- c(arguments, "cpu")[[1]]
+seed <- as.integer(c(arguments[-1], 1)[[1]])
 
-tasks <- list(
-  Boston = list(data = MASS::Boston, outcome = "medv"),
-  fgl = list(data = MASS::fgl, outcome = "type"),
-  flchain = list(
-    data = transform(
-      stats::na.omit(survival::flchain[c("age", "sex", "kappa", "lambda", "creatinine", "death")]),
-      death = factor(death)
-    ),
-    outcome = "death"
-  )
-)
-
-by_vulkgrad <- function(formula, train, test) {
-  predict(ag_mlp(formula, train, verbose = FALSE), test)[[1]]
-}
-
-# nnet needs its numbers standardised, and gets a size and a decay that suit such tables.
-by_nnet <- function(formula, train, test) {
-  y <- train[[all.vars(formula)[[1]]]]
-  for (name in names(Filter(is.numeric, train))) {
-    test[[name]] <- (test[[name]] - mean(train[[name]])) / sd(train[[name]])
-    train[[name]] <- c(scale(train[[name]]))
+by_vulkgrad <- function(learner) {
+  function(table) {
+    fit <- learner(x = table$x[table$train, ], y = table$y[table$train], device = device)
+    # A few test rows have levels that are new.
+    suppressWarnings(
+      predict(fit, table$x[-table$train, ], if (is.factor(table$y)) "prob" else "numeric"),
+      classes = "vulkgrad_data_warning"
+    )
   }
-  fit <- nnet::nnet(
-    formula,
-    train,
-    size = 16,
-    decay = 0.1,
-    maxit = 500,
-    linout = is.numeric(y),
-    trace = FALSE
-  )
-  if (is.numeric(y)) predict(fit, test) * sd(y) + mean(y) else predict(fit, test, type = "class")
 }
 
-cross_validate <- function(task, method) {
-  set.seed(1)
-  folds <- sample(rep_len(1:5, nrow(task$data)))
-  formula <- reformulate(".", task$outcome)
-  began <- Sys.time()
-  errors <- unlist(lapply(1:5, function(fold) {
-    test <- task$data[folds == fold, ]
-    predicted <- method(formula, task$data[folds != fold, ], test)
-    truth <- test[[task$outcome]]
-    if (is.numeric(truth)) (predicted - truth)^2 else predicted != truth
-  }))
-  c(
-    error = if (is.logical(errors)) mean(errors) else sqrt(mean(errors)),
-    seconds = as.numeric(Sys.time() - began, units = "secs") / 5
-  )
+# The gaps get the training rows' median or commonest level.
+without_gaps <- function(x, train) {
+  if (is.numeric(x)) {
+    return(as.double(replace(x, is.na(x), median(x[train], na.rm = TRUE))))
+  }
+  factor(replace(x, is.na(x), names(which.max(table(x[train])))), ordered = FALSE)
 }
 
-invisible(loadNamespace("hardhat"))
-results <- vapply(tasks, FUN.VALUE = numeric(5), function(task) {
-  c(
-    rows = nrow(task$data),
-    vulkgrad = cross_validate(task, by_vulkgrad),
-    nnet = cross_validate(task, by_nnet)
+by_catboost <- function(table) {
+  x <- list2DF(lapply(table$x, without_gaps, table$train))
+  classes <- nlevels(table$y)
+  labels <- as.double(table$y[table$train]) - (classes > 0)
+  fit <- catboost::catboost.train(
+    catboost::catboost.load_pool(x[table$train, ], labels),
+    params = list(
+      loss_function = if (classes == 0) "RMSE" else if (classes == 2) "Logloss" else "MultiClass",
+      logging_level = "Silent",
+      allow_writing_files = FALSE
+    )
   )
+  predicted <- catboost::catboost.predict(
+    fit,
+    catboost::catboost.load_pool(x[-table$train, ]),
+    prediction_type = if (classes > 0) "Probability" else "RawFormulaVal"
+  )
+  if (classes == 2) cbind(1 - predicted, predicted) else predicted
+}
+
+learners <- list(ag_tabular = by_vulkgrad(ag_tabular), ag_mlp = by_vulkgrad(ag_mlp))
+if (requireNamespace("catboost", quietly = TRUE)) {
+  learners$catboost <- by_catboost
+}
+
+tables <- lapply(public_tables, function(load) load())
+results <- lapply(learners, function(learner) {
+  vapply(tables, FUN.VALUE = c(loss = 0, seconds = 0), function(table) {
+    set.seed(seed)
+    seconds <- system.time(predicted <- learner(table))[["elapsed"]]
+    c(held_out_loss(predicted, table), seconds)
+  })
 })
-print(round(t(results), 3))
+losses <- sapply(results, function(result) result["loss", ])
+seconds <- sapply(results, function(result) result["seconds", ])
+
+cat("Test loss\n")
+print(signif(losses, 4))
+if (!is.null(learners$catboost)) {
+  cat("\nLoss over CatBoost's\n")
+  ratios <- losses / losses[, "catboost"]
+  print(round(rbind(ratios, "geometric mean" = exp(colMeans(log(ratios)))), 3))
+}
+cat("\nSeconds\n")
+print(round(rbind(seconds, all = colSums(seconds)), 2))

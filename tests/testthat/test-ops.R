@@ -45,6 +45,7 @@ test_that("every exported op has a case", {
     "ag_sample",
     "ag_fit",
     "ag_mlp",
+    "ag_tabular",
     "ag_inference",
     "ag_inference_stats",
     "ag_feedforward",
