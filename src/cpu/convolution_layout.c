@@ -15,6 +15,8 @@
 #define CACHED_SUMS 131072
 // With fewer channels, the transforms cost more than they save.
 #define WINOGRAD_CHANNELS 16
+// So do those of many weights for fewer places.
+#define WINOGRAD_PLACES 128
 // And so does packing, for the weights' gradient.
 #define PACKED_CHANNELS 64
 // For more rows of the weights' gradient than this, it pays to align the other factor.
@@ -58,6 +60,7 @@ static bool suits_winograd(const vg_convolution *c, const vg_tiling *t) {
   for (const vg_slide *s = t->axis; s < t->axis + 2; s++) {
     if (s->taps != 3 || s->stride != 1 || s->dilation != 1 || s->places < 4) return false;
   }
+  if (place_count(t) < WINOGRAD_PLACES && vg_count(c->weight) > CACHED_SUMS) return false;
   return c->kernels->winograd && vg_min(c->whole.channels, c->sliced.channels) >= WINOGRAD_CHANNELS;
 }
 

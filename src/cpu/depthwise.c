@@ -9,6 +9,9 @@
 // Threads share whole planes, and for the weights' gradient whole channels.
 #define LEAST_CHANNELS 16
 
+// Pixels. A map takes a while to start.
+#define FINISHED_TOGETHER 2048
+
 typedef struct {
   const vg_node *node;
   const vg_tensor *image, *weight, *grid;
@@ -23,10 +26,12 @@ static vg_stencil stencil_at(const depthwise_job *job, int64_t plane) {
   return s;
 }
 
-static void finish_plane(const vg_node *node, const vg_stencil *s, int64_t channel) {
+// `s` is the last of `count` planes, and `channel` that of the first.
+static void finish_planes(const vg_node *node, const vg_stencil *s, int64_t channel,
+                          int64_t count) {
   const int64_t area = s->places[0] * s->places[1];
-  const vg_plane sums = {(char *)s->grid, VG_F32, 1, area};
-  vg_map_block finish = {&node->program, node->operand_count - 1, area, 1, {sums, sums}, false};
+  const vg_plane sums = {(char *)(s->grid - (count - 1) * area), VG_F32, 1, area};
+  vg_map_block finish = {&node->program, node->operand_count - 1, area, count, {sums, sums}, false};
   if (node->operand_count == 4) {
     const vg_plane bias = {vg_host_data(&node->operand[3]), VG_F32, 0, 1};
     finish.planes[2] = vg_plane_at(bias, 0, channel);
@@ -41,14 +46,20 @@ static void planes_part(const void *data, int part, int parts) {
   const int64_t end = vg_part_start(planes, part + 1, parts),
                 taps = job->stencil.size[0] * job->stencil.size[1];
   const bool is_forward = node->primitive == VG_CONVOLVE;
+  int64_t waiting = 0;
   for (int64_t plane = vg_part_start(planes, part, parts); plane < end; plane++) {
     vg_stencil s = stencil_at(job, plane);
     float flipped[VG_STENCIL_SIDE * VG_STENCIL_SIDE];
     for (int64_t i = 0; !is_forward && i < taps; i++) flipped[i] = s.taps[taps - 1 - i];
     if (!is_forward) s.taps = flipped;
     vg_kernels_for(VG_F32)->slide_stencil(&s, false);
-    if (is_forward && !vg_program_copies(&node->program))
-      finish_plane(node, &s, plane % node->window.groups);
+    if (!is_forward || vg_program_copies(&node->program)) continue;
+    const int64_t next_channel = plane % node->window.groups + 1;
+    if (++waiting * s.places[0] * s.places[1] >= FINISHED_TOGETHER || plane + 1 == end ||
+        next_channel == node->window.groups) {
+      finish_planes(node, &s, next_channel - waiting, waiting);
+      waiting = 0;
+    }
   }
 }
 
@@ -73,7 +84,8 @@ static bool suits(const depthwise_job *job) {
   return vg_kernels_for(job->grid->dtype)->slide_stencil && w->groups >= LEAST_CHANNELS &&
          job->image->shape.dim[2] == w->groups && grid[2] == w->groups && w->stride[0] == 1 &&
          w->stride[1] == 1 && w->dilation[1] == 1 && w->size[0] <= VG_STENCIL_SIDE &&
-         (w->size[1] == 3 || w->size[1] == 5) && vg_min(grid[0], grid[1]) >= LEAST_SIDE;
+         (w->size[1] == 3 || w->size[1] == 5 || w->size[1] == 7) &&
+         vg_min(grid[0], grid[1]) >= LEAST_SIDE;
 }
 
 bool vg_convolve_depthwise(const vg_node *node) {

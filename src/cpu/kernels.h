@@ -58,8 +58,8 @@ typedef struct {
   bool add; // to what `c` holds
 } vg_listed_product;
 
-// One plane of an image, that of the result, and the taps: 3 or 5 lines of them.
-#define VG_STENCIL_SIDE 5
+// One plane of an image, that of the result, and the taps: 3, 5 or 7 lines of them.
+#define VG_STENCIL_SIDE 7
 typedef struct {
   const float *image;
   float *grid, *taps;

@@ -1,5 +1,6 @@
 // Folds a map into the product that it alone reads: a bias, an activation, or an activation's
-// gradient. The product takes the map's place in the list.
+// gradient. The product takes the map's place in the list. A convolution takes only a map of
+// itself.
 #include "core/backend.h"
 #include "plan/passes.h"
 
@@ -61,11 +62,38 @@ static bool fold_input(const vg_plan *plan, const vg_slot_use *uses, vg_node *ma
   return true;
 }
 
+// A GPU may hand a plain convolution to a library, whose sums differ from those of our kernels.
+static void fold_into_convolution(const vg_plan *plan, const vg_slot_use *uses, vg_node *map) {
+  const vg_tensor *out = map->operand, *in = vg_inputs(map);
+  const vg_node *convolution = vg_sole_producer(plan, uses, in->slot, VG_CONVOLVE);
+  const vg_slot *slot = &plan->slots[in->slot];
+  if (!convolution || uses[in->slot].readers != 1 || slot->escapes > 0 || map->partial ||
+      slot->stand_in.device != VG_CPU || !vg_same_layout(out, in) || !vg_is_dense(in) ||
+      vg_count(in) != vg_count(convolution->operand))
+    return;
+  vg_tensor operands[4];
+  for (int i = 0; i < convolution->operand_count; i++) operands[i] = convolution->operand[i];
+  const vg_expression outer = vg_expression_of(map),
+                      inner = {convolution->program,
+                               in->dtype,
+                               convolution->operand_count - 2,
+                               {operands[0], operands[convolution->operand_count - 1]}};
+  vg_expression fused;
+  if (!vg_substitute(&fused, &outer, 0, &inner)) return;
+  operands[0].slot = out->slot;
+  vg_set_operands(map, operands, convolution->operand_count);
+  map->primitive = VG_CONVOLVE;
+  map->window = convolution->window;
+  map->program = fused.program;
+}
+
 void vg_fuse_products(vg_plan *plan) {
   const vg_slot_use *uses = vg_count_uses(plan);
   for (vg_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
     for (int i = 0; node->primitive == VG_MAP && i < vg_input_count(node); i++) {
       if (fold_input(plan, uses, node, i)) break;
     }
+    if (node->primitive == VG_MAP && vg_input_count(node) == 1)
+      fold_into_convolution(plan, uses, node);
   }
 }

@@ -80,6 +80,23 @@ test_devices("chains, layers and updates each become one kernel", {
   expect_identical(ag_plans(update)$kernels, 2)
 })
 
+test_that("on the CPU, a convolution takes the activation that follows it", {
+  local_defaults("cpu", "f32")
+  withr::local_seed(1)
+  x <- ag_tensor(normal(11, 9, 18, 3))
+  bias <- ag_tensor(normal(18, 1))
+  for (kernel in list(c(1, 1, 18), c(3, 3, 18), c(3, 3, 1), c(2, 5, 6))) {
+    w <- ag_tensor(normal(c(kernel, 18)))
+    fn <- function(x) {
+      ag_clamp(ag_conv2d(x, w, bias, padding = 1, groups = 18 / kernel[[3]]), -0.5, 2)
+    }
+    compiled <- ag_compile(fn)
+    compiled(x)
+    expect_identical(values_of(compiled(x)), values_of(fn(x)))
+    expect_identical(ag_plans(compiled)$kernels, 1)
+  }
+})
+
 # A function that applies random ops to a growing pool of square tensors, and returns a few.
 random_graph <- function(size) {
   moves <- list(

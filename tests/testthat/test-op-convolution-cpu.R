@@ -103,6 +103,7 @@ test_that("depthwise convolutions are exact at every edge", {
   expect_exact_convolution(c(35, 19, 17, 2), c(3, 3, 1, 17), padding = 1, groups = 17)
   expect_exact_convolution(c(16, 13, 16, 1), c(5, 5, 1, 16), groups = 16)
   expect_exact_convolution(c(7, 5, 16, 3), c(2, 5, 1, 16), 1, c(21, 6), c(19, 1), groups = 16)
+  expect_exact_convolution(c(15, 14, 19, 3), c(7, 7, 1, 19), padding = 3, groups = 19)
 })
 
 test_that("a NaN reaches only the outputs whose window has it", {

@@ -28,8 +28,8 @@ FUNCTION void listed_tiles(const vg_listed_product *product, int64_t first, int6
                     LANES);
     UNROLLED for (int j = 0; j < columns; j++) {
       real *c = (real *)p.c + j * p.c_column + row;
-      const int64_t count = vectors == 1 ? end - row : LANES;
       UNROLLED for (int v = 0; v < vectors; v++, c += LANES) {
+        const int64_t count = v + 1 < vectors ? LANES : end - row - v * LANES;
         store_some(c, p.add ? sums[j][v] + load_some(c, count) : sums[j][v], count);
       }
     }
@@ -37,12 +37,15 @@ FUNCTION void listed_tiles(const vg_listed_product *product, int64_t first, int6
 }
 
 FUNCTION void listed_columns(const vg_listed_product *p, int columns) {
-  const int64_t vectors = p->rows / LANES;
-  int64_t done = vectors / TILE_VECTORS * TILE_ROWS;
-  listed_tiles(p, 0, done, TILE_VECTORS, columns);
-  if (columns == TILE_COLUMNS && vectors % TILE_VECTORS >= 2) {
-    listed_tiles(p, done, done + 1, 2, columns);
-    done += 2 * LANES;
+  const int64_t vectors = vg_ceil_div(p->rows, LANES);
+  // A tile of one vector is bound by its loads, so five are quicker as three and two.
+  const bool shares_last = TILE_VECTORS == 4 && columns == TILE_COLUMNS && vectors % 4 == 1;
+  int64_t done = vg_max(0, vectors / TILE_VECTORS - shares_last) * TILE_ROWS;
+  listed_tiles(p, 0, vg_min(done, p->rows), TILE_VECTORS, columns);
+  UNROLLED for (int taken = TILE_VECTORS - 1; columns == TILE_COLUMNS && taken > 1; taken--) {
+    if (vectors - done / LANES < taken) continue;
+    listed_tiles(p, done, vg_min(done + taken * LANES, p->rows), taken, columns);
+    done += taken * LANES;
   }
   listed_tiles(p, done, p->rows, 1, columns);
 }

@@ -81,8 +81,10 @@ FUNCTION void slide_plane(const vg_stencil s, int height, bool weighs) {
 KERNEL void slide_stencil(const vg_stencil *s, bool weighs) {
   if (s->size[1] == 3) {
     weighs ? slide_plane(*s, 3, true) : slide_plane(*s, 3, false);
-  } else {
+  } else if (s->size[1] == 5) {
     weighs ? slide_plane(*s, 5, true) : slide_plane(*s, 5, false);
+  } else {
+    weighs ? slide_plane(*s, 7, true) : slide_plane(*s, 7, false);
   }
 }
 

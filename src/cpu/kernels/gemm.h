@@ -13,6 +13,9 @@
 // An operand that spans no more than this stays in the cache however it is walked.
 #define UNPACKED_BYTES ((int64_t)128 * 1024)
 
+// The processor does not guess a stride as long as a large matrix's.
+#define LINES_AHEAD 4
+
 typedef struct {
   const real *a, *b;
   real *c;
@@ -107,8 +110,10 @@ KERNEL void pack_a_columns(real *to, const real *a, int64_t lead, int64_t rows, 
     for (int64_t panel = 0; panel < rows; panel += TILE_ROWS) {
       int64_t width = panel_width(rows - panel);
       real *line = to + panel * depth + k * width;
-      for (int64_t i = 0; i < width; i += LANES)
+      for (int64_t i = 0; i < width; i += LANES) {
+        fetch_ahead(a + panel + i, LINES_AHEAD * lead * sizeof(real));
         store(line + i, load_some(a + panel + i, rows - panel - i));
+      }
     }
   }
 }
@@ -120,6 +125,7 @@ KERNEL void pack_a_rows(real *to, const real *a, int64_t lead, int64_t rows, int
     for (int64_t k = 0; k < depth; k += LANES) {
       vector square[LANES];
       UNROLLED for (int i = 0; i < LANES; i++) {
+        fetch_ahead(a + k, (row + i + LANES) * lead * sizeof(real));
         square[i] = row + i < rows ? load_some(a + (row + i) * lead + k, depth - k) : K(0);
       }
       transpose(square);

@@ -70,7 +70,7 @@ typedef struct {
 
 FUNCTION bool can_chain(int op) {
   return op == VG_OP_add || op == VG_OP_subtract || op == VG_OP_multiply || op == VG_OP_relu ||
-         op == VG_OP_if_positive;
+         op == VG_OP_if_positive || op == VG_OP_maximum || op == VG_OP_minimum;
 }
 
 #define LINK_CASE(label, name, a, b)                                                               \
@@ -95,6 +95,10 @@ FUNCTION void follow_chain(vector *x, const chain_link *link, const chain_link *
       LINK_CASE(VG_OP_multiply, multiply, x[v], other)
       LINK_CASE(VG_OP_relu, relu, x[v], other)
       LINK_CASE(VG_OP_if_positive, if_positive, x[v], other)
+      LINK_CASE(VG_OP_maximum, maximum, x[v], other)
+      LINK_CASE(VG_OP_minimum, minimum, x[v], other)
+      LINK_CASE(VG_OP_maximum + SWAPPED, maximum, other, x[v])
+      LINK_CASE(VG_OP_minimum + SWAPPED, minimum, other, x[v])
       LINK_CASE(VG_OP_subtract + SWAPPED, subtract, other, x[v])
       LINK_CASE(VG_OP_if_positive + SWAPPED, if_positive, other, x[v])
     default: __builtin_unreachable();
