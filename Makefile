@@ -69,7 +69,7 @@ bench: $(INSTALLED)
 	for part in steps serving; do $(RSCRIPT) bench/zoo.R $(DEVICE) $$part $(or $(SEED),7) || exit; done
 	for script in kernels report fit memory start stochastic scaling sizes sweep; do \
 	  $(RSCRIPT) bench/$$script.R $(DEVICE) || exit; done
-	[ "$(DEVICE)" = cpu ] || $(RSCRIPT) bench/drivers.R
+	[ "$(DEVICE)" = cpu ] || { $(RSCRIPT) bench/drivers.R && $(RSCRIPT) bench/race.R; }
 	$(RSCRIPT) bench/likelihoods.R
 	$(RSCRIPT) bench/tables.R $(DEVICE)
 
