@@ -22,35 +22,6 @@ onnx_operators <- function() {
   )
 }
 
-# These are in no file. They are part of the saved format of a layer, with their arguments.
-own_operators <- c("Weight", "Statistic", "FusedAttention", "ConvRelu")
-
-onnx_control <- list(
-  Constant = function(value, .run) value,
-  SequenceAt = function(S, position, .run) S$items[[axis_positions(position, length(S$items))]],
-  SplitToSequence = function(X, Split = NULL, axis = 0, keepdims = 1, .run) {
-    position <- position_in(X, axis)
-    sizes <- if (is.null(Split)) 1 else numbers_of(Split)
-    if (length(Split$shape) == 0L) {
-      sizes <- even_sizes(X$shape[[position]], sizes)
-    }
-    parts <- split_value(X, position, sizes)
-    keeps_axis <- keepdims == 1 || !is.null(Split)
-    list(items = if (keeps_axis) parts else lapply(parts, reshaped, X$shape[-position]))
-  },
-  Weight = function(name, shape, type, .run) {
-    onnx_value(.subset2(.run$layer, "weights")[[name]], shape, type)
-  },
-  # It stays f32 beside halves.
-  Statistic = function(name, shape, type, .run) {
-    buffer <- .subset2(.run$layer, ".buffers")[[name]]
-    list(x = buffer, shape = shape, type = type, is_buffer = TRUE)
-  },
-  If = function(condition, then_branch, else_branch, .outputs, .run) {
-    run_onnx_nodes(if (condition != 0) then_branch else else_branch, .run)
-  }
-)
-
 # A larger result of shape arithmetic is a tensor.
 most_host_numbers <- 2^22
 
@@ -67,11 +38,15 @@ run_onnx <- function(layer, inputs, is_training, learns_statistics, visit = NULL
     opset = graph$opset,
     values = utils::hashtab()
   ))
+  bind_inputs(graph, inputs, run)
+  found <- tryCatch(run_onnx_nodes(graph, run), error = identity)
+  if (inherits(found, "error")) blame_node(found, run) else found
+}
+
+bind_inputs <- function(graph, inputs, run) {
   for (i in seq_along(inputs)) {
     utils::sethash(run$values, graph$inputs[[i]]$name, inputs[[i]])
   }
-  found <- tryCatch(run_onnx_nodes(graph, run), error = identity)
-  if (inherits(found, "error")) blame_node(found, run) else found
 }
 
 blame_node <- function(error, run) {
@@ -115,31 +90,31 @@ takes_value <- function(arguments) arguments == "..." | substr(arguments, 1L, 1L
 # The argument that each of so many inputs goes to.
 arguments_for <- function(operator, count) {
   arguments <- names(formals(operator))
-  if (identical(arguments[1L], "...")) rep("...", count) else arguments[seq_len(count)]
+  arguments[pmin(seq_len(count), match("...", arguments, count))]
 }
 
 run_onnx_node <- function(node, inputs, run) {
   operator <- run$operators[[node$op]]
   arguments <- arguments_for(operator, length(inputs))
   is_given <- !vapply(inputs, is.null, NA)
-  is_value <- takes_value(arguments) & is_given
+  is_value <- takes_value(arguments)
   names(inputs) <- replace(arguments, arguments == "...", "")
   context <- list(.opset = run$opset, .outputs = nzchar(node$outputs), .run = run)
   context <- context[names(context) %in% names(formals(operator))]
   settings <- c(lapply(inputs[is_given & !is_value], numbers_of), node$attributes, context)
-  values <- inputs[is_value]
+  values <- inputs[which(is_value)]
   apply <- function() {
     found <- call_with(operator, c(lapply(values, with_tensor), settings))
     if (is.null(context$.outputs)) list(found) else found
   }
-  is_known <- function(X) !is.null(X$numbers)
+  is_known <- function(X) is.null(X) || !is.null(X$numbers)
   is_on_host <- is.null(context$.run) && all(vapply(values, is_known, NA))
   (if (is_on_host) worked_out_on_host(apply, values)) %||% apply()
 }
 
 # The results of `apply()` as host values, unless they are large. No tape or recording sees it.
 worked_out_on_host <- function(apply, values) {
-  is_double <- state$dtype == "f64" || "F64" %in% vapply(values, `[[`, "", "type")
+  is_double <- state$dtype == "f64" || "F64" %in% unlist(lapply(values, `[[`, "type"))
   recording <- .Call(C_pause_recording)
   recorder <- state$recorder
   on.exit({

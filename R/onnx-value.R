@@ -47,7 +47,7 @@ ranked <- function(x, rank, type, among = NULL) {
 alike <- function(X, x) ranked(x, length(X$shape), X$type)
 
 with_tensor <- function(X) {
-  if (is.null(X$x) && !is.null(X$numbers)) {
+  if (!is.null(X$numbers)) {
     x <- prim_convert(X$numbers, state$device, dtype_for_type(X$type))
     X$x <- prim_reshape(x, reversed_dim(X$shape))
   }

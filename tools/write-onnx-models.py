@@ -151,6 +151,7 @@ SMALL = {
 CLASSIFIERS = """alexnet convnext_tiny densenet121 efficientnet_b0 googlenet inception_v3 maxvit_t
 mnasnet0_5 mobilenet_v2 mobilenet_v3_small regnet_y_400mf resnet18 resnet50 resnext50_32x4d
 shufflenet_v2_x1_0 squeezenet1_1 swin_t vgg11 vit_b_32""".split()
+BRANCHING = ("googlenet", "inception", "maxvit", "regnet", "resn", "shufflenet")
 LARGE = {
     **{
         name: Case(partial(torchvision.models.get_model, name), images(3, 224), BOTH)
@@ -192,6 +193,8 @@ def export(net: nn.Module, case: Case, is_new: bool, opset: int, path: Path) -> 
         dynamo=is_new,
         dynamic_shapes=[axes] * len(example) if is_new and axes else None,
         dynamic_axes=None if is_new else dynamic,
+        # onnxscript's optimizer gives two convolutions of one input the same bias.
+        optimize=not path.parent.name.startswith(BRANCHING),
         verbose=False,
     )
     # Its notes hold the paths of the machine that wrote it.

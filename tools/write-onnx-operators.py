@@ -161,6 +161,20 @@ def shapes_and_indices() -> None:
         for side, op in (("then", "Exp"), ("else", "Tanh"))
     }
     case("If", False, **branches)
+    turn = helper.make_tensor_value_info("turn", Type.INT64, [])
+    going = helper.make_tensor_value_info("going", Type.BOOL, [])
+    before, after = (helper.make_tensor_value_info(name, Type.FLOAT, None) for name in "ab")
+    steps = [
+        helper.make_node("Mul", ["a", row], ["b"]),
+        helper.make_node("Less", ["turn", name_of(2)], ["goes_on"]),
+        helper.make_node("Sin", ["b"], ["seen"]),
+    ]
+    given = [helper.make_empty_tensor_value_info(name) for name in ("goes_on", "seen")]
+    body = helper.make_graph(steps, "body", [turn, going, before], [given[0], after, given[1]])
+    case("Loop", 9, True, y, count=2, body=body)
+    items = node("SequenceInsert", node("SequenceConstruct", x, large)[0], x, -1)[0]
+    case("ConcatFromSequence", items, axis=-1, new_axis=1)
+    case("SequenceLength", node("SequenceEmpty")[0])
 
 
 def windows() -> None:
