@@ -35,7 +35,7 @@ work_of <- function(cache) {
 }
 
 unreplayed_call <- function(cache, arguments, candidate) {
-  if (!is.null(state$tape) || !is.null(state$recorder) || state$reference_mode) {
+  if (!is.null(state$tape %||% state$recorder %||% state$trace) || state$reference_mode) {
     return(call_with(member_of(cache, "fn") %||% work_of(cache)$fn, arguments))
   }
   work <- work_of(cache)

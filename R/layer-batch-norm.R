@@ -104,7 +104,11 @@ normalize_as_tracked <- function(self, x, axis) {
   variance <- per_feature(running$running_var)
   gamma <- if (is.null(gamma)) 1 else per_feature(gamma)
   out <- ag_mul(deviation, ag_div(gamma, ag_sqrt(ag_add(variance, .subset2(self, "eps")))))
-  if (is.null(beta)) out else ag_add(out, per_feature(widened(beta)))
+  if (!is.null(beta)) {
+    out <- ag_add(out, per_feature(widened(beta)))
+  }
+  weights <- list(.subset2(self, "gamma"), beta, running$running_mean, running$running_var)
+  as_one_step("batch_norm", out, list(x, weights, axis, .subset2(self, "eps")))
 }
 
 track <- function(running, batch, momentum) {

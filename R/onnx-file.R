@@ -34,6 +34,7 @@ read_onnx_graph <- function(source) {
   if (identical(model$producer_name, "pytorch")) {
     graph$nodes <- lapply(graph$nodes, as_pytorch_means)
   }
+  source$is_ours <- identical(model$producer_name, "vulkgrad")
   graph$opset <- opset_of(model$opset_import, source)
   check_onnx_order(graph, vapply(graph$inputs, `[[`, "", "name"), source)
   graph

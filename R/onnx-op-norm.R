@@ -60,7 +60,9 @@ normalize_channels <- function(
   if (!learns && training_mode == 0) {
     spread <- function(P) reshape(widened(P$x), weight_dim)
     slope <- spread(Scale) / sqrt(spread(Running_var) + epsilon)
-    return(list(alike(X, (X$x - spread(Running_mean)) * slope + spread(B))))
+    out <- (X$x - spread(Running_mean)) * slope + spread(B)
+    weights <- list(Scale$x, B$x, Running_mean$x, Running_var$x)
+    return(list(alike(X, as_one_step("batch_norm", out, list(X$x, weights, along, epsilon)))))
   }
   layer <- list(gamma = Scale$x, beta = B$x, eps = epsilon)
   found <- standardized_by(layer, X$x, c(along, along), weight_dim)

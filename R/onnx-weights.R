@@ -1,4 +1,5 @@
 # Which of a file's initializers are trained. ONNX does not say, so this goes by their uses.
+# Ours have no others.
 
 weighted_operators <- c(
   "Conv",
@@ -79,7 +80,7 @@ with_weights <- function(graph, source) {
       utils::sethash(decoded, original, found)
     }
     shape <- found$value$shape
-    is_trained <- !is_fixed[[i]] && (prod(shape) > 1 || is_weighted[[i]])
+    is_trained <- source$is_ours || (!is_fixed[[i]] && (prod(shape) > 1 || is_weighted[[i]]))
     graph$nodes[[i]]$attributes <- if (is.null(found$x)) {
       found$attributes
     } else if (is_statistic[[i]] || is_trained) {

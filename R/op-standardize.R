@@ -52,6 +52,8 @@ standardize_rule <- function(g, saved, needs) {
   )
 }
 
+standardizing_formula <- quote(narrow((x - mean) * scale * gamma + beta))
+
 # `moments` are those of `x`. `form` has the `kept` and `eps` that they were found with, and
 # `weight_dim`, the extents with which gamma and beta broadcast against `x`.
 standardize <- define_op(
@@ -59,7 +61,7 @@ standardize <- define_op(
   function(x, gamma, beta, moments, form) {
     weights <- list(gamma = gamma, beta = beta)
     weights <- lapply(weights, spread_weight, form$weight_dim, prim_reshape)
-    prim_map(quote(narrow((x - mean) * scale * gamma + beta)), c(list(x = x), moments, weights))
+    prim_map(standardizing_formula, c(list(x = x), moments, weights))
   },
   inputs = list(x, gamma, beta),
   saves = c(list(x = x, gamma = gamma, beta = beta, form = form), moments[c("mean", "scale")]),

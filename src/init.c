@@ -7,6 +7,7 @@
 #include "r/formula.h"
 #include "r/handle.h"
 #include "r/object.h"
+#include "r/observer.h"
 
 // Leaves nothing behind that would run this library's code.
 attribute_visible void R_unload_vulkgrad(DllInfo *dll) {
@@ -18,9 +19,33 @@ attribute_visible void R_unload_vulkgrad(DllInfo *dll) {
   if (r_namespace()) r_call("retire_namespace", R_NilValue);
 }
 
+#define PARAMETERS_0 void
+#define PARAMETERS_1 SEXP a
+#define PARAMETERS_2 PARAMETERS_1, SEXP b
+#define PARAMETERS_3 PARAMETERS_2, SEXP c
+#define PARAMETERS_4 PARAMETERS_3, SEXP d
+#define PARAMETERS_5 PARAMETERS_4, SEXP e
+#define VALUES_0
+#define VALUES_1 a
+#define VALUES_2 a, b
+#define VALUES_3 a, b, c
+#define VALUES_4 a, b, c, d
+#define VALUES_5 a, b, c, d, e
+
+// R enters through these, so that no call escapes the observer. C allows no empty array.
+#define X(name, count)                                                                             \
+  static SEXP enter_##name(PARAMETERS_##count) {                                                   \
+    SEXP result = call_##name(VALUES_##count);                                                     \
+    if (!r_is_observed) return result;                                                             \
+    const SEXP values[] = {NULL, VALUES_##count};                                                  \
+    return r_observed(#name, result, count, values + 1);                                           \
+  }
+R_ENTRY_POINTS(X)
+#undef X
+
 // Going through void (*)(void) tells the compiler that the change of type is meant.
 #define ROUTINE(function) (DL_FUNC)(void (*)(void))(function)
-#define X(name, count) {#name, ROUTINE(call_##name), count},
+#define X(name, count) {#name, ROUTINE(enter_##name), count},
 static const R_CallMethodDef entry_points[] = {R_ENTRY_POINTS(X){NULL, NULL, 0}};
 #undef X
 

@@ -35,7 +35,7 @@ topics <- list(
   ),
   "Serving" = c("predict.ag_layer", "ag_inference", "ag_feedforward"),
   "Files" = c("ag_save_model", "ag_state", "ag_read_safetensors", "ag_load_pytorch"),
-  "ONNX" = "ag_read_onnx",
+  "ONNX" = c("ag_read_onnx", "ag_write_onnx"),
   "Speed" = c("ag_compile", "ag_profile"),
   "Your own ops and likelihoods" = c("ag_function", "ag_kernel", "ag_lift", "ag_objective")
 )

@@ -6,6 +6,7 @@
 #include "r/entry_points.h"
 #include "r/guards.h"
 #include "r/object.h"
+#include "r/observer.h"
 #include "r/recorder.h"
 #include "r/replay.h"
 
@@ -251,7 +252,8 @@ SEXP call_replay(SEXP tape, SEXP cache, SEXP arguments, SEXP state) {
     outcome = Rf_install("outcome");
     has_replayed = Rf_install("has_replayed");
   }
-  SEXP work = PROTECT(tape == R_NilValue ? work_of(cache) : R_NilValue), entry = R_NilValue;
+  const bool is_eager = tape != R_NilValue || r_is_observed;
+  SEXP work = PROTECT(is_eager ? R_NilValue : work_of(cache)), entry = R_NilValue;
   SEXP replayed = replay_first_fit(PROTECT(plans_in(work)), arguments, false, &entry);
   SEXP result = PROTECT(replayed ? replayed : entry);
   if (replayed) Rf_defineVar(has_replayed, Rf_ScalarLogical(TRUE), work);

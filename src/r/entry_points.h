@@ -8,6 +8,8 @@
 #define R_ENTRY_POINTS(X) \
   /* host.c */ \
   X(set_namespace, 1) \
+  /* observer.c */ \
+  X(observe, 1) \
   /* call_device.c */ \
   X(set_defaults, 3) X(gpu_obstacle, 0) X(list_gpus, 1) X(open_gpu, 3) X(gpu_in_use, 0) \
   X(describe_device, 1) X(synchronize, 0) X(memory_stats, 1) \

@@ -107,6 +107,7 @@ good_arguments <- function(folder) {
         ag_to_device = list(x(), "cpu"),
         ag_topk = list(x(), 1),
         ag_triangular_solve = list(diag(2), x()),
+        ag_write_onnx = list(model(), tempfile(tmpdir = folder), x()),
         ag_write_safetensors = list(list(a = 1), tempfile(tmpdir = folder)),
         backward = list(with_grad_tape(sum(ag_param(1)))),
         clip_grad_norm = list(model(), NULL, 1),

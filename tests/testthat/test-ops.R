@@ -57,6 +57,7 @@ test_that("every exported op has a case", {
     "ag_write_safetensors",
     "ag_load_pytorch",
     "ag_read_onnx",
+    "ag_write_onnx",
     "ag_onnx_values",
     "ag_onnx_cut",
     "ag_kernel",
