@@ -189,7 +189,7 @@ tamed <- function(x) {
   x
 }
 
-# All inputs are centred, so 0 stands for whatever is unknown. Without any, `x` is a row of zeros.
+# All inputs are centred, so 0 stands for whatever is unknown. Rows of zeros fill up `x`.
 encoded_rows <- function(coded, encoder, rows) {
   numbers <- block_of(coded$numbers[encoder$varying], rows)
   scaled <- tamed((numbers - encoder$center) / encoder$spread)
@@ -200,11 +200,8 @@ encoded_rows <- function(coded, encoder, rows) {
   found <- found[rep(seq_along(shares), lengths(shares)), , drop = FALSE]
   centers <- as.double(unlist(shares, use.names = FALSE))
   indicators <- (found == sequence(lengths(shares))) - (found > 0L) * centers
-  x <- rbind(scaled, flags, indicators)
-  list(
-    x = if (nrow(x) > 0L) x else matrix(0, 1L, length(rows)),
-    codes = level_codes(coded, encoder, rows)
-  )
+  padding <- matrix(0, input_count(encoder) - length(encoder$owners), length(rows))
+  list(x = rbind(scaled, flags, indicators, padding), codes = level_codes(coded, encoder, rows))
 }
 
 # The embedded columns share one table, in which each has a run of rows.
@@ -225,7 +222,7 @@ row_blocks <- function(count, size) {
   lapply(firsts, function(first) first:min(count, first + size - 1L))
 }
 
-input_count <- function(encoder) max(1L, length(encoder$owners))
+input_count <- function(encoder) encoder$width %||% max(1L, length(encoder$owners))
 
 # As tensors. R holds only a block of the rows at a time.
 placed_inputs <- function(coded, encoder, count) {

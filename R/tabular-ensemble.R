@@ -1,5 +1,5 @@
-# The chosen nets. An ensemble has `members`, each the `weights` of the chosen settings of one kind
-# and the `shares` by which their outputs count; the `ramps`; and a `shift` of the outputs.
+# The chosen nets, on the CPU. An ensemble has `members`, each the `weights` of the chosen settings
+# of one kind and the `shares` by which their outputs count; the `ramps`; and a `shift`.
 
 ensemble_of <- function(trained, blend, ramps) {
   kinds <- names(Filter(function(shares) any(shares > 0), blend$shares))
@@ -7,11 +7,11 @@ ensemble_of <- function(trained, blend, ramps) {
     shares <- blend$shares[[kind]]
     chosen <- which(shares > 0)
     list(
-      weights = some_nets(trained[[kind]]$weights, settings = chosen),
+      weights = some_nets(placed_ensemble(trained[[kind]]$weights, "cpu"), settings = chosen),
       shares = ag_tensor(blend$slope) * by_setting(shares[chosen])
     )
   })
-  list(members = members, ramps = ramps, shift = ag_tensor(blend$shift))
+  list(members = members, ramps = placed_ensemble(ramps, "cpu"), shift = ag_tensor(blend$shift))
 }
 
 # As [outputs, rows, folds].
@@ -24,13 +24,13 @@ ensemble_outputs <- function(ensemble, inputs) {
   out
 }
 
-# What a fit saves: the nets of the `folds` that predict, on the CPU. The shift has their constants.
+# What a fit saves: the nets of the `folds` that predict. The shift has their constants.
 kept_ensemble <- function(ensemble, folds, starts) {
   for (kind in names(ensemble$members)) {
     ensemble$members[[kind]]$weights <- some_nets(ensemble$members[[kind]]$weights, folds = folds)
   }
   ensemble$shift <- ensemble$shift + ag_tensor(rowMeans(starts[, folds, drop = FALSE]))
-  placed_ensemble(ensemble, "cpu")
+  ensemble
 }
 
 placed_ensemble <- function(x, device) {

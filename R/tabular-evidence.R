@@ -72,32 +72,46 @@ censored_calibration <- function(outcomes, bins, decoder) {
 permutation_importance <- function(ensemble, problem, encoder, labels) {
   positions <- held_positions(problem$folds)
   filled <- min(Filter(function(count) count > 0L, colSums(positions > 0L)))
-  count <- min(filled, 128L, 2^21 %/% (length(labels) * input_count(encoder)))
-  if (count < min(filled, 8L) || filled < 2L) {
+  work <- as.double(length(labels)) * input_count(encoder)
+  count <- min(filled, max(8L, min(640, 2^22 / work) %/% ncol(positions)))
+  if (work > 2^19 || filled < 2L) {
     return(NULL)
   }
   own <- apply(positions, 2L, function(rows) {
     if (any(rows > 0L)) some_of(rows[rows > 0L], count) else integer(count)
   })
-  own <- own[sample.int(count), , drop = FALSE]
+  few <- host_problem(problem, own[sample.int(count), , drop = FALSE])
   # The first turn shuffles nothing.
   size <- min(2048L, 2^18 %/% input_count(encoder))
   turns <- row_blocks(length(labels) + 1L, max(1L, size %/% count))
-  losses <- unlist(lapply(turns, function(turn) {
-    shuffled_losses(ensemble, problem, encoder, own, c(NA, labels)[turn])
-  }))
+  losses <- on_device("cpu", unlist(lapply(turns, function(turn) {
+    shuffled_losses(ensemble, few, encoder, c(NA, labels)[turn])
+  })))
   metrics <- tabular_family(problem$decoder)$report(losses, problem$decoder)
   rise <- metrics[-1L] - metrics[[1L]]
   list2DF(list(predictor = labels[order(-rise)], importance = rise[order(-rise)]))
 }
 
-shuffled_losses <- function(ensemble, problem, encoder, own, labels) {
+# The problem's `rows` alone, on the CPU. For so few, compiling a GPU's kernels would take longer.
+host_problem <- function(problem, rows) {
+  taken <- function(x) prim_convert(gather(x, 2L, c(rows)), "cpu")
+  list(
+    inputs = lapply(problem$inputs, taken),
+    targets = list(values = taken(problem$targets$values), rows = problem$targets$rows),
+    start = prim_convert(problem$start, "cpu"),
+    decoder = problem$decoder,
+    positions = matrix(seq_along(rows), nrow(rows))
+  )
+}
+
+shuffled_losses <- function(ensemble, problem, encoder, labels) {
+  own <- problem$positions
   count <- nrow(own)
   again <- function(rows) ag_tensor(own[rep(rows, length(labels)), , drop = FALSE], dtype = "i32")
   positions <- again(seq_len(count))
   others <- again(c(2:count, 1L))
   owners <- list(
-    x = c(encoder$owners, "")[seq_len(input_count(encoder))],
+    x = c(encoder$owners, character(input_count(encoder) - length(encoder$owners))),
     codes = names(encoder$embedded)
   )
   inputs <- map_named(problem$inputs, function(values, part) {

@@ -61,7 +61,7 @@ mlr3_description <- function(kind) {
   is_numeric <- kind == "regr"
   parameters <- list(
     effort = paradox::p_dbl(0, 1000, default = 1, tags = "train"),
-    folds = paradox::p_int(2L, 100L, default = 5L, tags = "train"),
+    folds = paradox::p_int(2L, 100L, tags = "train"),
     device = paradox::p_fct(c("cpu", "gpu"), tags = "train"),
     threads = paradox::p_int(1L, 256L, tags = c("train", "predict", "threads")),
     verbose = paradox::p_lgl(default = FALSE, tags = "train")

@@ -85,7 +85,7 @@ net_weights <- function(trainees, which, own, kept = NULL) {
   weights$relevance <- NULL
   layers <- layer_names(weights)
   if (!is.null(kept)) {
-    weights[layers] <- lapply(weights[layers], `*`, kept)
+    weights[layers] <- Map(`*`, weights[layers], kept)
   }
   if (!is.null(own)) {
     last <- intersect(c("direct", "from_levels"), names(weights))
@@ -98,7 +98,7 @@ net_weights <- function(trainees, which, own, kept = NULL) {
 layer_names <- function(weights) names(weights)[startsWith(names(weights), "layer")]
 
 # `inputs$x` is [inputs, rows, folds], or has one fold for all. The result is
-# [outputs, rows, folds, settings]. `dropout` has a rate for each fold and setting.
+# [outputs, rows, folds, settings]. For each hidden layer, `dropout` has each net's rate.
 net_outputs <- function(weights, inputs, ramps, dropout = NULL) {
   layers <- weights[layer_names(weights)]
   x <- inputs$x
@@ -110,8 +110,11 @@ net_outputs <- function(weights, inputs, ramps, dropout = NULL) {
   if (!is.null(weights$levels)) {
     out <- matmul(weights$from_levels, level_vectors(weights$levels, inputs$codes)) + out
   }
-  for (layer in layers) {
-    out <- matmul(layer, ag_relu(if (is.null(dropout)) out else with_dropped(out, dropout)))
+  for (i in seq_along(layers)) {
+    if (!is.null(dropout)) {
+      out <- with_dropped(out, dropout[[i]])
+    }
+    out <- matmul(layers[[i]], ag_relu(out))
   }
   if (length(layers) > 0L) out + weights$last_bias else out
 }

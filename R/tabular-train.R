@@ -1,5 +1,6 @@
 # Trains every setting on every fold at once, in rounds. After each round, a moving average of the
-# weights is judged on the held-out rows, and each setting keeps its best.
+# weights is judged on the held-out rows, and each setting keeps its best. Training ends early
+# when none has improved for the recipe's `patience` of rounds.
 #
 # A `problem` has the `inputs` and the packed `targets` on the device, the `decoder`, the `folds`,
 # and the `start` that is added to each fold's outputs.
@@ -40,6 +41,7 @@ train_nets <- function(problem, recipe, report) {
   clock_at <- function(call) prim_slice(clocks, 2L, call, 1L)
   curves <- matrix(NA_real_, length(recipe$ends), nrow(recipe$settings))
   least <- rep(Inf, ncol(curves))
+  waited <- 0L
   for (round in seq_along(recipe$ends)) {
     calls <- (c(0L, recipe$ends)[[round]] + 1L):recipe$ends[[round]]
     size <- recipe$batch * steps_per_call
@@ -53,6 +55,10 @@ train_nets <- function(problem, recipe, report) {
     is_better <- is.finite(losses) & losses < least
     least[is_better] <- losses[is_better]
     keep(ag_tensor(as.double(is_better)))
+    waited <- if (any(is_better)) 0L else waited + 1L
+    if (waited == recipe$patience) {
+      break
+    }
   }
   for (trainee in run$trainees) {
     .Call(C_assign, trainee$average, trainee$best)
@@ -62,7 +68,7 @@ train_nets <- function(problem, recipe, report) {
   dim(outputs) <- c(dim(outputs)[[1L]], length(is_row), ncol(curves))
   list(
     weights = net_weights(run$trainees, "best", run$own, run$kept),
-    curves = curves,
+    curves = curves[seq_len(round), , drop = FALSE],
     outputs = outputs[, is_row, , drop = FALSE]
   )
 }
@@ -71,24 +77,26 @@ new_net_run <- function(problem, recipe) {
   settings <- recipe$settings
   layout <- weight_layout(recipe$shape, settings, length(problem$folds))
   shared <- problem$decoder$shared
+  depth <- length(recipe$shape$hidden)
+  rates <- lapply(seq_len(depth), function(i) {
+    by_setting(if (i < depth) settings$inner_dropout else settings$dropout)
+  })
   c(
     problem[intersect(c("inputs", "targets", "decoder", "start", "ramps"), names(problem))],
     list(
       trainees = lapply(layout, new_trainee),
       own = if (shared > 0L) ag_tensor(rep(1:0, c(recipe$shape$outputs - shared, shared))),
       # With a rate for each net, the batch of a product and of its dropout is one axis.
-      dropout = by_setting(settings$dropout) * ag_ones(c(1L, 1L, length(problem$folds))),
-      kept = by_setting(1 - settings$dropout)
+      dropout = lapply(rates, `*`, ag_ones(c(1L, 1L, length(problem$folds)))),
+      kept = lapply(rates, function(rate) 1 - rate)
     )
   )
 }
 
-# Blocks of one size, so that one plan serves them all.
-held_blocks <- function(folds, batch) {
+# Blocks of a batch's size, so that one plan serves them all, with the kernels of the training.
+held_blocks <- function(folds, size) {
   positions <- held_positions(folds)
-  count <- ceiling(nrow(positions) / max(512L, 2L * batch))
-  size <- ceiling(nrow(positions) / count)
-  positions <- rbind(positions, matrix(0L, count * size - nrow(positions), ncol(positions)))
+  positions <- rbind(positions, matrix(0L, -nrow(positions) %% size, ncol(positions)))
   lapply(row_blocks(nrow(positions), size), function(rows) {
     ag_tensor(positions[rows, , drop = FALSE], dtype = "i32")
   })

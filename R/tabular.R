@@ -58,7 +58,8 @@
 #'   the data, or a column's name. A column of weights or groups is no predictor unless the formula
 #'   names it. An offset is added on the scale of the link, as an `offset()` term is. If it is not
 #'   an expression in the columns of `data`, `predict()` needs one too.
-#' @param folds The number of folds.
+#' @param folds The number of folds. `NULL` is 10 up to 1,200 rows and 8 up to 10,000; beyond that,
+#'   or with `time`, it is 5.
 #' @param effort Trades time for accuracy: the time is about proportional to it.
 #' @param device `"cpu"` or `"gpu"`. The arithmetic is in f32.
 #' @param verbose Whether to show progress.
@@ -85,14 +86,14 @@ ag_tabular <- function(
   offset = NULL,
   groups = NULL,
   time = NULL,
-  folds = 5,
+  folds = NULL,
   effort = 1,
   device = ag_default_device(),
   verbose = interactive()
 ) {
   require_package("hardhat", "ag_tabular()")
   asked <- asked_family(family, quantiles)
-  folds <- check_whole(folds, "folds", 2, 100)
+  folds <- if (!is.null(folds)) check_whole(folds, "folds", 2, 100)
   effort <- check_number(effort, "effort", 0, 1000, open = "min")
   check_flag(verbose, "verbose")
   device <- device_for_table(if (!missing(device)) device)
@@ -132,11 +133,14 @@ fit_table <- function(table, asked, fold_count, effort, verbose) {
   outcome <- encoded_outcome(table$outcomes, table$offset, table$weights, asked)
   targets <- outcome$targets
   encoder <- table_encoder(table$predictors, table$traits, most_indicators = 32L)
+  # Aligned shapes let different tables share most of their GPU kernels, which are slow to compile.
+  encoder$width <- 4L * as.integer(ceiling(input_count(encoder) / 4))
+  count <- length(targets$weight)
+  fold_count <- fold_count %||% default_folds(count, !is.null(table$time))
   split <- table_folds(fold_count, xtfrm(table$outcomes[[1L]]), table$groups, table$time)
   starts <- do.call(cbind, lapply(split$folds, function(fold) {
     on_device("cpu", constant_for(fold$train, targets, outcome$decoder))
   }))
-  count <- length(targets$weight)
   problem <- list(
     inputs = placed_inputs(coded_columns(table$predictors, encoder), encoder, count),
     targets = packed_targets(targets),
@@ -151,7 +155,7 @@ fit_table <- function(table, asked, fold_count, effort, verbose) {
     linear = linear_recipe(problem, encoder)
   )
   if (recipes$net$shape$curves > 0L) {
-    problem$ramps <- ramps_for(problem$inputs$x, encoder$curved)
+    problem$ramps <- ramps_for(problem$inputs$x, recipes$net$shape$curved)
   }
   trained <- with_progress(verbose, function(report) {
     list(
@@ -160,7 +164,7 @@ fit_table <- function(table, asked, fold_count, effort, verbose) {
     )
   })
   blend <- on_device("cpu", blend_of(trained, held))
-  ensemble <- ensemble_of(trained, blend, problem$ramps)
+  ensemble <- on_device("cpu", ensemble_of(trained, blend, problem$ramps))
   decoder <- with_dispersion(held, blend$eta)
   outcomes <- held_outcomes(blend$eta, held, table, decoder)
   c(
@@ -175,7 +179,7 @@ fit_table <- function(table, asked, fold_count, effort, verbose) {
       device = state$device,
       encoder = encoder,
       decoder = decoder,
-      ensemble = kept_ensemble(ensemble, split$kept, starts),
+      ensemble = on_device("cpu", kept_ensemble(ensemble, split$kept, starts)),
       errors = error_summaries(outcomes, decoder),
       calibration = calibration_table(outcomes, decoder),
       importance = permutation_importance(ensemble, problem, encoder, names(table$predictors))

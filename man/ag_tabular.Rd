@@ -15,7 +15,7 @@ ag_tabular(
   offset = NULL,
   groups = NULL,
   time = NULL,
-  folds = 5,
+  folds = NULL,
   effort = 1,
   device = ag_default_device(),
   verbose = interactive()
@@ -42,7 +42,8 @@ the data, or a column's name. A column of weights or groups is no predictor unle
 names it. An offset is added on the scale of the link, as an \code{offset()} term is. If it is not
 an expression in the columns of \code{data}, \code{predict()} needs one too.}
 
-\item{folds}{The number of folds.}
+\item{folds}{The number of folds. \code{NULL} is 10 up to 1,200 rows and 8 up to 10,000; beyond that,
+or with \code{time}, it is 5.}
 
 \item{effort}{Trades time for accuracy: the time is about proportional to it.}
 
