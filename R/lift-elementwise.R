@@ -188,7 +188,7 @@ settled <- function(a, b, value, otherwise) {
   otherwise
 }
 
-is_equal <- function(x, value) if (is_ag_tensor(x)) x == value else !is.na(x) & x == value
+is_equal <- function(x, value) !is.na(x) & x == value
 
 lifted_math <- function(name, x, ...) {
   fn <- r_function(name)

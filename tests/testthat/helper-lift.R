@@ -5,6 +5,7 @@ lift_expressions <- expression(
   exp(m), log(x, 3), log(x, base = a), sqrt(abs(x)), tan(x), atan2(x, a), gamma(x), round(x, 1),
   floor(3 * x) * x, lbeta(x, a), lchoose(x + 3, 2), x > 0.8, (x > 0.8) * x, !(x > 0.8),
   x > 0.5 & x < 1.2, x < 0.5 | c(TRUE, FALSE), xor(x > 0.5, x > 1), is.finite(m), is.na(x),
+  is.na(x > 0.8 & x * NaN > 0), is.na(x > 0.8 | x * NaN > 0),
   c(x, a), c(1, b = a, m), c(list(1), x)[[3]], rep(x, 2), rep(x, each = 2), rep(a, times = 3),
   rep_len(x, 8), matrix(x, 2), matrix(x, ncol = 2, byrow = TRUE), matrix(a, 2, 2), matrix(x, , 3),
   array(x, c(1, 2, 3)), `dim<-`(x, 2:3), setNames(x, 1:6), unname(m), unlist(list(p = x, q = 1)),
