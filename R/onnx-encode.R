@@ -3,6 +3,9 @@
 
 # Whole numbers in groups of seven bits. One that is negative has all 64, in two's complement.
 varints <- function(numbers) {
+  if (all(numbers >= 0 & numbers < 128)) {
+    return(as.raw(numbers))
+  }
   is_negative <- numbers < 0
   groups <- outer(128^(0:9), ifelse(is_negative, -numbers - 1, numbers), function(unit, x) {
     x %/% unit
@@ -17,33 +20,38 @@ varints <- function(numbers) {
 protobuf_parts <- function(message, kind) {
   form <- onnx_schema[[kind]]
   message <- message[lengths(message) > 0L | vapply(message, is.list, NA)]
-  fields <- Map(
-    function(value, i) {
-      kind <- if (form$kinds[[i]] < 0L) plain_kinds[[-form$kinds[[i]]]] else form$kinds[[i]] + 1L
-      field_parts(value, form$numbers[[i]], kind, form$repeats[[i]])
-    },
-    message,
-    match(names(message), names(form$numbers))
-  )
+  # Loops, since each call of a nested message takes much of the C stack.
+  fields <- list()
+  for (k in seq_along(message)) {
+    i <- match(names(message)[[k]], names(form$numbers))
+    kind <- form$kinds[[i]]
+    number <- form$numbers[[i]]
+    if (kind < 0L) {
+      parts <- plain_parts(message[[k]], number, plain_kinds[[-kind]], form$repeats[[i]])
+      fields[[length(fields) + 1L]] <- parts
+      next
+    }
+    for (inner in if (form$repeats[[i]]) message[[k]] else message[k]) {
+      parts <- protobuf_parts(inner, kind + 1L)
+      fields[[length(fields) + 1L]] <- sized_parts(parts, number)
+    }
+  }
   unlist(fields, FALSE, FALSE)
 }
 
-field_parts <- function(value, number, kind, repeats) {
-  sized <- function(parts) {
-    c(list(varints(c(8 * number + 2, sum(as.double(lengths(parts)))))), parts)
-  }
-  if (is.numeric(kind)) {
-    messages <- if (repeats) value else list(value)
-    return(unlist(lapply(messages, function(each) sized(protobuf_parts(each, kind))), FALSE))
-  }
+sized_parts <- function(parts, number) {
+  c(list(varints(c(8 * number + 2, sum(as.double(lengths(parts)))))), parts)
+}
+
+plain_parts <- function(value, number, kind, repeats) {
   if (kind %in% c("text", "bytes")) {
     pieces <- if (kind == "text") lapply(enc2utf8(value), charToRaw) else list(value)
-    return(unlist(lapply(pieces, function(bytes) sized(list(bytes))), FALSE))
+    return(unlist(lapply(pieces, function(bytes) sized_parts(list(bytes), number)), FALSE))
   }
   size <- switch(kind, float = 4L, double = 8L)
   bytes <- if (is.null(size)) varints(value) else writeBin(as.double(value), raw(), size, "little")
   wire <- switch(kind, float = 5, double = 1, 0)
-  if (repeats) sized(list(bytes)) else list(varints(8 * number + wire), bytes)
+  if (repeats) sized_parts(list(bytes), number) else list(varints(8 * number + wire), bytes)
 }
 
 # `shape` is ONNX's, and `type` is "F32", "F64", "BOOL" or one of integers with a sign.
