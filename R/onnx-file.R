@@ -37,6 +37,11 @@ read_onnx_graph <- function(source) {
   source$is_ours <- identical(model$producer_name, "vulkgrad")
   graph$opset <- opset_of(model$opset_import, source)
   check_onnx_order(graph, vapply(graph$inputs, `[[`, "", "name"), source)
+  if (source$is_ours && identical(model$graph$name, "table")) {
+    units <- lapply(model$graph$input, `[[`, "doc_string")[seq_along(graph$inputs)]
+    graph$inputs <- Map(function(input, unit) c(input, unit = unit), graph$inputs, units)
+    graph <- c(with_text_as_positions(graph), is_table = TRUE)
+  }
   graph
 }
 

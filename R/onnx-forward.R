@@ -6,10 +6,12 @@ onnx_forward <- function(self, x) {
   with_onnx_placement(self, {
     inputs <- onnx_inputs(graph, x)
     samples <- c(unlist(lapply(inputs, function(X) X$shape[1L])), 1)[[1L]]
-    found <- if (is_for_one_sample(graph) && samples > 1) {
+    found <- if (!is_for_one_sample(graph) || samples <= 1) {
+      run_onnx(self, inputs, is_training, is_training)
+    } else if (is.null(state$trace)) {
       sample_by_sample(inputs, function(one) run_onnx(self, one, is_training, FALSE))
     } else {
-      run_onnx(self, inputs, is_training, is_training)
+      as_one_batch(samples, run_onnx(self, inputs, is_training, FALSE))
     }
     is_row <- function(X) isTRUE(X$shape == samples) && has_batch_axis(graph)
     outputs <- lapply(found, function(X) {
@@ -66,6 +68,9 @@ declared_label <- function(declared) {
 
 # A list with an element for each input, in their order.
 listed_inputs <- function(graph, x) {
+  if (isTRUE(graph$is_table) && is.data.frame(x)) {
+    x <- table_inputs(graph, x)
+  }
   names <- vapply(graph$inputs, `[[`, "", "name")
   given <- if (is.list(check_samples(x))) x else list(x)
   is_named <- !is.null(names(given))

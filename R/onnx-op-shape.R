@@ -88,7 +88,9 @@ onnx_shapes <- list(
     alike(X, ag_where(convert_like(is_kept, X$x), X$x, 0))
   },
 
-  Reshape = function(X, shape, allowzero = 0) reshaped(X, target_shape(X, shape, allowzero)),
+  Reshape = function(X, shape, allowzero = 0) {
+    reshaped(X, target_shape(X, shape_for_batch(X, shape), allowzero))
+  },
   Flatten = function(X, axis = 1) as_lines(X, axis + length(X$shape) * (axis < 0) + 1),
   Squeeze = function(X, axes = NULL) {
     reshaped(X, without(X$shape, if (is.null(axes)) which(X$shape == 1) else position_in(X, axes)))

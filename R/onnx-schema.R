@@ -26,7 +26,7 @@ onnx_messages <- list(
     raw_data = "9 bytes", double_data = "10 double *", uint64_data = "11 unsigned *",
     external_data = "13 entry *", data_location = "14 signed"
   ),
-  value_info = c(name = "1 text", type = "2 type"),
+  value_info = c(name = "1 text", type = "2 type", doc_string = "3 text"),
   type = c(tensor_type = "1 tensor_type"),
   tensor_type = c(elem_type = "1 signed", shape = "2 shape"),
   shape = c(dim = "1 extent *"),

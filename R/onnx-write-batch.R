@@ -111,13 +111,14 @@ joined_constant <- function(graph, each) {
     label <- if (is.list(each[[1L]])) each[[1L]]$label
     return(list(numbers = numbers[[1L]], dims = dims, label = label))
   }
-  constant_by_batch(graph, numbers, dims) %||% refuse_changing("a constant changes")
+  found <- constant_by_batch(graph, numbers, dims) %||% refuse_changing("a constant changes")
+  reshaped_to(graph, found, dims)
 }
 
 # Such as zeros for each sample, the size of the batch, or the samples' positions.
 constant_by_batch <- function(graph, numbers, dims) {
-  if (all(lengths(lapply(numbers, unique)) == 1L)) {
-    single <- numbers_by_batch(graph, rbind(vapply(numbers, `[[`, 0, 1L)))
+  if (all(lengths(lapply(numbers, unique)) <= 1L)) {
+    single <- numbers_by_batch(graph, rbind(vapply(numbers, function(x) c(x, 0)[[1L]], 0)))
     return(if (!is.null(single)) expanded_to(graph, single, dims))
   }
   if (is_static(dims)) {

@@ -7,8 +7,9 @@
 # From opset 19 on, onnxruntime 1.24 is wrong about the padding of an average pool.
 written_opset <- 18
 
-new_written_graph <- function(batches, keeps_double, taken) {
+new_written_graph <- function(batches, keeps_double, taken, title) {
   list2env(list(
+    title = title,
     batches = batches,
     keeps_double = keeps_double,
     float = "F32",
@@ -171,7 +172,15 @@ onnx_axis <- function(axis) -as.integer(axis)
 # `outputs` is a named list of values.
 written_model <- function(graph, outputs) {
   nodes <- lapply(seq_len(utils::numhash(graph$nodes)), utils::gethash, h = graph$nodes)
-  ends <- Map(\(X, name) onnx_node("Identity", X$name, name), outputs, names(outputs))
+  ends <- Map(
+    function(X, name) {
+      # The reader takes text only from the node that makes it.
+      maker <- if (X$type == "STRING") Find(function(node) X$name %in% node$outputs, nodes)
+      replace(maker %||% onnx_node("Identity", X$name, name), "outputs", name)
+    },
+    outputs,
+    names(outputs)
+  )
   nodes <- needed_nodes(c(nodes, unname(ends)), names(outputs))
   weights <- graph$weights[names(graph$weights) %in% unlist(lapply(nodes, `[[`, "inputs"))]
   declared <- function(values) unname(Map(declared_message, values, names(values), list(graph)))
@@ -184,7 +193,7 @@ written_model <- function(graph, outputs) {
     producer_version = getNamespaceVersion(topenv())[[1L]],
     graph = list(
       node = nodes,
-      name = "model",
+      name = graph$title,
       initializer = lapply(unname(weights), function(W) {
         numbers <- if (is_ag_tensor(W$x)) read_data(prim_convert(W$x)) else W$x
         tensor_message(numbers, rev(W$dims[, 1L]), W$type, W$name)
@@ -222,5 +231,5 @@ declared_message <- function(X, name, graph) {
       sprintf("%s_%d", name, nrow(X$dims) - axis)
     }
   })
-  value_message(name, X$type, shape)
+  c(value_message(name, X$type, shape), doc_string = X[["unit"]])
 }

@@ -30,16 +30,64 @@ write_reduce <- function(graph, Out, X, kind, axes, divisor) {
   c(typed_node(graph, "Div", list(found, integer_value(graph, rbind(divisor)))), found["dims"])
 }
 
+doubling_shifts <- function(count) 2^(seq_len(ceiling(log2(max(count, 1)))) - 1)
+
+shifted_value <- function(graph, X, axis, shift, fill) {
+  padded_before(graph, sliced_value(graph, X, axis, 0, X$dims[axis, ] - shift), axis, shift, fill)
+}
+
 # ONNX has none before opset 26. Each round doubles the number of factors in every product.
 write_cumprod <- function(graph, Out, Operands, axis) {
   X <- reaching(graph, Operands$x, axis)
   count <- X$dims[axis, ]
   same_in_all(as.list(count), "the length of a running product changes")
-  for (shift in 2^(seq_len(ceiling(log2(max(count, 1)))) - 1)) {
-    Earlier <- padded_before(graph, sliced_value(graph, X, axis, 0, count - shift), axis, shift, 1)
+  for (shift in doubling_shifts(count)) {
+    Earlier <- shifted_value(graph, X, axis, shift, 1)
     X <- c(typed_node(graph, "Mul", list(X, Earlier)), X["dims"])
   }
   X
+}
+
+# In rounds, as write_cumprod(). A NaN is the best from there on.
+write_running_best <- function(graph, Out, Operands, settings) {
+  axis <- settings[[1L]]
+  X <- reaching(graph, Operands$x, axis)
+  graph$float <- X$type
+  count <- X$dims[axis, ]
+  same_in_all(as.list(count), "the length of a running extreme changes")
+  Best <- c(times_number(graph, X, if (settings[[2L]] != 0) -1 else 1), X["dims"])
+  Places <- from_zero(graph, counting_along(graph, X$dims, axis), -1)
+  Places <- expanded_to(graph, typed(graph, Places, "I64"), X$dims)
+  for (shift in doubling_shifts(count)) {
+    Earlier <- shifted_value(graph, Best, axis, shift, -Inf)
+    Wins <- formula_value(graph, quote(Or(Greater(a, b), IsNaN(a))), list(a = Earlier, b = Best))
+    chosen <- function(A, B) {
+      c(written_node(graph, "Where", list(Wins, A, B), type = B$type), X["dims"])
+    }
+    Places <- chosen(shifted_value(graph, Places, axis, shift, 1), Places)
+    Best <- chosen(Earlier, Best)
+  }
+  Places
+}
+
+# Its second result serves only gradients.
+write_cross_entropy <- function(graph, Out, Logits, Target, base, ignore) {
+  X <- reaching(graph, Logits, 2L)
+  operands <- list(
+    logs = written_node(graph, "LogSoftmax", list(X), list(axis = -1L)),
+    share = Target
+  )
+  if (!is.null(base)) {
+    Ids <- reshaped_to(graph, Target, rbind(1, X$dims[-1L, , drop = FALSE]))
+    classes <- seq_len(X$dims[[1L]]) - 1 + base
+    Classes <- list(
+      numbers = replace(classes, classes %in% ignore, NaN),
+      dims = X$dims[1L, , drop = FALSE]
+    )
+    operands$share <- operator_value(graph, "Equal", list(Ids, Classes))
+  }
+  Costs <- formula_value(graph, quote(Where(Equal(share, 0), 0, -logs * share)), operands)
+  reduced_value(graph, "ReduceSum", c(Costs, X["dims"]), 1L)
 }
 
 # TopK takes the first of equals first, but gives NaN no place. So a second sort moves those.
@@ -81,5 +129,7 @@ line_writers <- list(
     c(written_node(graph, "CumSum", inputs, list(reverse = as.integer(settings[[2L]]))), X["dims"])
   },
   cumprod = write_cumprod,
+  running_best = write_running_best,
+  cross_entropy = write_cross_entropy,
   order = write_order
 )

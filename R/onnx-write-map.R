@@ -69,6 +69,22 @@ logical_operators <- c(
   "Or"
 )
 
+# Runtimes lack these for doubles, in which a table's columns always come.
+single_operators <- c(
+  "Erf",
+  "Softplus",
+  "Cos",
+  "Tan",
+  "Asin",
+  "Acos",
+  "Atan",
+  "Sinh",
+  "Cosh",
+  "Asinh",
+  "Acosh",
+  "Atanh"
+)
+
 # The rows of `ops` that are one operator, or that runtimes fuse when so spelled.
 written_ops <- alist(
   gelu = x * (Erf(x / 1.4142135623730951) + 1) * 0.5,
@@ -148,6 +164,9 @@ constant_number <- function(graph, number) list(numbers = number, dims = static_
 
 operator_value <- function(graph, op, values, attributes = list()) {
   takes_truth <- op %in% c("Not", "Or") | (op == "Where" & seq_along(values) == 1L)
+  if (graph$title == "table" && graph$float == "F64" && op %in% single_operators) {
+    return(typed(graph, typed_node(graph, op, values, "F32"), "F64"))
+  }
   values[!takes_truth] <- lapply(values[!takes_truth], typed, graph = graph, graph$float)
   written_node(
     graph,

@@ -70,6 +70,29 @@ as_one_step <- function(name, result, arguments) {
   result
 }
 
+# A file has no loop over the samples, so an ONNX graph for one sample is traced on all at once.
+# check_read_back() finds out if that changes its results.
+as_one_batch <- function(samples, code) {
+  trace <- state$trace
+  trace$samples <- samples
+  on.exit(trace$samples <- NULL)
+  code
+}
+
+# Such a graph's Reshape spells the batch as 1.
+shape_for_batch <- function(X, shape) {
+  samples <- state$trace$samples
+  if (is.null(samples) || !isTRUE(shape[1L] == 1)) {
+    return(shape)
+  }
+  has_batch <- if (all(shape > 0)) {
+    prod(X$shape) == samples * prod(shape)
+  } else {
+    X$shape[1L] == samples
+  }
+  if (isTRUE(has_batch)) replace(shape, 1L, samples) else shape
+}
+
 # src/r/observer.c calls this with the name, the result and the arguments. It raises nothing, since
 # the model might catch that.
 note_entry <- function(entry) {
@@ -151,7 +174,6 @@ lacking_labels <- c(
   triangular_solve = "backsolve() or forwardsolve()",
   eigen = "ag_eigen()",
   matrix_exp = "ag_matrix_exp()",
-  running_best = "cummax() or cummin()",
   log_tail = "pgamma() or pbeta()",
   normal_quantile = "qnorm()",
   stream_product = "a product of bit streams",

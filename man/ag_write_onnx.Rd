@@ -4,20 +4,23 @@
 \alias{ag_write_onnx}
 \title{Write a model as ONNX}
 \usage{
-ag_write_onnx(model, path, example, dynamic = TRUE, double = FALSE)
+ag_write_onnx(model, path, example, dynamic = TRUE, double = FALSE, ...)
 }
 \arguments{
-\item{model}{A layer, or a function of tensors, on any device and in any dtype.}
+\item{model}{A layer, a function of tensors or a fit of a table, on any device and in any dtype.}
 
 \item{path}{The file to write. An earlier one is replaced only once the new one is whole.}
 
 \item{example}{One or more samples, as \link[=predict.ag_layer]{predict()} takes them: the last
-dimension is the batch.}
+dimension is the batch. For a fit, some rows of a data frame.}
 
 \item{dynamic}{\code{FALSE} fixes all extents at those of \code{example}, which then needs no batch.}
 
 \item{double}{Whether what is f64 stays so. Otherwise all floats are f32, since runtimes lack
-many operators for doubles.}
+many operators for doubles. A fit's preprocessing is always in doubles.}
+
+\item{...}{For a fit, the \code{type}, \code{interval}, \code{level} and \code{eval_time} of
+\link[=predict.ag_tabular]{predict()}.}
 }
 \value{
 \code{path}, invisibly.
@@ -42,16 +45,47 @@ An input is \code{int64} if it is a factor or an i32 tensor, or holds ids. These
 R: a factor's codes from 1, and an embedding's ids from its \code{base}. Any other input is \code{float}.
 }
 
+\section{Fits of tables}{
+
+A fit of \code{\link[=ag_tabular]{ag_tabular()}} or \code{\link[=ag_mlp]{ag_mlp()}} is written with its preprocessing, and needs no \code{example}.
+Each column that it reads is an input of that name, with an element for each row:\tabular{lll}{
+   Column \tab Input \tab A missing value \cr
+   Numbers and logicals \tab \code{double} \tab NaN \cr
+   Text and factors \tab \code{string} \tab \code{"<NA>"}, or \code{""} if that is no level \cr
+   Dates, date-times \tab \code{double}: days, or seconds, since 1970 \tab NaN \cr
+   Durations \tab \code{double}, in the units of training \tab NaN \cr
+   A matrix \tab \code{double}, as \verb{[batch, columns]} \tab NaN \cr
+}
+
+
+Gaps and unseen levels count as in \code{predict()}. A matrix \code{x} without names is the one input
+\code{input}. A vector that was given as the \code{offset} is the input \code{.offset}. A time zone's rules are
+those from 1900 to 2100.
+
+The outputs are the columns of \code{predict()}, under their names. For classes those are
+\code{.pred_class}, a string, and the probabilities, unless \code{type} picks one. Survival is
+\code{.pred_survival}, as \verb{[batch, times]}.
+
+A formula may hold arithmetic and your own functions of it (see \code{\link[=ag_lift]{ag_lift()}}), \code{poly()} of one
+column, \code{scale()}, \code{ns()}, \code{bs()}, \code{factor()}, \code{cut()}, comparisons of text, and \code{as.numeric()}
+of a date. Any other term is refused by name, and so is a fit from a recipe. The file is read
+back, and must agree with \code{predict()} on made-up rows and on \code{example}.
+
+\code{\link[=ag_read_onnx]{ag_read_onnx()}} makes a layer of such a file, for which \code{predict()} takes a data frame. That
+gives a class as the number of its level.
+}
+
 \section{What is refused}{
 
 A \code{vulkgrad_unsupported_error} says why a model cannot be written:
 \itemize{
-\item It has an operation that ONNX lacks, such as \code{solve()}, \code{lgamma()}, a cross-entropy, a kernel
-of your own or a random draw. The error names it, also in its field \code{lacking}.
+\item It has an operation that ONNX lacks, such as \code{solve()}, \code{lgamma()}, a kernel of your own or a
+random draw. The error names it, also in its field \code{lacking}.
 \item It reads a value that depends on the input, as \verb{if (as.numeric(x[1]) > 0)} does.
 \item Its operations change with the batch, as in a loop over the samples. The model is traced on 3,
-4 and 7 samples. The file is then read back, and must give the model's results for one sample
-and for \code{example}. A branch that only some other size takes is not seen.
+4 and 7 samples. The file is then read back, and must give the model's results for \code{example},
+for 1 and 2 samples, and for a batch of 9 to 259, the more the smaller the model. A branch
+that only some other size takes is not seen.
 \item It takes 2 GiB or more.
 }
 
@@ -66,4 +100,9 @@ ag_write_onnx(net, path, matrix(0, 4, 1))
 
 x <- matrix(rnorm(40), 4)
 all.equal(predict(ag_read_onnx(path), x), predict(net, x), tolerance = 1e-5)
+\dontshow{if (requireNamespace("hardhat", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
+fit <- ag_mlp(Sepal.Length ~ ., iris, epochs = 5)
+ag_write_onnx(fit, path)
+ag_read_onnx(path)
+\dontshow{\}) # examplesIf}
 }

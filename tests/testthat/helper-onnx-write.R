@@ -148,6 +148,11 @@ handmade_written_cases <- function() {
       4
     ),
     gaps = written_case(function(x) ag_where(x > 0, 1, 2) + (is.na(x) | x < 1), with_nan),
+    lifted = written_case(function(x) t(ag_lift(function(z) outer(z, 1:3, "^"))(t(x))), 1),
+    one_sided = written_case(
+      function(x) ag_cummax(ag_max_pool2d(ag_pad(x, 1, c(0, 2), 3), c(4, 2), 2:3, 1, TRUE)),
+      c(7, 5, 2)
+    ),
     compiled = written_case(ag_compile(function(x) exp(x) * scale), 2),
     positions = written_case(
       ag_module(

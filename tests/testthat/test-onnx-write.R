@@ -72,7 +72,7 @@ test_that("every op is written or refused by name", {
       }
     )
   }
-  special <- c("lgamma", "gamma", "digamma", "polygamma", "log_pnorm", "log1pmx", "cross_entropy")
+  special <- c("lgamma", "gamma", "digamma", "polygamma", "log_pnorm", "log1pmx")
   expect_identical(setdiff(lacking, c(special, lacking_labels)), character())
 })
 
@@ -129,6 +129,19 @@ test_that("a model that was read is written again", {
   }
 })
 
+test_that("a model that was read for one sample gets a batch of any size", {
+  withr::local_seed(1)
+  model <- ag_read_onnx(onnx_fixture("fixed-new-20"))
+  extents <- rev(.subset2(model, ".graph")$inputs[[1]]$shape[-1])
+  read <- rewritten(model, normal(extents, 1))
+  expect_match(signature_of(read), "batch$")
+  x <- normal(extents, 5)
+  expect_close(predict(read, x), predict(model, x), 1e-4)
+
+  centred <- rewritten(function(x) x - mean(x), normal(3, 1), dynamic = FALSE)
+  expect_unwritable(centred, "other results", normal(3, 1))
+})
+
 test_that("a model is written from any device and dtype", {
   withr::local_seed(1)
   placements <- list(c("cpu", "f64"), c("cpu", "bf16"), if (ag_gpu_available()) c("gpu", "f16"))
@@ -150,7 +163,7 @@ test_that("a model is written from any device and dtype", {
 
 test_that("what a file cannot follow is refused", {
   withr::local_seed(1)
-  expect_unwritable(function(x) solve(ag_matmul(x, t(x))) + cummax(x)[1], "solve.*cummax")
+  expect_unwritable(function(x) solve(ag_matmul(x, t(x))) + chol(exp(x[1])), "solve.*chol")
   expect_unwritable(lgamma, "lgamma")
   expect_unwritable(function(x) x + ag_rand(dim(x)), "random numbers")
   expect_unwritable(function(x) x * stats::runif(1), "random numbers", dynamic = FALSE)
@@ -165,6 +178,8 @@ test_that("what a file cannot follow is refused", {
   expect_unwritable(function(x) x + matrix(1:15, 3), "fails on a batch of 3")
   expect_unwritable(function(x) if (ncol(x) == 1) -x else x, "other results .* 3 x 1")
   expect_unwritable(function(x) x[, seq_len(min(ncol(x), 8))], "other results", normal(3, 9))
+  expect_unwritable(function(x) x / max(ncol(x), 50), "other results")
+  expect_unwritable(function(x) if (ncol(x) == 2) -x else x, "other results", matrix(0, 3, 1))
   wide <- ag_param(0)
   prim_assign(wide, prim_expand(ag_zeros(1), c(2^15, 2^14)))
   expect_unwritable(ag_module(function(self, x) stop("It ran."), w = wide), "2.0 GiB")
