@@ -56,7 +56,7 @@
 #'   plan's `signature`, the kernels `recorded`, the `kernels` left after fusing, the `stages` that
 #'   must run one after another, the `bytes` of its working memory, and its `replays` so far,
 #'   audits included.
-#' @seealso `vignette("compiling")`
+#' @seealso `vignette("speed")`
 #' @examples
 #' model <- ag_sequential(ag_linear(4, 8, "relu"), ag_linear(8, 1))
 #' optimizer <- optimizer_adam(model$parameters(), lr = 0.01)
