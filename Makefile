@@ -57,10 +57,12 @@ sanitize:
 	tools/install-missing build test
 	tools/sanitize '$(value FILTER)'
 
-# Each parser gets SECONDS.
-fuzz: $(INSTALLED)
-	tools/install-missing test
-	VULKGRAD_FUZZ_SECONDS=$(or $(SECONDS),600) $(RSCRIPT) tools/run-tests.R '^fuzz-'
+# Each parser gets SECONDS. A larger allocation fails, and more memory in all ends the process.
+fuzz:
+	tools/install-missing build test
+	VULKGRAD_FUZZ_SECONDS=$(or $(SECONDS),600) \
+	  ASAN_OPTIONS=max_allocation_size_mb=512:hard_rss_limit_mb=3072 \
+	  tools/sanitize '$(or $(value FILTER),^fuzz-)'
 
 # PYTHON names an interpreter that has PyTorch, JAX and optax; DEVICE is cpu or gpu.
 bench: DEVICE ?= cpu
