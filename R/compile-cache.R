@@ -3,6 +3,7 @@
 least_plans <- 16L
 most_plans <- 256L
 most_plan_bytes <- 2^30
+large_plan_bytes <- 2^23
 
 # A recording costs a few uncompiled calls, so after these many in vain they become rare.
 most_vain_recordings <- 32L
@@ -51,7 +52,12 @@ unreplayed_call <- function(cache, arguments, candidate) {
     note_miss(work, arguments)
   }
   outcome <- record_call(work, arguments)
+  is_large <- is_due && .Call(C_describe_plan, candidate$pointer)[["bytes"]] > large_plan_bytes
   learn_from(work, outcome, candidate, is_due, arguments)
+  # Replays make too little garbage for R to collect an audit's, so each would take fresh memory.
+  if (is_large) {
+    collect_garbage(FALSE)
+  }
   if (outcome$visible) outcome$value else invisible(outcome$value)
 }
 

@@ -96,5 +96,5 @@ train_step
 ag_plans(train_step)
 }
 \seealso{
-\code{vignette("compiling")}
+\code{vignette("speed")}
 }

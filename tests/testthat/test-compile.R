@@ -462,3 +462,16 @@ test_that("a replayed GPU step reads nothing back and does not wait", {
   expect_identical(ag_perf_stats()$bytes_from_device, 0)
   expect_lt(ag_plans(step)$stages, ag_plans(step)$kernels)
 })
+
+test_that("audits of a large plan leave no tensors behind", {
+  local_defaults("cpu", "f32")
+  w <- ag_param(matrix(1, 1024, 1))
+  x <- ag_ones(c(1024, 2048))
+  step <- ag_compile(function(x) sum(ag_softmax(ag_softmax(x * w)) * ag_softmax(t(t(x) + 1))))
+  step(x)
+  gc()
+  before <- ag_memory_stats()$used
+  for (i in 2:16) step(x)
+  expect_gt(ag_plans(step)$bytes, large_plan_bytes)
+  expect_lt(ag_memory_stats()$used, before + ag_plans(step)$bytes + 2^22)
+})
