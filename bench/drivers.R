@@ -4,11 +4,7 @@ library(vulkgrad)
 source("bench/workloads.R")
 arguments <- commandArgs(trailingOnly = TRUE)
 
-# The pool of memory grows during an eager loop's first steps.
-time_step <- function(step) {
-  for (i in 1:50) step()
-  round(time_job(step), 1)
-}
+time_step <- function(step) round(time_job(step), 1)
 
 time_steps <- function(workload, dtype) {
   ag_dtype(dtype)
