@@ -26,8 +26,9 @@ zoo_table <- function(results) {
   summaries <- if (any(nets %in% names(families))) c("Geometric mean of the drawn", "Their worst")
   sides <- intersect(names(labels), names(results))
   in_full <- function(part) {
-    times <- c(lapply(part[sides], as_time), list(as_time(part$peer), part$peer_mode))
-    names(times) <- c(labels[sides], "Best peer", "Which")
+    times <- c(lapply(part[sides], as_time), list(as_time(part$peer)))
+    names(times) <- c(labels[sides], if (is.null(part$peer_mode)) "Peer" else "Best peer")
+    times$Which <- part$peer_mode
     ratios <- lapply(part[sides] / part$peer, with_summary, nets)
     names(ratios) <- if (length(sides) > 1) paste(labels[names(ratios)], "ratio") else "Ratio"
     c(lapply(times, c, character(length(summaries))), ratios)
@@ -52,6 +53,20 @@ kernel_table <- function(results) {
   ))
 }
 
+race_table <- function(results) {
+  markdown(list(
+    Side = results$side,
+    "First run, seconds" = results$first,
+    "Later runs" = results$later,
+    "Lowest accuracy" = results$lowest,
+    "Mean accuracy" = results$mean
+  ))
+}
+
+tabulate_results <- function(results) {
+  switch(names(results)[[1]], net = zoo_table, name = kernel_table, side = race_table)(results)
+}
+
 path <- "docs/performance.md"
 text <- readLines(path)
 for (file in dir("bench/results", full.names = TRUE)) {
@@ -62,7 +77,7 @@ for (file in dir("bench/results", full.names = TRUE)) {
   }
   rest <- text[-seq_len(start)]
   results <- utils::read.csv(file)
-  table <- if (is.null(results$net)) kernel_table(results) else zoo_table(results)
+  table <- tabulate_results(results)
   text <- c(text[seq_len(start)], table, rest[match("<!-- end -->", rest):length(rest)])
 }
 writeLines(text, path)
