@@ -1,7 +1,7 @@
 # Finding and opening the process's GPU. A driver is not loaded until the search reaches it.
 
-# In the order in which they are tried and numbered.
-gpu_backends <- c(vulkan = "Vulkan", cuda = "CUDA", opencl = "OpenCL")
+# Titles under their names, in the order in which they are tried and numbered.
+gpu_backends <- function() .Call(C_gpu_backends)
 
 # A driver's devices, or why it has none.
 ask_driver <- function(backend) .Call(C_list_gpus, backend)
@@ -17,8 +17,8 @@ gpus_of <- function(backend) {
 gpus_under <- function(backends) do.call(c, c(list(list()), lapply(backends, gpus_of)))
 
 index_of_gpu <- function(gpu) {
-  earlier <- seq_len(match(gpu$backend, names(gpu_backends)) - 1L)
-  length(gpus_under(names(gpu_backends)[earlier])) + gpu$place
+  earlier <- seq_len(match(gpu$backend, names(gpu_backends())) - 1L)
+  length(gpus_under(names(gpu_backends())[earlier])) + gpu$place
 }
 
 gpu_in_use <- function() {
@@ -41,10 +41,11 @@ open_gpu <- function(index = NULL, backend = NULL) {
   if (!is.null(backend) && !is_satisfied(NULL, backend)) {
     refuse_second_gpu()
   }
-  backends <- backend %||% if (is_number_of_gpu(index)) names(gpu_backends) else allowed_backends()
+  known <- names(gpu_backends())
+  backends <- backend %||% if (is_number_of_gpu(index)) known else allowed_backends()
   if (length(backends) == 0L) {
     setting <- Sys.getenv("VULKGRAD_BACKEND")
-    return(sprintf("VULKGRAD_BACKEND is \"%s\", not vulkan, cuda or opencl", setting))
+    return(sprintf("VULKGRAD_BACKEND is \"%s\", not one of %s", setting, toString(known)))
   }
   failures <- start_first_gpu(backends, index %||% Sys.getenv("VULKGRAD_GPU"))
   if (is.null(failures)) {
@@ -87,7 +88,7 @@ is_number_of_gpu <- function(wish) is.numeric(wish) || isTRUE(grepl("^[0-9]+$", 
 
 allowed_backends <- function() {
   setting <- tolower(trimws(Sys.getenv("VULKGRAD_BACKEND")))
-  if (nzchar(setting)) intersect(setting, names(gpu_backends)) else names(gpu_backends)
+  if (nzchar(setting)) intersect(setting, names(gpu_backends())) else names(gpu_backends())
 }
 
 # The best first.
@@ -143,10 +144,10 @@ why_no_gpu <- function(backends, failures, index) {
     }
     paste0(
       "its only devices are software ones: ", devices, ". Install your GPU's ",
-      gpu_backends[[backend]], " driver, or choose one of these with `index` or VULKGRAD_GPU"
+      gpu_backends()[[backend]], " driver, or choose one of these with `index` or VULKGRAD_GPU"
     )
   }
-  paste0("* ", gpu_backends[backends], ": ", vapply(backends, reason_of, ""), collapse = ".\n")
+  paste0("* ", gpu_backends()[backends], ": ", vapply(backends, reason_of, ""), collapse = ".\n")
 }
 
 # The indices of the real GPUs of one driver, so that none is counted twice.

@@ -12,7 +12,7 @@
 #' if (interactive()) ag_devices()
 #' @export
 ag_devices <- function() {
-  gpus <- gpus_under(names(gpu_backends))
+  gpus <- gpus_under(names(gpu_backends()))
   text <- function(field) vapply(gpus, `[[`, "", field)
   data.frame(
     index = seq_along(gpus),

@@ -100,9 +100,9 @@ set_defaults <- function(
 
 usable_device <- function(device, index = NULL, backend = NULL) {
   if (!is.null(backend)) {
-    check_choice(backend, "backend", names(gpu_backends))
+    check_choice(backend, "backend", names(gpu_backends()))
   }
-  if (is.character(device) && isTRUE(device %in% names(gpu_backends))) {
+  if (is.character(device) && isTRUE(device %in% names(gpu_backends()))) {
     abort("value", '`device` must be "cpu" or "gpu". Use ag_device("gpu", backend = "%s").', device)
   }
   if (check_choice(device, "device", c("cpu", "gpu")) == "cpu") {

@@ -22,7 +22,7 @@ const char *vg_gpu_open(vg_driver driver, int index, const char *cache_folder) {
 }
 
 int vg_gpu_index(vg_driver *driver) {
-  *driver = VG_VULKAN;
+  *driver = VG_DRIVER_vulkan;
   return -1;
 }
 

@@ -193,6 +193,8 @@ typedef struct {
   void (*shut_down)(void);
 } gpu_driver;
 
-extern const gpu_driver vg_vulkan_driver, vg_cuda_driver, vg_opencl_driver;
+#define DRIVER(name, title) extern const gpu_driver vg_##name##_driver;
+#include "gpu/drivers.def"
+#undef DRIVER
 
 #endif

@@ -4,8 +4,12 @@
 
 #include "gpu/driver.h"
 
-// In the order in which they are tried.
-typedef enum { VG_VULKAN, VG_CUDA, VG_OPENCL, VG_DRIVER_COUNT } vg_driver;
+typedef enum {
+#define DRIVER(name, title) VG_DRIVER_##name,
+#include "gpu/drivers.def"
+#undef DRIVER
+  VG_DRIVER_COUNT
+} vg_driver;
 
 // These two return NULL, or what went wrong and how to mend it.
 const char *vg_gpu_list(vg_driver driver, const gpu_listing **listings, int *count);

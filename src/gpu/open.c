@@ -10,8 +10,11 @@
 #include "gpu/submitter.h"
 #include "gpu/user_kernel.h"
 
-static const gpu_driver *const drivers[VG_DRIVER_COUNT] = {&vg_vulkan_driver, &vg_cuda_driver,
-                                                           &vg_opencl_driver};
+static const gpu_driver *const drivers[VG_DRIVER_COUNT] = {
+#define DRIVER(name, title) &vg_##name##_driver,
+#include "gpu/drivers.def"
+#undef DRIVER
+};
 
 static struct {
   int count;

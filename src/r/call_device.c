@@ -16,7 +16,28 @@ SEXP call_set_defaults(SEXP device, SEXP dtype, SEXP reference_mode) {
 
 static SEXP text_or_null(const char *text) { return text ? Rf_mkString(text) : R_NilValue; }
 
-static const char *const driver_names[VG_DRIVER_COUNT] = {"vulkan", "cuda", "opencl"};
+static const char *const driver_names[VG_DRIVER_COUNT] = {
+#define DRIVER(name, title) #name,
+#include "gpu/drivers.def"
+#undef DRIVER
+};
+
+SEXP call_gpu_backends(void) {
+  static const char *const titles[] = {
+#define DRIVER(name, title) title,
+#include "gpu/drivers.def"
+#undef DRIVER
+  };
+  SEXP result = PROTECT(Rf_allocVector(STRSXP, VG_DRIVER_COUNT));
+  SEXP names = PROTECT(Rf_allocVector(STRSXP, VG_DRIVER_COUNT));
+  for (int i = 0; i < VG_DRIVER_COUNT; i++) {
+    SET_STRING_ELT(result, i, Rf_mkChar(titles[i]));
+    SET_STRING_ELT(names, i, Rf_mkChar(driver_names[i]));
+  }
+  Rf_setAttrib(result, R_NamesSymbol, names);
+  UNPROTECT(2);
+  return result;
+}
 
 static vg_driver r_driver(SEXP name) {
   return r_position_of(name, driver_names, VG_DRIVER_COUNT, "backend");

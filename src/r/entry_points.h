@@ -12,6 +12,7 @@
   X(observe, 1) \
   /* call_device.c */ \
   X(set_defaults, 3) X(gpu_obstacle, 0) X(list_gpus, 1) X(open_gpu, 3) X(gpu_in_use, 0) \
+  X(gpu_backends, 0) \
   X(describe_device, 1) X(synchronize, 0) X(memory_stats, 1) \
   X(perf_stats, 2) X(empty_cache, 0) X(threads, 1) X(available_cores, 0) X(choose_kernels, 1) \
   X(seconds, 0) \
