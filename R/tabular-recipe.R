@@ -27,9 +27,9 @@ linear_settings <- data.frame(
 )
 
 # With more folds each net sees more rows, and more nets are averaged. That helps a small table more
-# than other settings do. Folds in time are not averaged.
-default_folds <- function(rows, by_time) {
-  if (by_time || rows > 10000L) 5L else if (rows > 1200L) 8L else 10L
+# than other settings do. Folds in time are not averaged, and very many inputs make each net large.
+default_folds <- function(rows, inputs, by_time) {
+  if (by_time || rows > 10000L || inputs > 1000L) 5L else if (rows > 1200L) 8L else 10L
 }
 
 net_shape <- function(problem, encoder, hidden, curves) {

@@ -59,7 +59,7 @@
 #'   names it. An offset is added on the scale of the link, as an `offset()` term is. If it is not
 #'   an expression in the columns of `data`, `predict()` needs one too.
 #' @param folds The number of folds. `NULL` is 10 up to 1,200 rows and 8 up to 10,000; beyond that,
-#'   or with `time`, it is 5.
+#'   with `time`, or with more than 1,000 columns and levels, it is 5.
 #' @param effort Trades time for accuracy: the time is about proportional to it.
 #' @param device `"cpu"` or `"gpu"`. The arithmetic is in f32.
 #' @param verbose Whether to show progress.
@@ -136,7 +136,7 @@ fit_table <- function(table, asked, fold_count, effort, verbose) {
   # Aligned shapes let different tables share most of their GPU kernels, which are slow to compile.
   encoder$width <- 4L * as.integer(ceiling(input_count(encoder) / 4))
   count <- length(targets$weight)
-  fold_count <- fold_count %||% default_folds(count, !is.null(table$time))
+  fold_count <- fold_count %||% default_folds(count, encoder$width, !is.null(table$time))
   split <- table_folds(fold_count, xtfrm(table$outcomes[[1L]]), table$groups, table$time)
   starts <- do.call(cbind, lapply(split$folds, function(fold) {
     on_device("cpu", constant_for(fold$train, targets, outcome$decoder))

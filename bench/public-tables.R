@@ -43,3 +43,6 @@ held_out_loss <- function(predicted, table) {
     sqrt(mean((predicted - y)^2))
   }
 }
+
+# A few test rows have levels that are new.
+quietly <- function(code) suppressWarnings(code, classes = "vulkgrad_data_warning")

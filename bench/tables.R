@@ -1,5 +1,6 @@
 # Compares ag_tabular() and ag_mlp() with CatBoost, where that is installed, on 14 public tables.
 # Each has its defaults. The seconds are for fitting and predicting; CatBoost stays on the CPU.
+# Then measures how often ag_tabular()'s prediction intervals hold the outcome.
 # usage: Rscript bench/tables.R [cpu|gpu] [SEED]
 library(vulkgrad)
 source("bench/public-tables.R")
@@ -10,11 +11,7 @@ seed <- as.integer(c(arguments[-1], 1)[[1]])
 by_vulkgrad <- function(learner) {
   function(table) {
     fit <- learner(x = table$x[table$train, ], y = table$y[table$train], device = device)
-    # A few test rows have levels that are new.
-    suppressWarnings(
-      predict(fit, table$x[-table$train, ], if (is.factor(table$y)) "prob" else "numeric"),
-      classes = "vulkgrad_data_warning"
-    )
+    quietly(predict(fit, table$x[-table$train, ], if (is.factor(table$y)) "prob" else "numeric"))
   }
 }
 
@@ -71,3 +68,20 @@ if (!is.null(learners$catboost)) {
 }
 cat("\nSeconds\n")
 print(round(rbind(seconds, all = colSums(seconds)), 2))
+
+# One quarter of a small table would give a share to only three points, so each takes its turn.
+coverage <- function(table, levels = c(0.5, 0.8, 0.9, 0.95)) {
+  set.seed(seed)
+  quarters <- split(seq_along(table$y), cut(seq_along(table$y), 4))
+  inside <- lapply(quarters, function(rows) {
+    fit <- ag_tabular(x = table$x[-rows, ], y = table$y[-rows], device = device)
+    vapply(stats::setNames(nm = levels), FUN.VALUE = 0, function(level) {
+      ends <- quietly(predict(fit, table$x[rows, ], interval = "prediction", level = level))
+      sum(table$y[rows] >= ends$.pred_lower & table$y[rows] <= ends$.pred_upper)
+    })
+  })
+  Reduce(`+`, inside) / length(table$y)
+}
+
+cat("\nShare of the test rows within the prediction interval of each level\n")
+print(round(t(sapply(Filter(function(table) is.numeric(table$y), tables), coverage)), 3))
