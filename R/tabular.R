@@ -2,7 +2,8 @@
 #'
 #' Trains many settings of a small net on several folds at once, stops each at its best, and keeps a
 #' calibrated ensemble that is chosen on the held-out rows. Linear models are among the candidates.
-#' It needs the hardhat package. `set.seed()` repeats a fit.
+#' It needs the hardhat package. `set.seed()` repeats a fit. `docs/tables.md` in the source has the
+#' method, and a comparison with CatBoost.
 #'
 #' @section Columns:
 #' The data needs no preparing; all of this is learnt from the training rows:
@@ -65,8 +66,9 @@
 #' @param verbose Whether to show progress.
 #' @return A list that holds no training rows. Among its fields, `scores` has the cross-validated
 #'   metric of the ensemble, a linear model and a constant; `settings` has each candidate and its
-#'   share of the ensemble; and `importance` has the metric's rise when a predictor is shuffled.
-#' @seealso [predict.ag_tabular()]
+#'   share of the ensemble; and `importance` has the metric's rise when a predictor is shuffled,
+#'   unless there are more than about 700.
+#' @seealso [predict.ag_tabular()], [vulkgrad-tidymodels], `vignette("tables")`
 #' @examplesIf requireNamespace("hardhat", quietly = TRUE)
 #' fit <- ag_tabular(Ozone ~ ., airquality, effort = 0.2)
 #' fit

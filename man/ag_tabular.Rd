@@ -43,7 +43,7 @@ names it. An offset is added on the scale of the link, as an \code{offset()} ter
 an expression in the columns of \code{data}, \code{predict()} needs one too.}
 
 \item{folds}{The number of folds. \code{NULL} is 10 up to 1,200 rows and 8 up to 10,000; beyond that,
-or with \code{time}, it is 5.}
+with \code{time}, or with more than 1,000 columns and levels, it is 5.}
 
 \item{effort}{Trades time for accuracy: the time is about proportional to it.}
 
@@ -54,12 +54,14 @@ or with \code{time}, it is 5.}
 \value{
 A list that holds no training rows. Among its fields, \code{scores} has the cross-validated
 metric of the ensemble, a linear model and a constant; \code{settings} has each candidate and its
-share of the ensemble; and \code{importance} has the metric's rise when a predictor is shuffled.
+share of the ensemble; and \code{importance} has the metric's rise when a predictor is shuffled,
+unless there are more than about 700.
 }
 \description{
 Trains many settings of a small net on several folds at once, stops each at its best, and keeps a
 calibrated ensemble that is chosen on the held-out rows. Linear models are among the candidates.
-It needs the hardhat package. \code{set.seed()} repeats a fit.
+It needs the hardhat package. \code{set.seed()} repeats a fit. \code{docs/tables.md} in the source has the
+method, and a comparison with CatBoost.
 }
 \section{Columns}{
 
@@ -122,5 +124,5 @@ predict(fit, warpbreaks[c(1, 54), ])
 \dontshow{\}) # examplesIf}
 }
 \seealso{
-\code{\link[=predict.ag_tabular]{predict.ag_tabular()}}
+\code{\link[=predict.ag_tabular]{predict.ag_tabular()}}, \link{vulkgrad-tidymodels}, \code{vignette("tables")}
 }

@@ -3,6 +3,7 @@ library(vulkgrad)
 library(testthat)
 invisible(source_test_helpers("tests/testthat", env = globalenv()))
 source("bench/workloads.R")
+source("bench/public-tables.R")
 
 # A function of the package would silently hide another of its name.
 defined_in <- function(file) {

@@ -68,6 +68,14 @@ test_that("a wide table finds its few useful columns", {
   expect_lt(rmse_between(predict(fit, x[-(1:300), ])$.pred, y[-(1:300)]), 0.5)
 })
 
+test_that("a small table gets ten folds, and a very wide one five", {
+  expect_identical(quick_tabular(mpg ~ ., mtcars, folds = NULL)$folds, 10L)
+  x <- withr::with_seed(1, matrix(stats::rnorm(50 * 1001), 50))
+  fit <- quick_tabular(x = x, y = x[, 1] + x[, 2], folds = NULL, effort = 0.001)
+  expect_identical(fit$folds, 5L)
+  expect_true(all(is.finite(predict(fit, x)$.pred)))
+})
+
 test_that("tibbles, data.tables, matrices and recipes give what a data frame gives", {
   numbers <- d[c("u", "z", "y")]
   wanted <- predict(quick_tabular(y ~ ., numbers), d)
