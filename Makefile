@@ -1,7 +1,7 @@
 # Everything is built in out/. On Debian and Ubuntu, each target installs what it lacks.
 LIBRARY := $(CURDIR)/out/library
 SOURCES := DESCRIPTION NAMESPACE LICENSE configure cleanup src/Makevars.in \
-  $(wildcard R/*.R man/*.Rd inst/*/* src/*.c src/*/*.[ch] src/*/*.def src/cpu/kernels/*.h)
+  $(wildcard R/*.R man/*.Rd inst/*/* src/*.c src/*/*.[ch] src/*/*.def src/*/*.R src/cpu/kernels/*.h)
 INSTALLED := $(LIBRARY)/vulkgrad/DESCRIPTION
 TARBALL := out/dist/vulkgrad_$(shell sed -n 's/^Version: //p' DESCRIPTION).tar.gz
 RSCRIPT := R_LIBS="$(LIBRARY)$${R_LIBS:+:$$R_LIBS}" Rscript
@@ -116,6 +116,6 @@ $(INSTALLED): $(SOURCES)
 	MAKEFLAGS=-j$$(getconf _NPROCESSORS_ONLN) R CMD INSTALL --preclean --library="$(LIBRARY)" .
 	touch "$@"
 
-$(TARBALL): $(SOURCES) README.md $(wildcard vignettes/* tests/testthat/*.R tests/testthat/*/*)
+$(TARBALL): $(SOURCES) README.md NEWS.md $(wildcard vignettes/* tests/testthat/*.R tests/testthat/*/*)
 	tools/install-missing check
 	tools/with-current tools/dist

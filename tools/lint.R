@@ -16,7 +16,7 @@ if (anyDuplicated(defined)) {
 }
 
 files <- list.files(
-  c("R", "tests", "bench", "tools", "inst", "vignettes"),
+  c("R", "src", "tests", "bench", "tools", "inst", "vignettes"),
   "\\.R(md)?$",
   recursive = TRUE,
   full.names = TRUE

@@ -6,12 +6,7 @@
 #include "gpu/cache_file.h"
 #include "gpu/compiler.h"
 
-typedef struct {
-  const uint32_t *words;
-  size_t bytes;
-} shader_code;
-
-// Defines `shaders`, in the order of the names.
+// Defines `shaders`, in the order of the names, as pack-shaders.R leaves them.
 #include "gpu/generated/code.h"
 
 #define BUCKETS 1024
@@ -26,7 +21,16 @@ typedef struct pipeline {
 
 static pipeline *buckets[BUCKETS];
 
-bool gpu_has_shader(uint32_t shader) { return shaders[shader].bytes > 0; }
+bool gpu_has_shader(uint32_t shader) { return shaders[shader] != NULL; }
+
+static uint32_t next_word(const uint8_t **packed) {
+  uint32_t word = 0;
+  for (int shift = 0;; shift += 7) {
+    const uint32_t byte = *(*packed)++;
+    word |= (byte & 127) << shift;
+    if (byte < 128) return word;
+  }
+}
 
 // A function's name is followed by its signature, in parentheses.
 static bool names_function(const char *name, const char *function) {
@@ -57,16 +61,16 @@ static pipeline *new_pipeline(const gpu_variant *variant) {
   if (variant->constant[0] > gpu.has.most_threads)
     vg_fail(VG_DEVICE_ERROR, "A kernel needs %u threads in a group, which this GPU lacks.",
             variant->constant[0]);
-  const shader_code *code = &shaders[variant->shader];
+  const uint8_t *packed = shaders[variant->shader];
+  const size_t count = next_word(&packed);
   pipeline *p = vg_calloc(1, sizeof *p);
-  uint32_t *words = malloc(code->bytes);
+  uint32_t *words = calloc(count, sizeof *words);
   if (!words) {
     free(p);
     gpu_fail(GPU_OUT_OF_MEMORY, "compiling a kernel", "");
   }
-  const size_t count = code->bytes / sizeof *words;
-  bind_steps(memcpy(words, code->words, code->bytes), count,
-             variant->constant + GPU_FIRST_STEP_CONSTANT);
+  for (size_t i = 0; i < count; i++) words[i] = next_word(&packed);
+  bind_steps(words, count, variant->constant + GPU_FIRST_STEP_CONSTANT);
   p->variant = *variant;
   p->job.own_words = words;
   p->job.kernel = (gpu_kernel){.group_size = {variant->constant[0], 1, 1}};
