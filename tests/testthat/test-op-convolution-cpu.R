@@ -139,3 +139,34 @@ test_that("every method gives the same bits on any number of threads", {
   })
   expect_identical(results[[1]], results[[2]])
 })
+
+test_that("max pooling gives each window to its first NaN or first maximum, at any geometry", {
+  withr::local_seed(7)
+  for (trial in 1:30) {
+    local_defaults("cpu", sample(c("f32", "f64"), 1))
+    local_instruction_set(sample(c("portable", "avx2", ""), 1))
+    size <- sample(c(1:3, 3, 5, 9), 2, TRUE)
+    stride <- sample(c(1, 2, 2, 3), 2, TRUE)
+    padding <- sample(0:1, 2, TRUE) * size %/% 2
+    x <- whole_numbers(c(size + sample(40, 2), 2, 1))
+    x[sample(length(x), length(x) * sample(c(0.1, 0.9), 1))] <- -Inf
+    x[sample(length(x), trial %% 3)] <- NaN
+    input <- ag_param(x)
+    loss <- with_grad_tape({
+      y <- ag_max_pool2d(input, size, stride, padding)
+      g <- whole_numbers(dim(y))
+      sum(y * g)
+    })
+    backward(loss)
+    positions <- array(seq_along(x), dim(x))
+    winners <- apply(arrayInd(seq_along(g), dim(g)), 1, function(cell) {
+      along <- function(i) {
+        intersect((cell[[i]] - 1) * stride[[i]] - padding[[i]] + 1:size[[i]], seq_len(dim(x)[[i]]))
+      }
+      window <- positions[along(1), along(2), cell[[3]], 1]
+      window[[c(which(is.nan(x[c(window)])), which.max(x[c(window)]))[[1]]]]
+    })
+    expect_identical(c(y$data), x[winners])
+    expect_equal(c(input$grad), as.vector(tapply(g, factor(winners, positions), sum, default = 0)))
+  }
+})

@@ -4,6 +4,8 @@
 
 #include "cpu/kernels/math.h"
 
+#define WIDEST_STRIP_WINDOW 8
+
 // A stack of planes, and the smaller one that has a cell for each window.
 typedef struct {
   real *planes, *cells;
@@ -24,6 +26,18 @@ FUNCTION vector load_spaced(const pooling *p, int64_t at, int64_t stride, int64_
     if (at >= 0 && at < p->total) value[i] = p->planes[at];
   }
   return value;
+}
+
+FUNCTION void store_cells(const pooling *p, int64_t plane, int64_t x, int64_t y, vector result,
+                          mask winner, int64_t count) {
+  const int64_t at = (plane * p->height + y) * p->width + x;
+  store_some(p->cells + at, result, count);
+  if (!p->winners) return;
+#if REAL_BITS == 32
+  store_some((real *)(p->winners + at), (vector)winner, count);
+#else
+  for (int64_t i = 0; i < count; i++) p->winners[at + i] = (int32_t)winner[i];
+#endif
 }
 
 // Each lane takes one window of a line. They are read backwards, so that the first NaN wins, or
@@ -54,14 +68,57 @@ FUNCTION void pool_windows(const pooling *p, int64_t plane, int64_t x, int64_t y
     // One running sum over a large window would grow until it no longer took in a pixel.
     if (averages) result += row_sum;
   }
-  const int64_t at = (plane * p->height + y) * p->width + x;
-  store_some(p->cells + at, averages ? result / p->divisor : result, count);
-  if (averages) return;
-#if REAL_BITS == 32
-  store_some((real *)(p->winners + at), (vector)winner, count);
-#else
-  for (int64_t i = 0; i < count; i++) p->winners[at + i] = (int32_t)winner[i];
-#endif
+  store_cells(p, plane, x, y, averages ? result / p->divisor : result, winner, count);
+}
+
+// The maxima of a column of windows, a vector wide, with a stride of 1 or 2. The result is false if
+// there may have been a NaN, for which pool_windows() is needed.
+FUNCTION bool pool_strip(const pooling *all, int64_t plane, int64_t x, int64_t stride) {
+  const pooling p = *all;
+  const vg_window *w = &p.window;
+  const int64_t count = vg_min(LANES, p.width - x), left = x * stride - w->padding[0];
+  const mask columns = lane_numbers() * (real_bits)stride + (real_bits)left;
+  const mask first_column = columns & (mask)(columns > 0);
+  vector caps[WIDEST_STRIP_WINDOW], total = K(0);
+  for (real_bits i = 0; i < w->size[0]; i++) {
+    const mask inside = (mask)(columns >= -i) & (mask)(columns < (real_bits)p.plane_width - i);
+    caps[i] = pick(inside, K(INFINITY), K(-INFINITY));
+  }
+  for (int64_t y = 0; y < p.height; y++) {
+    const int64_t top = y * w->stride[1] - w->padding[1], first = vg_max(top, 0),
+                  end = vg_min(top + w->size[1], p.plane_height);
+    const int64_t at = (plane * p.plane_height + first) * p.plane_width + left;
+    if (at < 0 || at + (end - first - 1) * p.plane_width + w->size[0] + stride * LANES > p.total) {
+      pool_windows(all, plane, x, y, false);
+      continue;
+    }
+    vector result = K(-INFINITY), sum = K(0);
+    mask spot = (mask){0} + (real_bits)(first * p.plane_width);
+    vector winner = (vector)(spot + first_column - columns);
+    for (int64_t row = 0; row < end - first; row++, spot += (real_bits)p.plane_width) {
+      const real *from = p.planes + at + row * p.plane_width;
+      for (real_bits i = 0; i < w->size[0]; i++, from++) {
+        const vector read = stride == 1 ? load(from) : EVEN_LANES(load(from), load(from + LANES));
+        const vector value = SMALLER(read, caps[i]);
+        winner = PICK(LT(result, value), (vector)(spot + i), winner);
+        result = LARGER(value, result);
+        sum += read;
+      }
+    }
+    total += sum;
+    store_cells(&p, plane, x, y, result, (mask)winner + columns, count);
+  }
+  bool is_clean = true;
+  for (int64_t i = 0; i < count; i++) is_clean &= !isnan(total[i]);
+  return is_clean;
+}
+
+FUNCTION bool pools_as_strip(const pooling *p, int64_t plane, int64_t x) {
+  const vg_window *w = &p->window;
+  if (!p->winners || w->size[0] > WIDEST_STRIP_WINDOW || w->stride[0] > 2 ||
+      p->plane_width * p->plane_height > INT32_MAX / 2)
+    return false;
+  return w->stride[0] == 1 ? pool_strip(p, plane, x, 1) : pool_strip(p, plane, x, 2);
 }
 
 FUNCTION void spread_plane(const pooling *p, int64_t plane) {
@@ -104,8 +161,9 @@ KERNEL void pool_planes(const vg_node *node, int64_t begin, int64_t end) {
       spread_plane(&p, plane);
       continue;
     }
-    for (int64_t y = 0; y < p.height; y++) {
-      for (int64_t x = 0; x < p.width; x += LANES) pool_windows(&p, plane, x, y, !p.winners);
+    for (int64_t x = 0; x < p.width; x += LANES) {
+      if (pools_as_strip(&p, plane, x)) continue;
+      for (int64_t y = 0; y < p.height; y++) pool_windows(&p, plane, x, y, !p.winners);
     }
   }
 }

@@ -77,6 +77,7 @@ KERNEL void transform_taps(const vg_transform *transform, int64_t lead, bool fli
   const vg_transform t = *transform;
   for (int64_t at = 0; at < t.length; at += LANES) {
     vector taps[9], x[VG_POINTS];
+    UNROLLED for (int i = 0; i < 9; i++) fetch_next_page(t.plain + at * lead + i * LANES);
     copy_turned((real *)taps, LANES, t.plain + at * lead, lead, 9, vg_min(LANES, t.length - at));
     UNROLLED for (int i = 0; i < 9; i++) x[i / 3 * 4 + i % 3] = taps[flips ? 8 - i : i];
     BOTH_WAYS(taps_to_points, x, 3, 4);
