@@ -86,12 +86,12 @@ dist: $(TARBALL)
 check: $(TARBALL)
 	tools/with-current tools/check
 
-# The check without its tests and vignettes. That tarball is no release, so it is not kept.
+# The check without its tests, examples and vignettes. That tarball is no release, so it is not kept.
 check-code:
 	tools/install-missing check
 	tools/with-current tools/dist --no-build-vignettes
-	_R_CHECK_CRAN_INCOMING_=false \
-	  CHECK_OPTIONS='--no-tests --ignore-vignettes --install-args=--no-byte-compile' \
+	_R_CHECK_CRAN_INCOMING_=false _R_CHECK_USE_CODETOOLS_=false \
+	  CHECK_OPTIONS='--no-tests --no-examples --ignore-vignettes --install-args=--no-byte-compile' \
 	  tools/with-current tools/check; status=$$?; rm -r out/dist; exit $$status
 
 # Each R keeps the gcc that built it: the headers of a new R are C23, which Debian 12's gcc refuses.

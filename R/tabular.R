@@ -70,11 +70,11 @@
 #'   unless there are more than about 700.
 #' @seealso [predict.ag_tabular()], [vulkgrad-tidymodels], `vignette("tables")`
 #' @examplesIf requireNamespace("hardhat", quietly = TRUE)
-#' fit <- ag_tabular(Ozone ~ ., airquality, effort = 0.2)
+#' fit <- ag_tabular(Ozone ~ ., airquality, folds = 4, effort = 0.1)
 #' fit
 #' predict(fit, head(airquality), interval = "prediction")
 #'
-#' fit <- ag_tabular(breaks ~ wool + tension, warpbreaks, family = poisson(), effort = 0.2)
+#' fit <- ag_tabular(breaks ~ ., warpbreaks, family = poisson(), folds = 4, effort = 0.1)
 #' predict(fit, warpbreaks[c(1, 54), ])
 #' @export
 ag_tabular <- function(

@@ -115,11 +115,11 @@ most of all in small tables.
 
 \examples{
 \dontshow{if (requireNamespace("hardhat", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
-fit <- ag_tabular(Ozone ~ ., airquality, effort = 0.2)
+fit <- ag_tabular(Ozone ~ ., airquality, folds = 4, effort = 0.1)
 fit
 predict(fit, head(airquality), interval = "prediction")
 
-fit <- ag_tabular(breaks ~ wool + tension, warpbreaks, family = poisson(), effort = 0.2)
+fit <- ag_tabular(breaks ~ ., warpbreaks, family = poisson(), folds = 4, effort = 0.1)
 predict(fit, warpbreaks[c(1, 54), ])
 \dontshow{\}) # examplesIf}
 }

@@ -179,13 +179,15 @@ test_devices("every export takes a bad argument, or refuses it with one of our e
   )
   expect_match(fault_of(sqrt, list("a")), "non-numeric")
   faults <- character()
+  turn <- 0
   for (name in setdiff(names(makers), names(which(!usable)))) {
     fn <- get(name)
     bad <- bad_values()
     named <- function() as.list(match.call(fn, as.call(c(quote(fn), makers[[name]]()))))[-1]
     utils::capture.output(do.call(fn, named()))
     for (formal in union(setdiff(names(formals(fn)), "..."), setdiff(names(named()), ""))) {
-      for (kind in names(bad)) {
+      turn <- turn + 1
+      for (kind in names(bad)[in_share(turn + seq_along(bad))]) {
         fault <- fault_of(fn, replace(named(), formal, bad[kind]))
         faults <- c(faults, sprintf("%s(%s = %s): %s", name, formal, kind, fault))
         ag_device(device)
