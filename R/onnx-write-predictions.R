@@ -81,7 +81,7 @@ written_ends <- function(predicted, summary, level, decoder) {
     ends <- lapply(ends, ag_maximum, 0)
   }
   if (isTRUE(decoder$is_whole)) {
-    ends <- list(ag_minimum(ceiling(ends[[1L]]), floor(ends[[2L]])), floor(ends[[2L]]))
+    ends <- list(ag_minimum(floor(ends[[1L]] + 0.5), floor(ends[[2L]])), floor(ends[[2L]]))
   }
   ends
 }

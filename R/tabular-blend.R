@@ -78,9 +78,12 @@ blended <- function(outputs, shares) {
   matrix(matrix(outputs[, , used], ncol = length(used)) %*% shares[used], dim(outputs)[[1L]])
 }
 
+log_mean_families <- c("poisson", "negative_binomial", "gamma")
+
 # The `slope` by which the ensemble's outputs are best multiplied, and the `shift` to add to each.
 # The folds' constants already fit the mean, so only what a constant cannot get right is shifted.
-calibration_for <- function(outputs, held) {
+# Forecasts lag behind a trend, which the nets that saw all the rows do not, so they get neither.
+calibration_for <- function(outputs, held, is_forecast) {
   decoder <- held$decoder
   if (decoder$family == "quantile") {
     errors <- rep(held$targets$y, each = nrow(outputs)) - outputs - held$start
@@ -90,14 +93,15 @@ calibration_for <- function(outputs, held) {
     return(list(slope = rep(1, nrow(outputs)), shift = shift))
   }
   is_shared <- seq_len(nrow(outputs)) > nrow(outputs) - decoder$shared
-  is_shifted <- is_shared | decoder$family %in% c("poisson", "negative_binomial", "gamma")
-  own <- ag_tensor(outputs * !is_shared)
-  rest <- ag_tensor(held$start + outputs * is_shared)
+  is_shifted <- is_shared | (!is_forecast && decoder$family %in% log_mean_families)
+  is_scaled <- !is_shared & !is_forecast
+  own <- ag_tensor(outputs * is_scaled)
+  rest <- ag_tensor(held$start + outputs * !is_scaled)
   mask <- ag_tensor(as.double(is_shifted))
   eta_of <- function(p) own * slice(p, 1L, 1L, 1L) + rest + slice(p, 1L, 2L, nrow(outputs)) * mask
   reach <- rep(3, nrow(outputs))
   found <- fitted_parameters(eta_of, held, c(1, 0 * reach), c(0.5, -reach), c(1.5, reach))
-  list(slope = ifelse(is_shared, 1, found[[1L]]), shift = found[-1L] * is_shifted)
+  list(slope = ifelse(is_scaled, found[[1L]], 1), shift = found[-1L] * is_shifted)
 }
 
 # From the net's scale to that of the link, for [outputs, rows]. The shared outputs are left out.

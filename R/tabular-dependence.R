@@ -7,7 +7,7 @@ partial_dependence <- function(fit, predictors = NULL, data = NULL, ...) {
   fit$blueprint <- NULL
   offset <- if (fit$design$takes_offset) 0
   lapply(stats::setNames(nm = predictors), function(name) {
-    values <- fit$grids[[name]]$values
+    values <- in_phase(fit$grids[[name]]$values, fit$grids[[name]]$typical)
     turn <- rep(seq_along(values), each = nrow(rows))
     table <- rows[rep(seq_len(nrow(rows)), length(values)), , drop = FALSE]
     table[[name]] <- values[turn]
@@ -19,6 +19,16 @@ partial_dependence <- function(fit, predictors = NULL, data = NULL, ...) {
     shown <- if (length(fit$decoder$levels) == 2L) 2L else TRUE
     list(values = values, predicted = means[, shown, drop = FALSE])
   })
+}
+
+# Dates and times move by whole weeks, or else days, so that a cycle does not show as spikes.
+in_phase <- function(values, typical) {
+  if (!column_kind(values) %in% c("date", "time")) {
+    return(values)
+  }
+  days <- plain_column(values, "") - plain_column(typical, "")
+  step <- c(Filter(function(step) diff(range(days)) > 20 * step, c(7, 1)), 0)[[1L]]
+  if (step == 0) values else typical + as.difftime(unique(round(days / step)) * step, units = "days")
 }
 
 response_labels <- function(decoder) {

@@ -151,6 +151,15 @@ some_of <- function(rows, most) {
   if (length(rows) > most) rows[sort.int(sample.int(length(rows), most))] else rows
 }
 
+# read.csv() makes logicals of a column that holds only "F" or "T", as the sex of a few rows may.
+with_logicals_matched <- function(found, text, levels) {
+  for (word in c("FALSE", "TRUE")) {
+    spellings <- which(as.logical(levels) == word)
+    if (length(spellings) == 1L) found[found == 0L & text %in% word] <- spellings
+  }
+  found
+}
+
 # The columns as numbers and as positions among the levels, ready to be taken a block at a time.
 coded_columns <- function(predictors, encoder) {
   numbers <- predictors[encoder$numbers]
@@ -163,6 +172,9 @@ coded_columns <- function(predictors, encoder) {
     lapply(seq_along(texts), function(i) {
       text <- as.character(columns[[i]])
       found <- match(text, texts[[i]]$levels, 0L)
+      if (any(found == 0L)) {
+        found <- with_logicals_matched(found, text, texts[[i]]$levels)
+      }
       if (any(found == 0L) && !isTRUE(texts[[i]]$has_rare)) {
         warn_of_unseen_levels(text[found == 0L], names(texts)[[i]])
       }

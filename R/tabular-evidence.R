@@ -17,8 +17,10 @@ held_outcomes <- function(eta, held, table, decoder) {
 
 error_summaries <- function(outcomes, decoder) {
   if (!is.null(tabular_family(decoder)$spread)) {
+    # A new row comes with no weight, so each counts once.
+    rows <- outcomes$weights > 0
     lapply(seq_along(decoder$names), function(j) {
-      error_summary(outcomes$predicted[, j], outcomes$observed[, j], outcomes$weights, decoder)
+      error_summary(outcomes$predicted[rows, j], outcomes$observed[rows, j], decoder)
     })
   }
 }
@@ -73,7 +75,8 @@ permutation_importance <- function(ensemble, problem, encoder, labels) {
   positions <- held_positions(problem$folds)
   filled <- min(Filter(function(count) count > 0L, colSums(positions > 0L)))
   work <- as.double(length(labels)) * input_count(encoder)
-  count <- min(filled, max(8L, min(640, 2^22 / work) %/% ncol(positions)))
+  rows <- min(max(640, 2^14 / length(labels)), 2^22 / work)
+  count <- min(filled, max(8L, rows %/% ncol(positions)))
   if (work > 2^19 || filled < 2L) {
     return(NULL)
   }

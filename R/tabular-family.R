@@ -151,10 +151,11 @@ check_outcome_values <- function(is_valid, y, decoder, wanted) {
   if (!all(is_valid)) {
     abort(
       "value",
-      'The family "%s" needs %s, but the outcome holds %s.',
+      'The family "%s" needs %s, but the outcome holds %s (%s in all).',
       decoder$family,
       wanted,
-      format(y[!is_valid][[1L]])
+      format(y[!is_valid][[1L]]),
+      counted(sum(!is_valid), "such value")
     )
   }
 }

@@ -5,19 +5,19 @@ error_shares <- c(0, stats::plogis(seq(-8, 8, length.out = 161L)), 1)
 
 # For one outcome: the `size` of errors `at` some predictions, their `quantiles` once divided by
 # that, and the `count` of rows behind these.
-error_summary <- function(predicted, observed, weights, decoder) {
+error_summary <- function(predicted, observed, decoder) {
   spread <- tabular_family(decoder)$spread(predicted, decoder)
   errors <- (observed - predicted) / pmax(spread, 1e-300)
   bins <- equal_bins(predicted, min(10L, max(1L, length(errors) %/% 100L)))
-  overall <- max(sum(weights * abs(errors)) / sum(weights), 1e-300)
+  overall <- max(mean(abs(errors)), 1e-300)
   # Each bin is drawn towards the whole, as if by 30 rows.
-  sums <- rowsum(cbind(weights * abs(errors), weights, predicted, 1), bins)
+  sums <- rowsum(cbind(abs(errors), 1, predicted), bins)
   summary <- list(
-    at = unname(sums[, 3L] / sums[, 4L]),
+    at = unname(sums[, 3L] / sums[, 2L]),
     size = unname((sums[, 1L] + 30 * overall) / (sums[, 2L] + 30))
   )
   scaled <- errors / error_size(summary, predicted)
-  quantiles <- weighted_quantiles(scaled, weights, error_shares)
+  quantiles <- weighted_quantiles(scaled, rep(1, length(scaled)), error_shares)
   c(summary, list(quantiles = quantiles, count = length(errors)))
 }
 
@@ -45,7 +45,8 @@ interval_ends <- function(predicted, summary, level, decoder) {
   }
   if (isTRUE(decoder$is_whole)) {
     ends[, 2L] <- floor(ends[, 2L])
-    ends[, 1L] <- pmin(ceiling(ends[, 1L]), ends[, 2L])
+    # Rounding up would leave out all the zeros as soon as the end is positive.
+    ends[, 1L] <- pmin(floor(ends[, 1L] + 0.5), ends[, 2L])
   }
   ends
 }

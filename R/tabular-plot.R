@@ -223,7 +223,7 @@ draw_dependence <- function(values, predicted, limits, name, ylab) {
     graphics::rug(at, col = "grey50")
   } else {
     at <- seq_along(values)
-    draw_level_axis(as.character(values), limits)
+    draw_level_axis(sub("^$", '""', values), limits)
   }
   type <- if (on_scale && length(at) > 2L) "l" else "p"
   graphics::matlines(at, predicted, type = type, lty = 1, lwd = 2, pch = 16, col = series_colours)

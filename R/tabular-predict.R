@@ -6,6 +6,7 @@
 #' |---|---|---|
 #' | Numeric outcomes | `"numeric"`, the mean | `.pred`, or `.pred_<outcome>` for several |
 #' | Classes | `"class"`, `"prob"` | `.pred_class`; `.pred_<level>` |
+#' | Shares, or `cbind(yes, no)` | `"numeric"`, the chance of a yes | `.pred` |
 #' | Quantiles | `"quantile"` | `.pred_<level>`, such as `.pred_0.5` |
 #' | Censored times | `"time"`, the median | `.pred_time` |
 #' | Censored times | `"survival"` | `.pred`, a list of tibbles of `.eval_time`, `.pred_survival` |
@@ -16,9 +17,13 @@
 #'
 #' @section Intervals:
 #' A prediction interval holds a new outcome with probability `level`, on average over rows like the
-#' training rows. Its ends come from the errors on the held-out rows, scaled by how large those were
-#' for predictions of that size. For censored times they are quantiles of the fitted distribution.
-#' Classes, shares and quantiles have none.
+#' training rows, each counted once whatever its weight. Its ends come from the errors on the
+#' held-out rows, scaled by how large those were for predictions of that size. For counts they are
+#' whole, and so hold a little more. For censored times they are quantiles of the fitted
+#' distribution. Classes, shares and quantiles have none.
+#'
+#' For an interval that follows an exposure, model the count with an offset, and not the rate with
+#' weights.
 #'
 #' @param object A result of [ag_tabular()].
 #' @param new_data A data frame or a matrix. Columns are found by name, and others are ignored.
@@ -27,7 +32,8 @@
 #' @param interval `"prediction"` adds `.pred_lower` and `.pred_upper`, each followed by the
 #'   outcome's name if there are several.
 #' @param level The share of new outcomes that an interval should hold.
-#' @param eval_time The times at which `type = "survival"` gives the share that survives.
+#' @param eval_time The times at which `type = "survival"` gives the share that survives. They
+#'   imply that type.
 #' @param offset A number for each row, if the fit was given a vector as its `offset`.
 #' @return A tibble. A fit that was trained on a GPU predicts many rows there, if there is one.
 #' @examplesIf requireNamespace("hardhat", quietly = TRUE)
@@ -47,7 +53,7 @@ predict.ag_tabular <- function(
   require_package("hardhat", "predict() for ag_tabular()")
   object <- current_tabular(object)
   decoder <- object$decoder
-  type <- prediction_type(type, decoder)
+  type <- prediction_type(type %||% if (!is.null(eval_time)) "survival", decoder)
   has_interval <- check_choice(interval, "interval", c("none", "prediction")) != "none"
   level <- check_number(level, "level", 0, 1, open = "both")
   if (has_interval && !(type == "time" || (type == "numeric" && !is.null(object$errors)))) {
@@ -153,6 +159,9 @@ named_columns <- function(values, stem, labels) {
 }
 
 survival_tables <- function(log_medians, times, decoder) {
+  if (is.null(times)) {
+    abort("value", 'The type "survival" needs `eval_time`: the times at which to give it.')
+  }
   if (!is.numeric(times) || length(times) == 0L || !isTRUE(all(times >= 0))) {
     refuse(times, "eval_time", "times that are not negative", is.numeric(times))
   }
@@ -180,3 +189,11 @@ interval_columns <- function(link, level, fit) {
   }
   c(side(1L, ".pred_lower"), side(2L, ".pred_upper"))
 }
+
+#' @export
+fitted.ag_tabular <- function(object, ...) {
+  abort("value", "A fit holds no training rows. Pass them to predict() or generics::augment().")
+}
+
+#' @export
+residuals.ag_tabular <- fitted.ag_tabular

@@ -50,7 +50,8 @@ print.summary.ag_tabular <- function(x, ...) {
     x$candidates,
     toString(x$hidden)
   ))
-  print(x$members, digits = 3, row.names = FALSE)
+  members <- replace(x$members, "loss", list(format(x$members$loss, digits = 5)))
+  print(members, digits = 3, row.names = FALSE)
   if (!is.null(x$importance)) {
     shown <- utils::head(x$importance, 10L)
     cat(sprintf("\nRise of the %s when a predictor is shuffled:\n", x$metric))

@@ -67,7 +67,8 @@
 #' @return A list that holds no training rows. Among its fields, `scores` has the cross-validated
 #'   metric of the ensemble, a linear model and a constant; `settings` has each candidate and its
 #'   share of the ensemble; and `importance` has the metric's rise when a predictor is shuffled,
-#'   unless there are more than about 700.
+#'   unless there are more than about 700. That is one shuffle of up to some thousand held-out rows,
+#'   so a small rise is uncertain.
 #' @seealso [predict.ag_tabular()], [vulkgrad-tidymodels], `vignette("tables")`
 #' @examplesIf requireNamespace("hardhat", quietly = TRUE)
 #' fit <- ag_tabular(Ozone ~ ., airquality, folds = 4, effort = 0.1)
@@ -165,7 +166,7 @@ fit_table <- function(table, asked, fold_count, effort, verbose) {
       linear = train_nets(problem, recipes$linear, function(done) report(0.95 + 0.05 * done))
     )
   })
-  blend <- on_device("cpu", blend_of(trained, held))
+  blend <- on_device("cpu", blend_of(trained, held, !is.null(table$time)))
   ensemble <- on_device("cpu", ensemble_of(trained, blend, problem$ramps))
   decoder <- with_dispersion(held, blend$eta)
   outcomes <- held_outcomes(blend$eta, held, table, decoder)
@@ -208,13 +209,13 @@ with_progress <- function(verbose, work) {
 
 # The candidates' `shares`, the `slope` and `shift` of the calibration, the held-out `eta`, and the
 # held-out `losses` of the ensemble, the best linear model and a constant.
-blend_of <- function(trained, held) {
+blend_of <- function(trained, held, is_forecast) {
   parts <- lapply(trained, `[[`, "outputs")
   counts <- vapply(parts, function(x) dim(x)[[3L]], 0L)
   outputs <- array(unlist(parts, use.names = FALSE), c(dim(held$start), sum(counts)))
   shares <- ensemble_shares(outputs, held)
   mean <- blended(outputs, shares)
-  blend <- calibration_for(mean, held)
+  blend <- calibration_for(mean, held, is_forecast)
   blend$shares <- split(shares, rep(factor(names(counts), names(counts)), counts))
   blend$eta <- held$start + mean * blend$slope + blend$shift
   blend$losses <- c(

@@ -68,7 +68,7 @@
 #' * `R_USER_CACHE_DIR`: where compiled GPU kernels are kept, at most 32 MB for each device; see
 #'   [tools::R_user_dir()].
 #'
-#' @importFrom stats predict
+#' @importFrom stats fitted predict residuals
 #' @useDynLib vulkgrad, .registration = TRUE, .fixes = "C_"
 #' @keywords internal
 "_PACKAGE"

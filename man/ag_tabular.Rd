@@ -55,7 +55,8 @@ with \code{time}, or with more than 1,000 columns and levels, it is 5.}
 A list that holds no training rows. Among its fields, \code{scores} has the cross-validated
 metric of the ensemble, a linear model and a constant; \code{settings} has each candidate and its
 share of the ensemble; and \code{importance} has the metric's rise when a predictor is shuffled,
-unless there are more than about 700.
+unless there are more than about 700. That is one shuffle of up to some thousand held-out rows,
+so a small rise is uncertain.
 }
 \description{
 Trains many settings of a small net on several folds at once, stops each at its best, and keeps a

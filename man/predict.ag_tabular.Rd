@@ -29,7 +29,8 @@ outcome's name if there are several.}
 
 \item{level}{The share of new outcomes that an interval should hold.}
 
-\item{eval_time}{The times at which \code{type = "survival"} gives the share that survives.}
+\item{eval_time}{The times at which \code{type = "survival"} gives the share that survives. They
+imply that type.}
 
 \item{offset}{A number for each row, if the fit was given a vector as its \code{offset}.}
 }
@@ -44,6 +45,7 @@ Gives a tibble with a row for each row of \code{new_data}, and columns named as 
    Family \tab \code{type} \tab Columns \cr
    Numeric outcomes \tab \code{"numeric"}, the mean \tab \code{.pred}, or \verb{.pred_<outcome>} for several \cr
    Classes \tab \code{"class"}, \code{"prob"} \tab \code{.pred_class}; \verb{.pred_<level>} \cr
+   Shares, or \code{cbind(yes, no)} \tab \code{"numeric"}, the chance of a yes \tab \code{.pred} \cr
    Quantiles \tab \code{"quantile"} \tab \verb{.pred_<level>}, such as \code{.pred_0.5} \cr
    Censored times \tab \code{"time"}, the median \tab \code{.pred_time} \cr
    Censored times \tab \code{"survival"} \tab \code{.pred}, a list of tibbles of \code{.eval_time}, \code{.pred_survival} \cr
@@ -57,9 +59,13 @@ quantiles or the median time.
 \section{Intervals}{
 
 A prediction interval holds a new outcome with probability \code{level}, on average over rows like the
-training rows. Its ends come from the errors on the held-out rows, scaled by how large those were
-for predictions of that size. For censored times they are quantiles of the fitted distribution.
-Classes, shares and quantiles have none.
+training rows, each counted once whatever its weight. Its ends come from the errors on the
+held-out rows, scaled by how large those were for predictions of that size. For counts they are
+whole, and so hold a little more. For censored times they are quantiles of the fitted
+distribution. Classes, shares and quantiles have none.
+
+For an interval that follows an exposure, model the count with an offset, and not the rate with
+weights.
 }
 
 \examples{

@@ -91,3 +91,9 @@ test_that("tibbles, data.tables, matrices and recipes give what a data frame giv
   wanted <- predict(quick_tabular(y ~ u + log(z), d), d)
   expect_same(quick_tabular(recipe, d))
 })
+
+test_that("a column of F that read.csv() has made logical is still that level", {
+  table <- data.frame(sex = rep(c("F", "M"), 30), y = rep(0:1, 30) + 1:60 / 100)
+  fit <- quick_tabular(y ~ sex, table)
+  expect_identical(predict(fit, utils::read.csv(text = "sex\nF")), predict(fit, table[1, ]))
+})

@@ -83,3 +83,11 @@ test_that("tidy(), glance() and augment() follow broom", {
   expect_identical(added(fits$weibull, eval_time = 50), c(".pred_time", ".pred"))
   expect_refusal(augment.ag_tabular(gaussian), "value", "no training rows")
 })
+
+test_that("the dependence on a date keeps to one day of the week", {
+  withr::local_seed(1)
+  table <- data.frame(day = as.Date("2020-01-01") + sample(900, 200), y = stats::rnorm(200))
+  days <- partial_dependence(quick_tabular(y ~ day, table))$day$values
+  expect_length(unique(weekdays(days)), 1)
+  expect_gt(as.double(diff(range(days))), 800)
+})

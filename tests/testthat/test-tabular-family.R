@@ -66,7 +66,7 @@ test_that("counts are like glm(), however the offset is given", {
   ends <- predict(fit, new, interval = "prediction", level = 0.9)
   mean <- exp(new$eta) * new$exposure
   inside <- stats::ppois(ends$.pred_upper, mean) - stats::ppois(ends$.pred_lower - 1, mean)
-  expect_equal(mean(inside), 0.9, tolerance = 0.035)
+  expect_equal(mean(inside), 0.925, tolerance = 0.03)
 })
 
 test_that("a negative binomial is like glm.nb(), with its size", {
@@ -159,4 +159,33 @@ test_that("an outcome that does not suit the family is refused", {
   expect_refusal(ag_tabular(u ~ z, d, quantiles = 1), "value", "`quantiles`")
   expect_refusal(ag_tabular(g ~ offset(z) + u, d), "value", "offset")
   expect_refusal(ag_tabular(z ~ offset(u) + g, d, stats::Gamma()), "value", "inverse link")
+})
+
+test_that("intervals count each row once, whatever its weight, and keep common zeros", {
+  withr::local_seed(1)
+  rows <- function(count) {
+    table <- data.frame(u = stats::rnorm(count), exposure = sample(c(1, 100), count, TRUE))
+    table$rate <- stats::rpois(count, table$exposure * exp(0.3 * table$u)) / table$exposure
+    table$count <- stats::rnbinom(count, 3, mu = exp(1 + 1.5 * table$u))
+    table
+  }
+  train <- rows(2000)
+  new <- rows(4000)
+  fit <- quick_tabular(rate ~ u, train, weights = "exposure", family = "poisson")
+  ends <- predict(fit, new, interval = "prediction", level = 0.9)
+  expect_gt(mean(new$rate >= ends$.pred_lower & new$rate <= ends$.pred_upper), 0.86)
+  fit <- quick_tabular(count ~ u, train, family = "negative_binomial")
+  ends <- predict(fit, new, interval = "prediction", level = 0.9)
+  expect_lt(max(tapply(new$count < ends$.pred_lower, cut(rank(new$u), 8), mean)), 0.12)
+})
+
+test_that("with folds in time, the predictions of a trend add up to its counts", {
+  for (seed in 1:3) {
+    withr::local_seed(seed)
+    table <- data.frame(day = 1:1500, u = stats::rnorm(1500))
+    table$y <- stats::rpois(1500, exp(1 + 0.3 * table$u + table$day / 1500))
+    fit <- quick_tabular(y ~ u + day, table, family = "poisson", time = "day")
+    expect_equal(sum(predict(fit, table)$.pred), sum(table$y), tolerance = 0.025)
+  }
+  expect_refusal(stats::residuals(fit), "value", "no training rows")
 })
