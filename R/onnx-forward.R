@@ -30,10 +30,13 @@ with_onnx_placement <- function(self, code) {
 
 first_extents <- function(values) vapply(values, function(value) c(value$shape, -1)[[1L]], 0)
 
-is_for_one_sample <- function(graph) {
+# An exporter may lose track of an output's extents, which are then `NA`.
+is_for_one_sample <- function(graph, allowed = c(1, NA)) {
   ranks <- lengths(lapply(graph$inputs, `[[`, "shape"))
   outputs <- Filter(function(output) !is.null(output$shape), graph$outputs)
-  any(ranks > 1L) && all(first_extents(c(graph$inputs, outputs)) %in% 1)
+  any(ranks > 1L) &&
+    all(first_extents(graph$inputs) %in% 1) &&
+    all(first_extents(outputs) %in% allowed)
 }
 
 has_batch_axis <- function(graph) {
@@ -45,7 +48,7 @@ has_batch_axis <- function(graph) {
   outputs <- Filter(function(output) !is.null(output$shape), graph$outputs)
   # A recurrent state has its batch second.
   is_kept <- all(is.na(first_extents(outputs)))
-  is_for_one_sample(graph) || (is_dynamic && is_kept && (is_image || is_named))
+  is_for_one_sample(graph, 1) || (is_dynamic && is_kept && (is_image || is_named))
 }
 
 sample_by_sample <- function(inputs, run) {
@@ -54,6 +57,9 @@ sample_by_sample <- function(inputs, run) {
     abort("shape", "The inputs have different numbers of samples: %s.", toString(counts))
   }
   each <- lapply(seq_len(counts), function(i) run(lapply(inputs, at_places, 1L, i)))
+  if (!all(first_extents(do.call(c, each)) == 1)) {
+    abort("shape", "The model's outputs have no batch, so it takes one sample at a time.")
+  }
   lapply(seq_along(each[[1L]]), function(i) {
     joined_values(lapply(each, function(found) with_tensor(found[[i]])), 1L)
   })
@@ -61,7 +67,7 @@ sample_by_sample <- function(inputs, run) {
 
 # In our order, with the labels of dynamic extents.
 declared_label <- function(declared) {
-  labels <- ifelse(nzchar(declared$labels), declared$labels, "any")
+  labels <- sub("^$|.*_dim_[0-9]+$|^unk__.*", "any", declared$labels)
   extents <- ifelse(is.na(declared$shape), labels, sprintf("%.0f", declared$shape))
   if (length(extents) == 0L) "one number" else paste(rev(extents), collapse = " x ")
 }
@@ -129,12 +135,14 @@ onnx_input <- function(x, declared, any_batch) {
   shape <- rev(extents[seq_len(rank)])
   is_wrong <- (shape != declared$shape)[seq_len(rank) > any_batch]
   if (any(extents[seq_len(6L) > rank] != 1L, is_wrong, na.rm = TRUE)) {
+    is_other_batch <- rank > 1L && identical(which(shape != declared$shape), 1L)
     abort(
       "shape",
-      "The model's input `%s` must be %s, with ONNX's dimensions reversed, but it is %s.",
+      "The model's input `%s` must be %s, with ONNX's dimensions reversed, but it is %s.%s",
       name,
       declared_label(declared),
-      format_dim(dim_of(x))
+      format_dim(dim_of(x)),
+      if (is_other_batch) " For other batches, export it with a dynamic one." else ""
     )
   }
   is_ids <- is_ag_tensor(x) && !is_fed(x) && dtype_of(x) == "i32"

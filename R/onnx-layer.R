@@ -1,7 +1,8 @@
 #' Read an ONNX model
 #'
 #' Gives the model as a layer like any other: it predicts, compiles, trains, freezes, moves between
-#' devices and is saved whole by [saveRDS()] or [ag_save_model()]. It starts in evaluation mode.
+#' devices and is saved whole by [saveRDS()]. It starts in evaluation mode. [ag_save_model()] needs
+#' no `model_fn` for it alone, but does for a model that holds it.
 #'
 #' Dimensions are reversed, so ONNX's `[batch, channels, height, width]` is `[width, height,
 #' channels, batch]`, and its `[batch, time]` is `[time, batch]`. Ids count from 0, as in the file.
@@ -10,14 +11,21 @@
 #' @section Batches:
 #' `predict()` cuts the data into batches if the first extent of every input is dynamic and is named
 #' like a batch, or if the one input is an image, or if you give a `batch_size`. A model that was
-#' exported for a batch of 1 runs on each sample in turn, which is slow: export a dynamic batch.
+#' exported for a batch of 1 runs on each sample in turn, which is slow, and any other fixed batch
+#' takes just that many: export a dynamic batch.
 #'
 #' @section Training:
 #' ONNX does not say what is trained. The parameters are the file's initializers of floats, under
-#' their own names, but for single numbers that are no weight or bias, masks, bounds, first states
-#' and the running statistics of batch norms. To keep another one fixed, set its `$requires_grad` to
-#' `FALSE`. In training mode, Dropout and BatchNormalization nodes act as our layers do. PyTorch's
-#' exporters as a rule drop the former, and fold the latter into the convolutions.
+#' their own names, but for single numbers that are no weight or bias, masks, bounds, first states,
+#' what is only subtracted or divided by, and the running statistics of batch norms. **Other
+#' buffers, such as a table of positions, are trained**: look at `$parameters()`, and set
+#' `$requires_grad` to `FALSE` to keep one fixed.
+#'
+#' PyTorch's newer exporter stores small equal weights once. Where all their numbers are the same,
+#' as in untrained norms, each use gets a copy, named with `#1`, `#2` and so on. Others stay tied.
+#'
+#' In training mode, Dropout and BatchNormalization nodes act as our layers do. PyTorch's exporters
+#' as a rule drop the former, and fold the latter into the convolutions.
 #'
 #' @section Operators:
 #' `r toString(sort(setdiff(names(onnx_operators()), own_operators), method = "radix"))`.

@@ -40,6 +40,41 @@ with_own_copies <- function(graph) {
   pruned(graph)
 }
 
+is_uniform <- function(numbers) length(numbers) > 1L && isTRUE(all(numbers == numbers[[1L]]))
+
+# PyTorch's newer exporter merges equal weights with no trace, such as the ones and zeros of all
+# untrained norms. Each reader gets its own again.
+with_unmerged_weights <- function(graph, source) {
+  maker_of <- maker_finder(graph$nodes)
+  inputs <- lapply(graph$nodes, `[[`, "inputs")
+  read <- as.character(unlist(inputs))
+  is_merged <- function(name) {
+    maker <- maker_of(name)
+    value <- if (isTRUE(maker$is_initializer)) value_of_constant(with_numbers(maker, source))
+    !is.null(value) && is_float_value(value) && is_uniform(value$numbers)
+  }
+  again <- which(duplicated(read) & read %in% Filter(is_merged, unique(read[duplicated(read)])))
+  taken <- c(unlist(lapply(all_nodes(graph), `[[`, "outputs")), read)
+  labels <- utils::tail(make.unique(c(unique(taken), read[again]), "#"), length(again))
+  copies <- Map(read[again], labels, f = function(name, label) {
+    node <- maker_of(name)
+    utils::modifyList(node, list(copy_of = node$copy_of %||% name, outputs = label))
+  })
+  owners <- rep(seq_along(inputs), lengths(inputs))[again]
+  places <- sequence(lengths(inputs))[again]
+  for (i in seq_along(again)) {
+    graph$nodes[[owners[[i]]]]$inputs[[places[[i]]]] <- labels[[i]]
+  }
+  graph$nodes <- c(unname(copies), graph$nodes)
+  pruned(graph)
+}
+
+# What the exporter made up has no module's name: a norm's lacking scale, or a first state.
+is_filler <- function(name, x) {
+  grepl("^(val|zeros|ones|full|new_zeros|new_ones)(_like)?(_[0-9]+)?$", name) &&
+    is_uniform(read_data(x))
+}
+
 # A row for each input of each node.
 uses_in <- function(graph) {
   nodes <- all_nodes(graph)
@@ -54,7 +89,10 @@ uses_in <- function(graph) {
   list(
     name = unlist(inputs),
     argument = as.character(unlist(arguments)),
-    is_weighted = rep(vapply(nodes, is_weighted, NA), lengths(inputs))
+    is_weighted = rep(vapply(nodes, is_weighted, NA), lengths(inputs)),
+    # As the mean and the spread by which a model standardizes its input.
+    is_norm = rep(vapply(nodes, `[[`, "", "op") %in% c("Sub", "Div"), lengths(inputs)) &
+      sequence(lengths(inputs)) == 2L
   )
 }
 
@@ -62,12 +100,16 @@ uses_in <- function(graph) {
 # batch norms are `buffers`.
 with_weights <- function(graph, source) {
   graph <- with_own_copies(graph)
+  if (!source$is_ours) {
+    graph <- with_unmerged_weights(graph, source)
+  }
   uses <- uses_in(graph)
   names <- vapply(graph$nodes, function(node) node$outputs[[1L]], "")
   is_used_as <- function(is_such) names %in% uses$name[is_such]
   is_fixed <- is_used_as(
     !takes_value(uses$argument) | uses$argument %in% fixed_arguments_of_operators
   )
+  is_fixed <- is_fixed | !is_used_as(!uses$is_norm)
   is_statistic <- is_used_as(uses$argument %in% statistics_arguments)
   is_weighted <- is_used_as(uses$is_weighted)
   tensors <- vector("list", length(names))
@@ -80,7 +122,8 @@ with_weights <- function(graph, source) {
       utils::sethash(decoded, original, found)
     }
     shape <- found$value$shape
-    is_trained <- source$is_ours || (!is_fixed[[i]] && (prod(shape) > 1 || is_weighted[[i]]))
+    is_free <- !is_fixed[[i]] && !is.null(found$x) && !is_filler(original, found$x)
+    is_trained <- source$is_ours || (is_free && (prod(shape) > 1 || is_weighted[[i]]))
     graph$nodes[[i]]$attributes <- if (is.null(found$x)) {
       found$attributes
     } else if (is_statistic[[i]] || is_trained) {

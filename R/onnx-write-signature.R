@@ -64,9 +64,9 @@ checked_outputs <- function(model, out) {
   if (length(parts) == 0L || !all(vapply(parts, \(x) is_ag_tensor(x) || is.numeric(x), NA))) {
     abort("type", "The model must give a tensor or a list of them, not %s.", describe(out))
   }
-  is_read <- inherits(model, "ag_onnx") && !has_parts(out)
-  flatly_named(out, if (is_read) output_names(.subset2(model, ".graph")) else "output") |>
-    lapply(as_tensor)
+  out <- lapply(flatly_named(out, "output"), as_tensor)
+  if (inherits(model, "ag_onnx")) names(out) <- output_names(.subset2(model, ".graph"))
+  out
 }
 
 # Whether each input is to be of integers: if all of it serves as ids, or some of R's integers do.
@@ -95,4 +95,11 @@ inputs_of_ids <- function(model, example, trace) {
   is_codes |
     seq_along(given) %in% wholly |
     (seq_along(given) %in% partly & vapply(given, is.integer, NA))
+}
+
+# An output that was a vector in the file that a model was read from is one again.
+output_shaper <- function(model) {
+  declared <- if (inherits(model, "ag_onnx")) .subset2(model, ".graph")$outputs
+  vectors <- unlist(lapply(declared, function(output) if (length(output$shape) == 1L) output$name))
+  function(graph, X, name) if (name %in% vectors) as_vector_value(graph, X) else X
 }

@@ -114,9 +114,8 @@ ag_write_onnx <- function(model, path, example, dynamic = TRUE, double = FALSE, 
         run <- runner_for_writing(model, example)
         traced <- traced_model(run, inputs, tensors, dynamic)
         types <- ifelse(inputs_of_ids(model, example, traced$traces[[1L]]), "i32", state$dtype)
-        parts <- model_bytes(traced, double, function(graph, X, i) {
-          declared_input(graph, X, written_type(graph, types[[i]]))
-        })
+        take <- function(graph, X, i) declared_input(graph, X, written_type(graph, types[[i]]))
+        parts <- model_bytes(traced, double, take, output_shaper(model))
         others <- if (dynamic) batches_for_check(inputs, types, traced$traces[[1L]])
         check_read_back(parts, run, c(list(inputs), others), double)
         parts
@@ -198,10 +197,11 @@ run_on_other_batch <- function(run, inputs) {
       return()
     }
     refuse_to_write(
-      "it fails on a batch of %d. The example's last dimension must be the batch, or else %s. %s",
+      "it fails on a batch of %d (%s). %s, and the model must take any; or else give %s",
       sample_count(inputs),
-      "give `dynamic = FALSE`",
-      sub("[.]$", "", conditionMessage(error))
+      sub("[.]$", "", conditionMessage(error)),
+      "The example's last dimension must be the batch",
+      "`dynamic = FALSE`"
     )
   })
 }

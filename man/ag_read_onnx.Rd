@@ -34,7 +34,8 @@ values, with copies of the weights that it needs.
 }
 \description{
 Gives the model as a layer like any other: it predicts, compiles, trains, freezes, moves between
-devices and is saved whole by \code{\link[=saveRDS]{saveRDS()}} or \code{\link[=ag_save_model]{ag_save_model()}}. It starts in evaluation mode.
+devices and is saved whole by \code{\link[=saveRDS]{saveRDS()}}. It starts in evaluation mode. \code{\link[=ag_save_model]{ag_save_model()}} needs
+no \code{model_fn} for it alone, but does for a model that holds it.
 }
 \details{
 Dimensions are reversed, so ONNX's \verb{[batch, channels, height, width]} is \verb{[width, height, channels, batch]}, and its \verb{[batch, time]} is \verb{[time, batch]}. Ids count from 0, as in the file.
@@ -44,16 +45,23 @@ Several inputs or outputs are a named list. Integers and logicals come out as nu
 
 \code{predict()} cuts the data into batches if the first extent of every input is dynamic and is named
 like a batch, or if the one input is an image, or if you give a \code{batch_size}. A model that was
-exported for a batch of 1 runs on each sample in turn, which is slow: export a dynamic batch.
+exported for a batch of 1 runs on each sample in turn, which is slow, and any other fixed batch
+takes just that many: export a dynamic batch.
 }
 
 \section{Training}{
 
 ONNX does not say what is trained. The parameters are the file's initializers of floats, under
-their own names, but for single numbers that are no weight or bias, masks, bounds, first states
-and the running statistics of batch norms. To keep another one fixed, set its \verb{$requires_grad} to
-\code{FALSE}. In training mode, Dropout and BatchNormalization nodes act as our layers do. PyTorch's
-exporters as a rule drop the former, and fold the latter into the convolutions.
+their own names, but for single numbers that are no weight or bias, masks, bounds, first states,
+what is only subtracted or divided by, and the running statistics of batch norms. \strong{Other
+buffers, such as a table of positions, are trained}: look at \verb{$parameters()}, and set
+\verb{$requires_grad} to \code{FALSE} to keep one fixed.
+
+PyTorch's newer exporter stores small equal weights once. Where all their numbers are the same,
+as in untrained norms, each use gets a copy, named with \verb{#1}, \verb{#2} and so on. Others stay tied.
+
+In training mode, Dropout and BatchNormalization nodes act as our layers do. PyTorch's exporters
+as a rule drop the former, and fold the latter into the convolutions.
 }
 
 \section{Operators}{

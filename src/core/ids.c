@@ -56,7 +56,7 @@ void vg_check_id(double value, const vg_id_rule *rule) {
   }
   const char *hint = "";
   if (rule->base == 0 && value == last + 1)
-    hint = " If yours count from 1, pass `base = 1` to the loss or layer.";
+    hint = " If yours count from 1, pass `base = 1` to the loss or layer, or subtract 1.";
   if (rule->base == 1 && value == 0) hint = " If yours count from 0, pass `base = 0`.";
   vg_fail(VG_INDEX_ERROR,
           "`%s` holds %s, but with `base = %.0f` ids are whole numbers from %.0f to %.0f.%s",

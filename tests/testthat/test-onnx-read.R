@@ -214,3 +214,36 @@ test_that("an input that does not fit is refused by name", {
   )
   expect_output(print(model), "input ids: length x batch")
 })
+
+test_that("the merged ones and zeros of an untrained batch norm are trained apart", {
+  nodes <- list(onnx_step("y", "BatchNormalization", "x", "scale", "shift", "shift", "scale"))
+  model <- ag_train(ag_read_onnx(local_onnx(nodes, list(scale = c(1, 1, 1), shift = numeric(3)))))
+  ours <- ag_batch_norm(3)
+  x <- normal(3, 8) + 2
+  for (each in list(model, ours)) {
+    loss <- with_grad_tape(sum((each$forward(x) - x)^2))
+    optimizer_sgd(each, 0.01)$step(backward(loss))
+  }
+  expect_setequal(names(model$parameters()), c("scale", "shift"))
+  expect_close(predict(model, x), predict(ours, x), 1e-4)
+})
+
+test_that("what standardizes the input, or only fills in for a weight, is not trained", {
+  nodes <- list(
+    onnx_step("centred", "Sub", "x", "mu"),
+    onnx_step("scaled", "Div", "centred", "sd"),
+    onnx_step("y", "LayerNormalization", "scaled", "val_3", "norm.bias")
+  )
+  weights <- list(mu = 1:3 / 2, sd = 3:1 / 2, val_3 = c(1, 1, 1), norm.bias = numeric(3))
+  expect_named(ag_read_onnx(local_onnx(nodes, weights))$parameters(), "norm.bias")
+})
+
+test_that("a model for one sample takes a batch though its outputs' extents are unknown", {
+  model <- ag_read_onnx(local_onnx(list(onnx_step("13", "Neg", "x")), shape = list(1, 3)))
+  model$.graph$outputs[[1]][c("shape", "labels")] <- list(c(NA, 3), c("Neg_dim_0", ""))
+  x <- normal(3, 5)
+  expect_close(predict(model, x), -x)
+  path <- withr::local_tempfile()
+  ag_write_onnx(model, path, x)
+  expect_identical(output_names(ag_read_onnx(path)$.graph), "13")
+})
