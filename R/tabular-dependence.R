@@ -28,7 +28,10 @@ in_phase <- function(values, typical) {
   }
   days <- plain_column(values, "") - plain_column(typical, "")
   step <- c(Filter(function(step) diff(range(days)) > 20 * step, c(7, 1)), 0)[[1L]]
-  if (step == 0) values else typical + as.difftime(unique(round(days / step)) * step, units = "days")
+  if (step == 0) {
+    return(values)
+  }
+  typical + as.difftime(unique(round(days / step)) * step, units = "days")
 }
 
 response_labels <- function(decoder) {

@@ -15,25 +15,26 @@ markdown <- function(columns) {
 }
 
 # A column of ratios ends with the geometric mean and the worst of the drawn nets.
-with_summary <- function(ratios, nets) {
-  drawn <- ratios[nets %in% names(families)]
+with_summary <- function(ratios, is_drawn) {
+  drawn <- ratios[is_drawn]
   as_ratio(c(ratios, if (length(drawn) > 0) c(exp(mean(log(drawn))), max(drawn))))
 }
 
 zoo_table <- function(results) {
   parts <- split(results, factor(results$figure, unique(results$figure)))
   nets <- parts[[1]]$net
-  summaries <- if (any(nets %in% names(families))) c("Geometric mean of the drawn", "Their worst")
+  is_drawn <- nets %in% names(families) & !is.null(results$seed)
+  summaries <- if (any(is_drawn)) c("Geometric mean of the drawn", "Their worst")
   sides <- intersect(names(labels), names(results))
   in_full <- function(part) {
     times <- c(lapply(part[sides], as_time), list(as_time(part$peer)))
     names(times) <- c(labels[sides], if (is.null(part$peer_mode)) "Peer" else "Best peer")
     times$Which <- part$peer_mode
-    ratios <- lapply(part[sides] / part$peer, with_summary, nets)
+    ratios <- lapply(part[sides] / part$peer, with_summary, is_drawn)
     names(ratios) <- if (length(sides) > 1) paste(labels[names(ratios)], "ratio") else "Ratio"
     c(lapply(times, c, character(length(summaries))), ratios)
   }
-  in_brief <- function(part) with_summary(part[[sides[[1]]]] / part$peer, nets)
+  in_brief <- function(part) with_summary(part[[sides[[1]]]] / part$peer, is_drawn)
   markdown(c(
     list(Net = c(sprintf("`%s`", nets), summaries)),
     in_full(parts[[1]]),
