@@ -143,7 +143,9 @@ interval_ends_only <- function(predictions, object) predictions[-seq_len(ncol(pr
 
 as_quantile_column <- function(predictions, object) {
   levels <- object$fit$decoder$quantiles
-  tibble::tibble(.pred_quantile = hardhat::quantile_pred(unname(as.matrix(predictions)), levels))
+  # A parsnip with quantiles needs a hardhat with this, but R CMD check may see an older one.
+  quantile_pred <- getExportedValue("hardhat", "quantile_pred")
+  tibble::tibble(.pred_quantile = quantile_pred(unname(as.matrix(predictions)), levels))
 }
 
 # parsnip has no methods for these classes, and other engines pass straight through.
