@@ -62,6 +62,9 @@ test_that("f64 exponentials and logarithms are within a unit in the last place",
   x <- c(sizes, -sizes, edges, -edges, runif(2000, -746, -700))
   for (fn in c(exp, expm1, log, log1p)) {
     expected <- suppressWarnings(fn(x))
+    # A zero keeps its sign, which R 4.6 drops.
+    zeros <- which(x == 0 & expected == 0)
+    expected[zeros] <- x[zeros]
     found <- c(fn(in_doubles(x))$data)
     is_usual <- is.finite(expected) & expected != 0
     expect_identical(1 / found[!is_usual], 1 / expected[!is_usual])
