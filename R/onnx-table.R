@@ -40,7 +40,8 @@ file_column <- function(x, declared) {
   if (!is.null(declared$keys)) {
     text <- as.character(plain_column(x, declared$name))
     text[is.na(text)] <- missing_text
-    return(match(text, declared$keys, length(declared$keys) + 1L))
+    found <- with_logicals_matched(match(text, declared$keys, 0L), text, declared$keys)
+    return(replace(found, found == 0L, length(declared$keys) + 1L))
   }
   unit <- declared$unit %||% whole_matrix
   wanted <- if (unit == whole_matrix) {

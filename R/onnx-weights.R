@@ -1,5 +1,5 @@
 # Which of a file's initializers are trained. ONNX does not say, so this goes by their uses.
-# Ours have no others.
+# In a file of ours, all but the running statistics are.
 
 weighted_operators <- c(
   "Conv",

@@ -96,4 +96,6 @@ test_that("a column of F that read.csv() has made logical is still that level", 
   table <- data.frame(sex = rep(c("F", "M"), 30), y = rep(0:1, 30) + 1:60 / 100)
   fit <- quick_tabular(y ~ sex, table)
   expect_identical(predict(fit, utils::read.csv(text = "sex\nF")), predict(fit, table[1, ]))
+  written <- ag_read_onnx(ag_write_onnx(fit, withr::local_tempfile()))
+  expect_identical(predict(written, data.frame(sex = FALSE)), predict(written, table[1, ]))
 })
