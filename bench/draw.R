@@ -172,10 +172,11 @@ fixed_nets <- function(gpu) {
   cnn <- c(stage(1, 32), stage(32, 64), "flatten", dense_lines(c(3136, 128, 10)))
   blocks <- rep("block 256 4 causal", 4)
   gpt <- c("tokens 96 256 256", blocks, "layer_norm 256", "linear 256 96 none")
+  gpt <- described(dtype, 32, c("tokens", 96, 256), c("classes", 96, 256), gpt)
   list(
     tabular = described("f32", 64, c("values", 32), c("values", 1), dense_lines(c(32, 64, 64, 1))),
     mlp = described("f32", 128, c("values", 784), digits, dense_lines(c(784, 256, 128, 10))),
     cnn = described(dtype, 128, c("values", 28, 28, 1), digits, cnn),
-    gpt = described(dtype, if (gpu) 32 else 4, c("tokens", 96, 256), c("classes", 96, 256), gpt)
+    gpt = if (gpu) gpt else c("f32 4 32", gpt[-1])
   )
 }

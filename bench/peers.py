@@ -16,7 +16,7 @@ from pathlib import Path
 
 import torch
 from build import Described, Row, random_batch, words_of
-from timing import Job, idle, microseconds
+from timing import Job, Jobs, idle, microseconds
 from torch import Tensor
 from torch.nn import functional
 
@@ -24,8 +24,7 @@ ON_GPU = sys.argv[1] == "gpu"
 DEVICE = "cuda" if ON_GPU else "cpu"
 WAIT: Job = torch.cuda.synchronize if ON_GPU else idle
 CHUNKS = (64, 256, 1024, 4096)  # as in ours.R
-# For each mode: a job, the steps that it takes, and a wait.
-Jobs = dict[str, tuple[Job, int, Job]]
+JAX_LAYERS = {"linear", "members", "dropout", "relu", "silu", "gelu", "batch_norm", "layer_norm"}
 
 
 def placed(x: Tensor) -> Tensor:
@@ -69,9 +68,14 @@ def captured(step: Job) -> Job:
     return graph.replay
 
 
+def suits_jax(rows: list[Row]) -> bool:
+    is_dense = all(row[0] in JAX_LAYERS for row in rows[3:])
+    return is_dense and importlib.util.find_spec("optax") is not None
+
+
 def step_jobs(rows: list[Row], eager: Job) -> Jobs:
     jobs = {"eager": (eager, 1, WAIT), "compile": (training_step(rows, compiles=True), 1, WAIT)}
-    if importlib.util.find_spec("optax"):
+    if suits_jax(rows):
         from with_jax import jax_steps
 
         jobs |= jax_steps(rows)
@@ -116,6 +120,12 @@ def serving_jobs(rows: list[Row]) -> Jobs:
                 for graph in ("", "-graph") if ON_GPU else ("",):
                     job = serving(run, samples, chunk, bool(graph))
                     jobs[f"{size} {mode}{graph}-{chunk}"] = (job, 1, WAIT)
+            if suits_jax(rows):
+                from with_jax import jax_serving
+
+                job = jax_serving(rows, samples.numpy(), chunk)
+                job()
+                jobs[f"{size} jax-{chunk}"] = (job, 1, WAIT)
     return jobs
 
 
@@ -159,7 +169,9 @@ def measure_or_stop_all(path: str, all_are_ready: Barrier, turn: Lock) -> None:
 
 if __name__ == "__main__":
     os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_PLATFORMS": DEVICE}
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    # Freezing folds norms into their neighbours, and lays the weights out once.
+    is_frozen = str(int(sys.argv[3] == "serving"))
+    os.environ |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "TORCHINDUCTOR_FREEZING": is_frozen}
     context = multiprocessing.get_context("spawn")
     paths = sys.argv[4:]
     shared = context.Barrier(len(paths)), context.Lock()

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 
 Job = Callable[[], object]
+# For each mode: a job, the steps that it takes, and a wait.
+Jobs = dict[str, tuple[Job, int, Job]]
 
 
 def idle() -> object:

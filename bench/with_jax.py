@@ -1,17 +1,18 @@
-"""JAX's steps for the descriptions that hold only dense layers; see draw.R."""
+"""JAX's steps and serving for the descriptions that hold only dense layers; see draw.R."""
 
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from build import Row, random_batch
+from timing import Job, Jobs
 
 STEPS_IN_SCAN = 10 if jax.default_backend() == "cpu" else 100
 ACTIVATIONS = {"relu": jax.nn.relu, "silu": jax.nn.silu, "gelu": lambda x: jax.nn.gelu(x, False)}
 NORM_AXES = {"batch_norm": 0, "layer_norm": 1}
-KINDS = {"linear", "members", "dropout", *ACTIVATIONS, *NORM_AXES}
 
 jax.config.update("jax_default_matmul_precision", "highest")
 
@@ -26,11 +27,14 @@ def first_weights(row: Row) -> tuple[jax.Array, ...]:
     return weight, jnp.zeros((*members, 1, after))
 
 
-def forward(rows: list[Row], weights: Any, x: jax.Array, key: jax.Array) -> jax.Array:
+def forward(rows: list[Row], weights: Any, x: jax.Array, key: jax.Array | None) -> jax.Array:
+    """With no key, as in serving."""
     for i, (row, own) in enumerate(zip(rows, weights)):
-        if row[0] in NORM_AXES:
+        if row[0] == "batch_norm" and key is None:
+            x = x * own[0] + own[1]
+        elif row[0] in NORM_AXES:
             x = jax.nn.standardize(x, NORM_AXES[row[0]]) * own[0] + own[1]
-        elif row[0] == "dropout":
+        elif row[0] == "dropout" and key is not None:
             is_kept = jax.random.bernoulli(jax.random.fold_in(key, i), 1 - row[1], x.shape)
             x = x * is_kept / (1 - row[1])
         elif own:
@@ -39,11 +43,18 @@ def forward(rows: list[Row], weights: Any, x: jax.Array, key: jax.Array) -> jax.
     return x
 
 
-def jax_steps(rows: list[Row]) -> dict[str, tuple[Callable[[], object], int, Callable[[], object]]]:
-    """For each mode: a job, the steps that it takes, and a wait."""
+def jax_serving(rows: list[Row], samples: np.ndarray, chunk: int) -> Job:
+    """From the host's memory to the host's memory."""
+    weights = [first_weights(row) for row in rows[3:]]
+    run = jax.jit(lambda x: forward(rows[3:], weights, x, None))
+    parts = np.split(samples, len(samples) // chunk)
+    if len(parts) == 1:
+        return lambda: np.asarray(run(samples))
+    return lambda: np.concatenate([run(part) for part in parts], -2)
+
+
+def jax_steps(rows: list[Row]) -> Jobs:
     layers = rows[3:]
-    if any(row[0] not in KINDS for row in layers):
-        return {}
     data = [jnp.asarray(random_batch(row, rows[0][1]).numpy()) for row in rows[1:3]]
     adam = optax.adam(1e-3)
 
