@@ -31,7 +31,8 @@ computed_value <- function(code, label, scope, rows) {
   }
   value <- tryCatch(withCallingHandlers(eval(code, scope), warning = hold), error = identity)
   if (inherits(value, "error")) {
-    abort("value", "`%s` cannot be computed: %s", label, conditionMessage(value))
+    cause <- conditionMessage(value)
+    abort_with(list(term = label), "value", "`%s` cannot be computed: %s", label, cause)
   }
   if (NROW(value) != rows) {
     abort(

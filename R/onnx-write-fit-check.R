@@ -5,7 +5,7 @@ fit_trials <- function(fit, ports, example, dynamic, asked) {
   trial <- function(rows) list(rows = rows, wanted = predicted_for_check(fit, rows, asked))
   if (is.null(example)) {
     return(withCallingHandlers(list(trial(made_up_rows(fit, ports))), error = function(error) {
-      if (grepl("cannot be computed", conditionMessage(error), fixed = TRUE)) {
+      if (!is.null(error[["term"]])) {
         abort("value", "Give some rows as `example`. On made-up ones, %s", conditionMessage(error))
       }
     }))
