@@ -25,6 +25,7 @@ work_of <- function(cache) {
         plans = list(),
         room = least_plans,
         has_replayed = FALSE,
+        is_frozen = FALSE,
         vain = 0L,
         pause = 0L,
         waiting = 0L
@@ -203,7 +204,7 @@ admit <- function(work, outcome, arguments, earlier_calls) {
   plan <- outcome$plan
   obstacle <- outcome$obstacle %||% feedback_in(work, plan)
   if (is.null(obstacle)) {
-    .Call(C_optimize_plan, plan$pointer, state$skipped_passes)
+    .Call(C_optimize_plan, plan$pointer, state$skipped_passes, work$is_frozen)
     due <- if (earlier_calls > 0 && plan$runs_user_code) 0 else next_audit(work, plan, 1)
     .Call(C_schedule_audit, plan$pointer, earlier_calls, due)
     make_room(work, plan)

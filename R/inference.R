@@ -82,13 +82,16 @@ check_input_shape <- function(shape) {
   }
 }
 
-# The shapes of batch that were `seen`, those that have a plan, and any `usual` one among those.
+# The shapes of batch that were `seen`, those that have a plan, and any `usual` one among those,
+# with what C needs to serve it.
 runner_of <- function(engine) {
   runner <- member_of(engine, ".runner")
   if (is.null(runner)) {
     forward <- member_of(engine$model, "forward")
+    compiled <- compile_from(forward, NULL)
+    assign("is_frozen", TRUE, work_of(cache_of(compiled)))
     runner <- list2env(
-      list(forward = forward, compiled = ag_compile(forward), seen = list(), planned = list()),
+      list(forward = forward, compiled = compiled, seen = list(), planned = list()),
       parent = emptyenv()
     )
     assign(".runner", unsaved(runner), engine)
@@ -129,26 +132,25 @@ run_served <- function(runner, batch) {
 #' @order 2
 #' @export
 predict.ag_inference <- function(object, x, ...) {
-  began <- .Call(C_seconds)
-  runner <- .Call(C_member, object, ".runner") %||% runner_of(object)
   if (missing(x)) {
     x <- new_data_in(...)
   }
+  out <- .Call(C_serve_again, object, x, state$tape)
+  if (is.array(out)) out else if (is.null(out)) serve_anew(object, x) else read_output(out)
+}
+
+serve_anew <- function(object, x) {
+  began <- .Call(C_seconds)
+  runner <- .Call(C_member, object, ".runner") %||% runner_of(object)
   if (!is.null(state$tape)) {
     note_prediction(x)
     return(ag_no_grad(predict.ag_inference(object, x)))
   }
-  usual <- runner$usual
-  if (is.double(x) && .Call(C_identical, .Call(C_dim, x, "x"), usual)) {
-    # The last call's shape needs no checks or cutting up, which would be most of a small call.
-    like <- .subset2(object, ".intake")$like
-    out <- with_placement(
-      .Call(C_placement, .subset2(object, ".anchor")),
-      .Call(C_replay_on_array, cache_of(runner$compiled), x, like)
-    )
+  placement <- .Call(C_placement, .subset2(object, ".anchor"))
+  if (!is.null(runner$usual) && !.Call(C_identical, placement, c(state$device, state$dtype))) {
+    out <- with_placement(placement, .Call(C_serve_again, object, x, NULL))
     if (!is.null(out)) {
-      add_to_totals(object, c(usual[[length(usual)]], 1, .Call(C_seconds) - began))
-      return(if (is.atomic(out)) out else read_output(out))
+      return(read_output(out))
     }
   }
   out <- if (is.list(.subset2(object, "input_shape"))) {
@@ -201,10 +203,9 @@ serve_array <- function(engine, x) {
   check_sample_shape(engine, extents[-length(extents)], "Each sample of `x`")
   out <- serve(engine, x, extents[[length(extents)]])
   runner <- runner_of(engine)
-  runner$usual <- if (
-    identical(given, extents) && any(vapply(runner$planned, identical, NA, given))
-  ) {
-    given
+  is_planned <- identical(given, extents) && any(vapply(runner$planned, identical, NA, given))
+  runner$usual <- if (is_planned) {
+    list(given, cache_of(runner$compiled), engine$.intake$like, engine$.anchor)
   }
   out
 }

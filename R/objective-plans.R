@@ -158,7 +158,7 @@ admit_path <- function(runner, plan, delay) {
     # A stale plan would keep its copy of the old data.
     drop_plans(runner, Filter(function(plan) !is.null(changed_variable(plan)), runner$plans))
     drop_plans(runner, runner$plans[seq_along(runner$plans) >= most_paths])
-    .Call(C_optimize_plan, plan$pointer, state$skipped_passes)
+    .Call(C_optimize_plan, plan$pointer, state$skipped_passes, FALSE)
     .Call(C_delay_audit, plan$pointer, delay)
     runner$plans <- c(list(plan), runner$plans)
   }

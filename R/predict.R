@@ -138,5 +138,8 @@ join_outputs <- function(outputs) {
     return(.Call(C_concatenate, outputs, rank))
   }
   extents[[rank]] <- sum(vapply(outputs, function(out) dim_of(out)[[rank]], 0L))
-  `dim<-`(unlist(outputs), extents)
+  are_doubles <- all(vapply(outputs, is.double, NA))
+  joined <- if (are_doubles) .Call(C_join_doubles, outputs) else unlist(outputs)
+  dim(joined) <- extents
+  joined
 }

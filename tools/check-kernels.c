@@ -152,20 +152,20 @@ static void check_attention(void) {
   enum { WIDTH = 19, QUERIES = 70, KEYS = 135 };
   vg_tensor in[6] = {drawn(WIDTH, QUERIES), drawn(WIDTH, KEYS), drawn(WIDTH, KEYS),
                      drawn(WIDTH, QUERIES)},
-            slopes[3];
+            gradients[3];
   const vg_tensor *q = in, *k = in + 1, *v = in + 2, *g = in + 3, *y = in + 4;
   vg_attend(in, NULL, NULL, (vg_attention){.scale = 1}, in + 4);
-  vg_attention_slopes(in, NULL, NULL, (vg_attention){.scale = 1}, slopes);
+  vg_attention_gradients(in, NULL, NULL, (vg_attention){.scale = 1}, gradients);
   EACH(j, QUERIES) {
     double total = 0, values[WIDTH] = {0}, to_query[WIDTH] = {0};
     EACH(key, KEYS) {
-      const double weight = exp(dot(q, j, k, key)), slope = dot(g, j, v, key) - dot(g, j, y, j);
+      const double weight = exp(dot(q, j, k, key)), gradient = dot(g, j, v, key) - dot(g, j, y, j);
       total += weight;
       EACH(i, WIDTH) values[i] += weight * at(v, i, key);
-      EACH(i, WIDTH) to_query[i] += weight * slope * at(k, i, key);
+      EACH(i, WIDTH) to_query[i] += weight * gradient * at(k, i, key);
     }
     EACH(i, WIDTH) EXPECT(at(y, i, j), values[i] / total);
-    EACH(i, WIDTH) EXPECT(at(slopes, i, j), to_query[i] / total);
+    EACH(i, WIDTH) EXPECT(at(gradients, i, j), to_query[i] / total);
   }
 }
 

@@ -21,7 +21,7 @@ layout(constant_id = 11) const
 
 layout(push_constant) uniform Arguments {
   uvec2 q, k, v, y, g, mask;
-  uvec2 slope, value_slope;    // of the own positions
+  uvec2 gradient, value_gradient;    // of the own positions
   Floats log_totals, overlaps; // for each query; an overlap is the sum of g * y
   Words seed;
   uint queries, keys, heads, head_count; // the last counts the heads of all samples

@@ -12,7 +12,7 @@ layout(constant_id = 18) const uint FRAGMENT_K = 16;
 #define EACH(i, count) [[unroll]] for (uint i = 0; i < (count); i++)
 
 const uint SHARERS = GROUP_SIZE / TILE, QUADS = OTHERS / 4 / SHARERS;
-const uint WEIGHTS = 0, SLOPES = 1; // the planes
+const uint WEIGHTS = 0, GRADIENTS = 1; // the planes
 
 shared float shares[GROUP_SIZE];
 
@@ -98,10 +98,10 @@ vec4 if_kept(uint quad, vec4 x) {
 // Multiplies each own position's sums by the factor that its sharers give.
 void rescale(float factor) {
   for (uint i = sharer(); i < FRAGMENT_N / 4; i += SHARERS)
-    lines[pairs_at(SLOPES, own_line()) + i] = uvec4(floatBitsToUint(factor));
+    lines[pairs_at(GRADIENTS, own_line()) + i] = uvec4(floatBitsToUint(factor));
   barrier();
   SUMS factors;
-  coopMatLoad(factors, lines, pairs_at(SLOPES, first_line()), PAIR_PITCH, BY_ROWS);
+  coopMatLoad(factors, lines, pairs_at(GRADIENTS, first_line()), PAIR_PITCH, BY_ROWS);
   EACH(j, value_sums.length()) value_sums[j] = value_sums[j] * factors;
 }
 
@@ -172,23 +172,23 @@ void differentiate() {
                        first_other += OTHERS) {
     advance();
     STORE_INNER_PRODUCTS(WEIGHTS, key_side, 0);
-    STORE_INNER_PRODUCTS(SLOPES, value_side, VALUE_SIDE);
+    STORE_INNER_PRODUCTS(GRADIENTS, value_side, VALUE_SIDE);
     barrier();
-    vec4 weights[QUADS], slopes[QUADS];
+    vec4 weights[QUADS], gradients[QUADS];
     EACH(i, QUADS) {
       mat2x4 note = notes_of(i);
-      vec4 weight = exp2(scores(i) - note[0]), slope = own_pairs(SLOPES, i);
-      if (DROPS) slope = if_kept(i, slope * p.keep_scale);
-      slopes[i] = if_visible(i, weight * (slope - note[1]), 0.0);
+      vec4 weight = exp2(scores(i) - note[0]), gradient = own_pairs(GRADIENTS, i);
+      if (DROPS) gradient = if_kept(i, gradient * p.keep_scale);
+      gradients[i] = if_visible(i, weight * (gradient - note[1]), 0.0);
       if (OWNS_KEYS) weights[i] = if_kept(i, if_visible(i, weight, 0.0));
     }
     barrier();
-    store_halves(SLOPES, slopes);
+    store_halves(GRADIENTS, gradients);
     if (OWNS_KEYS) store_halves(WEIGHTS, weights);
     barrier();
-    ADD_WEIGHTED(key_sums, SLOPES, 0);
+    ADD_WEIGHTED(key_sums, GRADIENTS, 0);
     if (OWNS_KEYS) ADD_WEIGHTED(value_sums, WEIGHTS, VALUE_SIDE);
   }
-  STORE_SUMS(key_sums, p.slope, KEY_WIDTH, KEY_SPAN, p.scale);
-  if (OWNS_KEYS) STORE_SUMS(value_sums, p.value_slope, VALUE_WIDTH, VALUE_SPAN, p.keep_scale);
+  STORE_SUMS(key_sums, p.gradient, KEY_WIDTH, KEY_SPAN, p.scale);
+  if (OWNS_KEYS) STORE_SUMS(value_sums, p.value_gradient, VALUE_WIDTH, VALUE_SPAN, p.keep_scale);
 }

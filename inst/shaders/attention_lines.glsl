@@ -11,6 +11,7 @@ layout(constant_id = 13) const uint OTHERS = 64;
 // The widths, padded with zeros to what the units take.
 layout(constant_id = 14) const uint KEY_SPAN = 16;
 layout(constant_id = 15) const uint VALUE_SPAN = 16;
+layout(constant_id = 19) const bool IN_WORDS = false; // every position of every input starts one
 
 const int BY_ROWS = gl_CooperativeMatrixLayoutRowMajor,
           BY_COLUMNS = gl_CooperativeMatrixLayoutColumnMajor;
@@ -18,7 +19,8 @@ const float LOG2_E = 1.4426950408889634, BELOW_ALL_SCORES = -3.0e38;
 // A staged line is one position: its octets in a tensor as wide as the keys, then in one as wide as
 // the values. The odd one after them spreads the lines over the banks. Sums leave the same way.
 const uint VALUE_SIDE = KEY_SPAN / 8, PITCH = VALUE_SIDE + VALUE_SPAN / 8 + 1;
-const uint SUM_PITCH = (KEY_SPAN > VALUE_SPAN ? KEY_SPAN : VALUE_SPAN) / 4 + 1;
+const uint WIDEST_SPAN = KEY_SPAN > VALUE_SPAN ? KEY_SPAN : VALUE_SPAN;
+const uint SUM_PITCH = WIDEST_SPAN / 4 + 1;
 const uint LINES = TILE > OTHERS ? TILE : OTHERS;
 const uint KEY_LOADS = (OTHERS * KEY_SPAN / 8 + GROUP_SIZE - 1) / GROUP_SIZE,
            LOADS = KEY_LOADS + (OTHERS * VALUE_SPAN / 8 + GROUP_SIZE - 1) / GROUP_SIZE;
@@ -34,25 +36,54 @@ const uint PAIRS_END = FIRST_PAIR + PAIR_PLANES * TILE * PAIR_PITCH;
 shared uvec4 lines[LINES * SUM_PITCH > PAIRS_END ? LINES * SUM_PITCH : PAIRS_END];
 shared vec2 notes[LINES]; // the log of each staged query's total, and its overlap
 
-uvec4 fetched[LOADS];
 vec2 fetched_note;
 
 uint first_line() { return gl_SubgroupID * ROWS; }
 
-// Raw bits, which pass through f32 unchanged when they are read as bf16. Zeros past an edge.
+// Eight halves of a position as they were loaded. Nothing is done to them yet, so nothing waits.
+struct Octet {
+  uvec4 words;
+  uint spare, shift; // in bits: 16 if the first half is the upper one of its word
+};
+
+Octet fetched[LOADS];
+
+// Zeros past an edge, but for those halves beyond the width that settled() clears.
+Octet fetch_octet(uvec2 base, uint width, uint position, uint count, uint dimension) {
+  if (position >= count || dimension >= width) return Octet(uvec4(0), 0, 0);
+  uint at = position_at(position, count) * width + dimension;
+  if (ALIGNED) return Octet(ReadOctets(base).at[at / 8], 0, 0);
+  at = half_index(base, at);
+  uvec4 later = min(at / 2 + uvec4(1, 2, 3, 4), (at + width - dimension - 1) / 2);
+  Words words = word_base(base);
+  return Octet(uvec4(words.at[at / 2], words.at[later.x], words.at[later.y], words.at[later.z]),
+               IN_WORDS ? 0 : words.at[later.w], IN_WORDS ? 0 : at % 2 * 16);
+}
+
+uvec4 settled(Octet o, uint width, uint dimension) {
+  if (ALIGNED) return o.words;
+  uvec4 words = o.shift == 0 ? o.words : o.words >> 16 | uvec4(o.words.yzw, o.spare) << 16;
+  uvec4 even = dimension + uvec4(0, 2, 4, 6);
+  return words & (uvec4(lessThan(even, uvec4(width))) * 0xffffu |
+                  uvec4(lessThan(even + 1, uvec4(width))) * 0xffff0000u);
+}
+
 uvec4 load_octet(uvec2 base, uint width, uint position, uint count, uint dimension) {
-  if (position >= count || dimension >= width) return uvec4(0);
-  uint at = position_at(position, count) * width + dimension, left = width - dimension;
-  if (ALIGNED) return ReadOctets(base).at[at / 8];
-  return uvec4(upper_halves(load_ragged(base, BF16, at, left)),
-               left > 4 ? upper_halves(load_ragged(base, BF16, at + 4, left - 4)) : uvec2(0));
+  return settled(fetch_octet(base, width, position, count, dimension), width, dimension);
 }
 
 void stage_own(uvec2 base, uint width, uint span, uint side) {
-  for (uint octet = gl_LocalInvocationID.x; octet < TILE * span / 8; octet += GROUP_SIZE) {
+  const uint SHARES = (TILE * WIDEST_SPAN / 8 + GROUP_SIZE - 1) / GROUP_SIZE;
+  Octet own[SHARES];
+  [[unroll]] for (uint i = 0; i < SHARES; i++) {
+    uint octet = gl_LocalInvocationID.x + i * GROUP_SIZE, line = octet / (span / 8);
+    own[i] = fetch_octet(base, width, line < TILE ? first_own + line : own_count, own_count,
+                         octet % (span / 8) * 8);
+  }
+  [[unroll]] for (uint i = 0; i < SHARES; i++) {
+    uint octet = gl_LocalInvocationID.x + i * GROUP_SIZE;
     uint line = octet / (span / 8), place = octet % (span / 8);
-    lines[line * PITCH + side + place] =
-        load_octet(base, width, first_own + line, own_count, 8 * place);
+    if (line < TILE) lines[line * PITCH + side + place] = settled(own[i], width, 8 * place);
   }
 }
 
@@ -69,8 +100,8 @@ void fetch_others(uint first) {
     uvec2 place = place_of_load(i);
     uvec2 base = i < KEY_LOADS ? (OWNS_KEYS ? p.q : p.k) : (OWNS_KEYS ? p.g : p.v);
     fetched[i] =
-        load_octet(base, i < KEY_LOADS ? KEY_WIDTH : VALUE_WIDTH,
-                   place.x < OTHERS ? first + place.x : other_count, other_count, 8 * place.y);
+        fetch_octet(base, i < KEY_LOADS ? KEY_WIDTH : VALUE_WIDTH,
+                    place.x < OTHERS ? first + place.x : other_count, other_count, 8 * place.y);
   }
   if (!OWNS_KEYS) return;
   uint query = head * p.queries + min(first + gl_LocalInvocationID.x % OTHERS, p.queries - 1);
@@ -82,8 +113,9 @@ void advance() {
   barrier();
   [[unroll]] for (uint i = 0; i < LOADS; i++) {
     uvec2 place = place_of_load(i);
+    uvec4 octet = settled(fetched[i], i < KEY_LOADS ? KEY_WIDTH : VALUE_WIDTH, 8 * place.y);
     if (place.x < OTHERS)
-      lines[place.x * PITCH + (i < KEY_LOADS ? 0 : VALUE_SIDE) + place.y] = fetched[i];
+      lines[place.x * PITCH + (i < KEY_LOADS ? 0 : VALUE_SIDE) + place.y] = octet;
   }
   if (OWNS_KEYS && gl_LocalInvocationID.x < OTHERS) notes[gl_LocalInvocationID.x] = fetched_note;
   fetch_others(first_other + OTHERS);
@@ -108,7 +140,7 @@ void note_own_queries() {
   uint line = gl_LocalInvocationID.x, query = first_own + line;
   if (line >= TILE) return;
   float overlap = 0.0;
-  for (uint octet = 0; octet < VALUE_SPAN / 8; octet++) {
+  [[unroll]] for (uint octet = 0; octet < VALUE_SPAN / 8; octet++) {
     uvec4 g = lines[line * PITCH + VALUE_SIDE + octet],
           y = load_octet(p.y, VALUE_WIDTH, query, p.queries, 8 * octet);
     [[unroll]] for (uint i = 0; i < 4; i++) overlap +=

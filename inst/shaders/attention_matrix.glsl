@@ -67,7 +67,7 @@ float log_total(ELEMENT, const in float peak) { return x == 0.0 ? INFINITY : pea
 vec2 note_of(uint row, uint column) { return notes[OWNS_KEYS ? column : first_line() + row]; }
 float weight(ELEMENT) { return exp2(score(row, column, x) - note_of(row, column).x); }
 
-float slope(ELEMENT, const in float weight) {
+float gradient(ELEMENT, const in float weight) {
   return weight * ((DROPS ? if_kept(row, column, x * p.keep_scale) : x) - note_of(row, column).y);
 }
 
@@ -128,20 +128,20 @@ void differentiate() {
   [[dont_unroll]] for (first_other = others_begin(); first_other < others_end();
                        first_other += OTHERS) {
     advance();
-    PAIRS weights = PAIRS(0.0), slopes = PAIRS(0.0);
+    PAIRS weights = PAIRS(0.0), gradients = PAIRS(0.0);
     ADD_INNER_PRODUCTS(weights, key_side, KEY_SPAN, 0);
-    ADD_INNER_PRODUCTS(slopes, value_side, VALUE_SPAN, VALUE_SIDE);
+    ADD_INNER_PRODUCTS(gradients, value_side, VALUE_SPAN, VALUE_SIDE);
     coopMatPerElementNV(weights, weights, weight);
-    coopMatPerElementNV(slopes, slopes, slope, weights);
+    coopMatPerElementNV(gradients, gradients, gradient, weights);
     [[dont_flatten]] if (has_hidden_pairs(first_own + first_line(), ROWS)) {
-      coopMatPerElementNV(slopes, slopes, if_visible, 0.0);
+      coopMatPerElementNV(gradients, gradients, if_visible, 0.0);
       if (OWNS_KEYS) coopMatPerElementNV(weights, weights, if_visible, 0.0);
     }
-    ADD_WEIGHTED(key_sums, slopes, KEY_SPAN, 0);
+    ADD_WEIGHTED(key_sums, gradients, KEY_SPAN, 0);
     if (!OWNS_KEYS) continue;
     if (DROPS) coopMatPerElementNV(weights, weights, if_kept);
     ADD_WEIGHTED(value_sums, weights, VALUE_SPAN, VALUE_SIDE);
   }
-  STORE_SUMS(key_sums, p.slope, KEY_WIDTH, KEY_SPAN, p.scale);
-  if (OWNS_KEYS) STORE_SUMS(value_sums, p.value_slope, VALUE_WIDTH, VALUE_SPAN, p.keep_scale);
+  STORE_SUMS(key_sums, p.gradient, KEY_WIDTH, KEY_SPAN, p.scale);
+  if (OWNS_KEYS) STORE_SUMS(value_sums, p.value_gradient, VALUE_WIDTH, VALUE_SPAN, p.keep_scale);
 }

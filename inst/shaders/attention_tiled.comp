@@ -215,18 +215,18 @@ void differentiate() {
       log_total = load_for_queries(p.log_totals, queries_of(0));
     }
     mat4 weights = inner_products(OWNS_KEYS ? p.k : p.q, OWNS_KEYS ? p.q : p.k, KEY_WIDTH);
-    mat4 slopes = inner_products(OWNS_KEYS ? p.v : p.g, OWNS_KEYS ? p.g : p.v, VALUE_WIDTH);
+    mat4 gradients = inner_products(OWNS_KEYS ? p.v : p.g, OWNS_KEYS ? p.g : p.v, VALUE_WIDTH);
     [[unroll]] for (uint i = 0; i < 4; i++) {
       bvec4 visible = is_visible(i);
       vec4 kept = dropout_factors(i);
       vec4 weight = v_exp(scores_of(weights[i]) - (OWNS_KEYS ? log_total : vec4(log_total[i])));
-      vec4 slope = weight * (slopes[i] * kept - (OWNS_KEYS ? overlap : vec4(overlap[i])));
+      vec4 gradient = weight * (gradients[i] * kept - (OWNS_KEYS ? overlap : vec4(overlap[i])));
       weights[i] = mix(vec4(0.0), weight * kept, visible);
-      slopes[i] = mix(vec4(0.0), slope * p.scale, visible);
+      gradients[i] = mix(vec4(0.0), gradient * p.scale, visible);
     }
     [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) {
       key_sums[chunk] =
-          add_weighted(key_sums[chunk], slopes, OWNS_KEYS ? p.q : p.k, KEY_WIDTH, chunk);
+          add_weighted(key_sums[chunk], gradients, OWNS_KEYS ? p.q : p.k, KEY_WIDTH, chunk);
     }
     if (!OWNS_KEYS) continue;
     [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
@@ -234,11 +234,11 @@ void differentiate() {
     }
   }
   [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) {
-    store_square(p.slope, KEY_WIDTH, chunk, key_sums[chunk]);
+    store_square(p.gradient, KEY_WIDTH, chunk, key_sums[chunk]);
   }
   if (!OWNS_KEYS) return;
   [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
-    store_square(p.value_slope, VALUE_WIDTH, chunk, value_sums[chunk]);
+    store_square(p.value_gradient, VALUE_WIDTH, chunk, value_sums[chunk]);
   }
 }
 
@@ -247,10 +247,10 @@ void main() {
   across = gl_LocalInvocationID.x % QUADS;
   down = gl_LocalInvocationID.x / QUADS;
   [[unroll]] for (uint chunk = 0; chunk < KEY_CHUNKS; chunk++) {
-    key_sums[chunk] = FORM == FORWARD ? mat4(0.0) : starting_sums(p.slope, KEY_WIDTH, chunk);
+    key_sums[chunk] = FORM == FORWARD ? mat4(0.0) : starting_sums(p.gradient, KEY_WIDTH, chunk);
   }
   [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
-    uvec2 base = OWNS_KEYS ? p.value_slope : p.y;
+    uvec2 base = OWNS_KEYS ? p.value_gradient : p.y;
     value_sums[chunk] = FORM == TO_QUERIES ? mat4(0.0) : starting_sums(base, VALUE_WIDTH, chunk);
   }
   if (FORM == FORWARD) {

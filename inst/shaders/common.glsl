@@ -27,6 +27,10 @@ uint thread_index() { return group_index() * GROUP_SIZE + gl_LocalInvocationID.x
 // A launch that is repeated has this before that. It counts from 0.
 #define ROUND layout(offset = 120) uint round
 
+// In a CUDA graph, a kernel that calls this runs up to the call while the kernel before it is still
+// at work. All threads must reach it, and until then touch nothing that the other kernel writes.
+void await_last_kernel() {}
+
 // By its bits, since a compiler may assume that isnan() is false.
 bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
 

@@ -142,10 +142,10 @@ void sum_kernel(uint group) {
   [[dont_unroll]] for (uint i = begin + gl_LocalInvocationID.x; i < end; i += GROUP_SIZE) {
     uint image = divided(i, p.strips_in_plane), plane = image * p.grid_channels.x + channel;
     uvec2 place = place_of(i - image * p.strips_in_plane.x);
-    uvec2 slopes = strip_in(p.other, plane, place);
+    uvec2 gradients = strip_in(p.other, plane, place);
     [[unroll]] for (uint j = 0; j < ROWS; j++) {
       uint mask = mask_within(place.y + j, p.grid_height);
-      strip[j] = masked(load_one(slopes, TYPE, j * p.grid_width.x & mask), mask);
+      strip[j] = masked(load_one(gradients, TYPE, j * p.grid_width.x & mask), mask);
     }
     sweep(image * p.image_channels + source, place);
   }

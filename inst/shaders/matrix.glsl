@@ -42,12 +42,14 @@ uint share(uint i) { return gl_LocalInvocationID.x % GROUP_SIZE + i * GROUP_SIZE
 
 // The (x, k) in a tile at which an octet starts.
 uvec2 load_place(uint octet, bool along_k, uint extent) {
+#ifdef PACKED
+  // Neighbouring threads take neighbouring octets, which here are those of neighbouring pixels.
+  if (along_k) return uvec2(octet % extent, octet / extent * 8);
+  return uvec2(octet / TILE_K * 8, octet % TILE_K);
+#else
   // Neighbouring threads take lines four apart, whose stores fall in different banks.
   uint line = octet / (TILE_K / 8);
   if (along_k) return uvec2(line / 8 * 8 + line % 2 * 4 + line % 8 / 2, octet % (TILE_K / 8) * 8);
-#ifdef OCTETS_LIE_ALONG_K
-  return uvec2(octet / TILE_K * 8, octet % TILE_K);
-#else
   return uvec2(octet % (extent / 8) * 8, octet / (extent / 8));
 #endif
 }
@@ -217,7 +219,7 @@ void main() {
   fetch_tiles(last, false);
   receive_tiles();
   stage_tiles(last, false);
-  if (SUBGROUPS_M > 2) {
+  if (SUBGROUPS_M * SUBGROUPS_N > 4) {
     multiply_while_staging(subgroup, last);
   } else {
     multiply_in_turns(subgroup, last);

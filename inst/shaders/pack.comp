@@ -11,8 +11,8 @@ layout(push_constant) uniform Arguments {
   Octets result;
   Halves source;
   // Divisors of the result's extents, but the last. For an image they are its width, its height,
-  // the samples and the octets of a group. For weights they are the taps across and down, those
-  // octets, and the columns of a group.
+  // the samples and the octets of a group. For weights they are the columns of a group, the taps
+  // across and down, and those octets.
   uvec2 extents[4];
   uvec2 size;   // of the source's planes
   uvec2 before; // zeros before an image, which may be negative; or the phases of turned weights
@@ -27,19 +27,19 @@ void main() {
     at[axis] = rest - above * p.extents[axis].x;
     rest = above;
   }
-  uvec2 place = uvec2(at[0], at[1]);
-  uint channel = 8 * at[FORM == IMAGE ? 3 : 2], plane, step = 1;
+  uvec2 place = FORM == IMAGE ? uvec2(at[0], at[1]) : uvec2(at[1], at[2]);
+  uint channel = 8 * at[3], plane, step = 1;
   if (FORM == IMAGE) {
     place -= p.before;
     plane = (at[2] * p.groups + rest) * p.channels + channel;
   } else if (FORM == WEIGHTS) {
-    plane = (rest * p.extents[3].x + at[3]) * p.channels + channel;
+    plane = (rest * p.extents[0].x + at[0]) * p.channels + channel;
   } else {
-    uint phases = p.before.x * p.before.y, phase = at[3] % phases;
-    place = (uvec2(p.extents[0].x, p.extents[1].x) - 1 - place) * p.before +
+    uint phases = p.before.x * p.before.y, phase = at[0] % phases;
+    place = (uvec2(p.extents[1].x, p.extents[2].x) - 1 - place) * p.before +
             uvec2(phase % p.before.x, phase / p.before.x);
-    step = p.extents[3].x / phases;
-    plane = (rest * p.channels + channel) * step + at[3] / phases;
+    step = p.extents[0].x / phases;
+    plane = (rest * p.channels + channel) * step + at[0] / phases;
   }
   uint area = p.size.x * p.size.y, first = plane * area + place.y * p.size.x + place.x;
   uint present = all(lessThan(place, p.size)) ? p.channels - channel : 0;

@@ -5,7 +5,7 @@
 //   TO_INPUT   the same, of the gradient and the turned weights. With a stride, each pixel stands
 //              for a block of x, and each channel has a column for each *phase*, or place in it.
 //   TO_WEIGHT  [channels and taps, channels out] = x turned, times the gradient
-#define OCTETS_LIE_ALONG_K
+#define PACKED
 #include "product.glsl"
 
 const uint FORWARD = 0, TO_INPUT = 1, TO_WEIGHT = 2;
@@ -48,7 +48,9 @@ bool locate_tile() {
   k_end = min(p.k, k_begin + p.k_part);
   a_first = channel_group * octets_of_group() * p.octet_step;
   b_first = channel_group * (FORM == TO_WEIGHT ? (p.n + 7) / 8 * p.k : p.n * (p.k / 8));
-  out_base = advanced_by(p.out_address, OUT_TYPE, FORM == TO_WEIGHT ? rest * p.m * p.n : 0);
+  // Each part of a cut sum has a whole output of its own.
+  uint matrices = FORM == TO_WEIGHT ? rest : rest - channel_group;
+  out_base = advanced_by(p.out_address, OUT_TYPE, matrices * p.m * p.n);
   return true;
 }
 
@@ -77,7 +79,7 @@ Octet fetch_octet_a(uint row, uint start, uint k, bool inside) {
 Octet fetch_octet_b(uint column, uint start, uint k, bool inside) {
   k = inside ? start + k : min(start + k, k_end - 1);
   column = min(column, p.n - 1);
-  uint at = FORM == TO_WEIGHT ? column / 8 * p.k + k : column * (p.k / 8) + k / 8;
+  uint at = FORM == TO_WEIGHT ? column / 8 * p.k + k : k / 8 * p.n + column;
   return whole_octet(p.b.at[b_first + at]);
 }
 

@@ -66,7 +66,7 @@ uint time_of(uint phase) {
 // What a step reads from memory: its shares from the input, or else its trace and its gradient.
 struct Given {
   vec4 gates;
-  float old, slope;
+  float old, gradient;
 };
 
 Given fetch(uint phase) {
@@ -95,28 +95,28 @@ void step_forward(uint column, bool is_active, vec4 fed, vec4 shares) {
 }
 
 vec4 step_backward(uint column, bool is_active, Given given) {
-  vec4 gates = given.gates, through = gates * (1.0 - gates), slopes;
-  float dh = state.x + given.slope, of_new = 1.0 - gates.z * gates.z;
+  vec4 gates = given.gates, through = gates * (1.0 - gates), gradients;
+  float dh = state.x + given.gradient, of_new = 1.0 - gates.z * gates.z;
   vec2 direct;
   if (IS_LSTM) {
     float shown = tanh_of(fma(gates.y, given.old, gates.x * gates.z));
     float dc = state.y + dh * gates.w * (1.0 - shown * shown);
     of_new *= dc * gates.x;
-    slopes = vec4(dc * gates.z * through.x, dc * given.old * through.y, of_new,
+    gradients = vec4(dc * gates.z * through.x, dc * given.old * through.y, of_new,
                   dh * shown * through.w);
     direct = vec2(0.0, dc * gates.y);
   } else {
     of_new *= dh * (1.0 - gates.y);
-    slopes = vec4(of_new * gates.w * through.x, dh * (given.old - gates.z) * through.y,
+    gradients = vec4(of_new * gates.w * through.x, dh * (given.old - gates.z) * through.y,
                   of_new * gates.x, 0.0);
     direct = vec2(dh * gates.y, 0.0);
   }
   if (is_active) state = direct;
-  slopes = is_active ? slopes : vec4(0.0);
+  gradients = is_active ? gradients : vec4(0.0);
   uint at = column * GATES * HIDDEN + unit;
-  store_gates(p.fed, at, vec4(slopes.xy, is_active ? of_new : 0.0, slopes.w));
-  if (!IS_LSTM) store_gates(p.other, at, slopes);
-  return slopes;
+  store_gates(p.fed, at, vec4(gradients.xy, is_active ? of_new : 0.0, gradients.w));
+  if (!IS_LSTM) store_gates(p.other, at, gradients);
+  return gradients;
 }
 
 // Takes the products with what was last published, and gives what to publish.

@@ -2,13 +2,15 @@
 // Each thread owns one output and looks up its id's positions in the sorted pairs. So sums need no
 // atomics and keep their order. With many ids, an earlier launch adds up each block of pairs
 // that has one id throughout, and a thread takes those totals in place of the values.
-// Where many outputs have one id, another has looked each id up.
+// Where many outputs have one id, another has looked each id up. Where the ids are few beside the
+// extent, the result has been zeroed, and only the first pair of each id has threads.
 #include "storage.glsl"
 
 const uint SUMS = 0, LAST_POSITIONS = 1, BLOCK_TOTALS = 2, SUMS_BY_BLOCKS = 3, STARTS = 4;
 layout(constant_id = 1) const uint FORM = SUMS;
 layout(constant_id = 2) const uint VALUE_TYPE = F32;
 layout(constant_id = 3) const bool HAS_STARTS = false;
+layout(constant_id = 4) const bool IS_SPARSE = false;
 
 layout(push_constant) uniform Arguments {
   uvec2 result, values;
@@ -51,7 +53,8 @@ void main() {
     p.starts.at[i] = first_not_below(i);
     return;
   }
-  uint slice = i / p.inner, row = i % p.inner, extent = FORM == BLOCK_TOTALS ? p.blocks : p.extent;
+  uint slice = i / p.inner, row = i % p.inner;
+  uint extent = FORM == BLOCK_TOTALS ? p.blocks : IS_SPARSE ? p.id_count : p.extent;
   uint place = slice % extent, outer = slice / extent, first = outer * p.id_count * p.inner + row;
   if (FORM == BLOCK_TOTALS) {
     uint begin = place * p.block_length, end = begin + p.block_length;
@@ -59,8 +62,16 @@ void main() {
     p.totals.at[i] = with_values(0.0, first, begin, end);
     return;
   }
-  uint begin = HAS_STARTS ? p.starts.at[place] : first_not_below(place);
-  uint end = HAS_STARTS ? p.starts.at[place + 1] : first_not_below(place + 1);
+  uint begin = place, end = place + 1;
+  if (IS_SPARSE) {
+    place = p.sorted.at[begin].x;
+    if (place >= p.extent || begin > 0 && p.sorted.at[begin - 1].x == place) return;
+    if (end < p.id_count && p.sorted.at[end].x == place) end = first_not_below(place + 1);
+    i = (outer * p.extent + place) * p.inner + row;
+  } else {
+    begin = HAS_STARTS ? p.starts.at[place] : first_not_below(place);
+    end = HAS_STARTS ? p.starts.at[place + 1] : first_not_below(place + 1);
+  }
   if (FORM == LAST_POSITIONS) {
     Words(p.result).at[i] = begin < end ? p.sorted.at[end - 1].y + 1 : 0;
     return;

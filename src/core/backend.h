@@ -16,6 +16,18 @@ typedef struct {
   void (*fast_path)(const char *name, bool on, const char *why_not);
 } vg_reporter;
 
+// Room in a plan's own memory that no tensor uses during one stage.
+typedef struct {
+  size_t bytes, offset;
+  vg_storage *storage;
+} vg_loan;
+
+// Finds a place for the last of these loans, clear of the others; false if there is none.
+typedef struct {
+  bool (*lend)(void *owner, vg_loan *loans, int count, int stage);
+  void *owner;
+} vg_lender;
+
 typedef struct {
   // Fails if the device is unusable or cannot hold a buffer of this size.
   void (*admit)(size_t bytes);
@@ -35,6 +47,8 @@ typedef struct {
   // On the GPU alone: host memory that will be uploaded to `to` from element `first` on, and which
   // must be filled before the backend is next called. It holds `*count` elements.
   char *(*stage)(const vg_tensor *to, int64_t first, int64_t *count);
+  // Likewise, with a wait: the elements of `from`, which last until the backend is next called.
+  const char *(*fetch)(const vg_tensor *from, int64_t first, int64_t *count);
   void (*run)(const vg_node *node);
   void (*synchronize)(void);
   // Sets the queued work going, as the host is about to pause.
@@ -50,7 +64,7 @@ typedef struct {
 
   // The GPU alone keeps recordings: the kernels among these nodes, which are in order of stage,
   // with their addresses built in. After a failure, `*recording` is null or must be discarded.
-  void (*record)(void **recording, const vg_node *nodes, int count);
+  void (*record)(void **recording, const vg_node *nodes, int count, vg_lender lender);
   void (*replay)(void *recording);
   void (*discard)(void *recording);
   // Submits the queued work unless the device is still busy.

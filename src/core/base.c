@@ -7,6 +7,10 @@
 #include <string.h>
 #include <time.h>
 
+#ifndef _WIN32
+#include <sys/mman.h>
+#endif
+
 #include "core/faults.h"
 #include "core/storage.h"
 
@@ -43,6 +47,15 @@ void *vg_grow(void *items, int *capacity, int needed, size_t item_size) {
   if (!grown) fail_host_memory(wanted * item_size);
   *capacity = wanted;
   return grown;
+}
+
+void vg_prefer_huge_pages(void *start, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  const size_t skipped = -(uintptr_t)start % VG_HUGE_PAGE;
+  if (bytes >= 2 * VG_HUGE_PAGE) madvise((char *)start + skipped, bytes - skipped, MADV_HUGEPAGE);
+#else
+  (void)start, (void)bytes;
+#endif
 }
 
 bool vg_is_switched_on(const char *variable) {

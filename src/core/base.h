@@ -43,6 +43,9 @@ __attribute__((noreturn, format(printf, 2, 3))) void vg_fail(vg_error kind, cons
 void *vg_calloc(size_t count, size_t size);
 // Makes room for `needed` items in an array that has room for `*capacity`.
 void *vg_grow(void *items, int *capacity, int needed, size_t item_size);
+#define VG_HUGE_PAGE ((size_t)2 << 20)
+// For fresh memory, whose first touch of each small page would otherwise cost more than its use.
+void vg_prefer_huge_pages(void *start, size_t bytes);
 
 // Whether an environment variable is set, and not empty.
 bool vg_is_switched_on(const char *variable);

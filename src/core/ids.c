@@ -64,7 +64,7 @@ void vg_check_id(double value, const vg_id_rule *rule) {
 }
 
 static bool keeps_rows(const vg_tensor *x, int rows) {
-  return rows > 0 && x->offset % rows == 0 && vg_is_dense(x);
+  return rows > 0 && x->offset % rows == 0 && vg_count(x) % rows == 0 && vg_is_dense(x);
 }
 
 // What is known of the elements of a view, in their order.

@@ -103,6 +103,9 @@ typedef struct {
   vg_tensor *operand;
   bool partial; // it fills only part of its output's storage
   int stage;    // in a plan
+  // Null unless its weights are frozen. A kernel may then leave here, retained, what it made of
+  // them.
+  vg_storage **kept;
   vg_axis_split split;
   vg_window window;
   union {

@@ -92,8 +92,8 @@ void vg_attend(const vg_tensor *inputs, const vg_tensor *mask, const vg_tensor *
   results[1] = operand[1];
 }
 
-void vg_attention_slopes(const vg_tensor *inputs, const vg_tensor *mask, const vg_tensor *seed,
-                         vg_attention settings, vg_tensor *results) {
+void vg_attention_gradients(const vg_tensor *inputs, const vg_tensor *mask, const vg_tensor *seed,
+                            vg_attention settings, vg_tensor *results) {
   vg_shape scores = score_shape(inputs, mask);
   bool empty = scores.dim[0] == 0 || vg_split_at(&scores, 0).outer == 0;
   settings.interleaved = is_interleaved(inputs);
@@ -103,7 +103,7 @@ void vg_attention_slopes(const vg_tensor *inputs, const vg_tensor *mask, const v
   for (int i = 0; i < 3; i++)
     operand[i] = new_like(&operand[3 + i], inputs[i].shape.dim[0], settings.interleaved, empty);
   if (!empty)
-    run_attention(&(vg_node){VG_ATTENTION_SLOPES, 3, 9, operand, .attention = settings}, mask,
+    run_attention(&(vg_node){VG_ATTENTION_GRADIENTS, 3, 9, operand, .attention = settings}, mask,
                   seed);
   for (int i = 0; i < 3; i++) results[i] = operand[i];
 }

@@ -14,8 +14,8 @@ static int run(vg_primitive primitive, const vg_request *request, vg_tensor *ope
   for (int axis = 0; axis < VG_MAX_RANK; axis++) {
     if (axis < first || axis > last) channels.dim[axis] = 1;
   }
-  vg_shape statistics = primitive == VG_ROW_SLOPES ? x->shape : channels;
-  if (primitive == VG_ROW_SLOPES) statistics.dim[0] = 1;
+  vg_shape statistics = primitive == VG_ROW_GRADIENTS ? x->shape : channels;
+  if (primitive == VG_ROW_GRADIENTS) statistics.dim[0] = 1;
   for (int i = 0; i < input_count; i++) {
     const vg_shape *shape = i < 2 ? &x->shape : &statistics;
     vg_shape stretched = *shape;
@@ -28,8 +28,10 @@ static int run(vg_primitive primitive, const vg_request *request, vg_tensor *ope
     operand[i] = vg_tensor_new(vg_device_of(x), vg_widened(x->dtype), &channels);
   const vg_axis_split split = {vg_split_at(&x->shape, (int)first).inner, vg_shape_count(&channels),
                                vg_split_at(&x->shape, (int)last).outer};
-  vg_run(&(vg_node){primitive, result_count, result_count + input_count, operand, .split = split,
-                    .eps = request->setting[2]});
+  vg_node node = {primitive, result_count,   result_count + input_count,
+                  operand,   .split = split, .program = {0}};
+  if (primitive == VG_MOMENTS) node.eps = request->setting[2];
+  vg_run(&node);
   for (int i = 0; i < result_count; i++) results[i] = operand[i];
   return result_count;
 }
@@ -38,11 +40,11 @@ int vg_op_moments(const vg_request *request, vg_tensor *results) {
   return run(VG_MOMENTS, request, (vg_tensor[4]){0}, 3, 1, results);
 }
 
-int vg_op_moment_slopes(const vg_request *request, vg_tensor *results) {
-  return run(VG_MOMENT_SLOPES, request, (vg_tensor[6]){0}, 2, 4, results);
+int vg_op_moment_gradients(const vg_request *request, vg_tensor *results) {
+  return run(VG_MOMENT_GRADIENTS, request, (vg_tensor[6]){0}, 2, 4, results);
 }
 
-int vg_op_row_slopes(const vg_request *request, vg_tensor *results) {
+int vg_op_row_gradients(const vg_request *request, vg_tensor *results) {
   const vg_request by_rows = {request->input, request->input_count, {1, 1}};
-  return run(VG_ROW_SLOPES, &by_rows, (vg_tensor[6]){0}, 2, 4, results);
+  return run(VG_ROW_GRADIENTS, &by_rows, (vg_tensor[6]){0}, 2, 4, results);
 }

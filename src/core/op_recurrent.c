@@ -5,7 +5,7 @@
 
 vg_recurrent vg_recurrent_of(const vg_node *node) {
   const vg_tensor *out = node->operand, *in = vg_inputs(node);
-  const bool is_backward = node->primitive == VG_RECUR_SLOPES, has_all = node->output_count == 3;
+  const bool is_backward = node->primitive == VG_RECUR_GRADIENTS, has_all = node->output_count == 3;
   const vg_tensor *fed = is_backward ? out : in + 1;
   return (vg_recurrent){
       is_backward,
@@ -73,7 +73,7 @@ int vg_op_recurrent(const vg_request *request, vg_tensor *results) {
   return run(VG_RECUR, request, counts, 4, shapes, request->setting[2] != 0 ? 3 : 1, results);
 }
 
-int vg_op_recurrent_slopes(const vg_request *request, vg_tensor *results) {
+int vg_op_recurrent_gradients(const vg_request *request, vg_tensor *results) {
   require(request->input_count >= 3);
   const int64_t gates = gates_of(request), units = request->input->shape.dim[1];
   const int64_t steps = request->input[2].shape.dim[1], samples = request->input[2].shape.dim[2];
@@ -82,5 +82,6 @@ int vg_op_recurrent_slopes(const vg_request *request, vg_tensor *results) {
                             VG_TRACE_PLANES * units * steps * samples, samples};
   const vg_shape shapes[] = {cube(rows, steps, samples), cube(units, samples, parts),
                              cube(rows, steps, samples)};
-  return run(VG_RECUR_SLOPES, request, counts, 3, shapes, gates == VG_GRU_GATES ? 3 : 2, results);
+  return run(VG_RECUR_GRADIENTS, request, counts, 3, shapes, gates == VG_GRU_GATES ? 3 : 2,
+             results);
 }

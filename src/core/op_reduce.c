@@ -81,7 +81,7 @@ vg_tensor vg_softmax(const vg_tensor *x, int axis, bool take_log) {
 }
 
 void vg_cross_entropy(const vg_tensor *logits, const vg_tensor *target, const vg_id_rule *rule,
-                      vg_tensor *loss, vg_tensor *slope) {
+                      vg_tensor *loss, vg_tensor *gradient) {
   vg_shape positions = logits->shape;
   positions.dim[0] = 1;
   vg_tensor operand[4];
@@ -92,7 +92,7 @@ void vg_cross_entropy(const vg_tensor *logits, const vg_tensor *target, const vg
   vg_run(&(vg_node){VG_CROSS_ENTROPY, 2, 4, operand, .split = vg_split_at(&logits->shape, 0),
                     .ids = *rule});
   *loss = operand[0];
-  *slope = operand[1];
+  *gradient = operand[1];
 }
 
 void vg_norm(vg_tensor *operands, int count, double max_norm) {
@@ -123,9 +123,10 @@ void vg_layer_norm(const vg_tensor *inputs, double eps, vg_tensor *results) {
   for (int i = 0; i < 3; i++) results[i] = operand[i];
 }
 
-vg_tensor vg_layer_norm_slope(const vg_tensor *inputs) {
+vg_tensor vg_layer_norm_gradient(const vg_tensor *inputs) {
   vg_tensor operand[6] = {vg_tensor_new(vg_device_of(inputs), inputs->dtype, &inputs->shape)};
   for (int i = 0; i < 5; i++) operand[1 + i] = vg_dense(&inputs[i]);
-  vg_run(&(vg_node){VG_LAYER_NORM_SLOPE, 1, 6, operand, .split = vg_split_at(&inputs->shape, 0)});
+  vg_run(
+      &(vg_node){VG_LAYER_NORM_GRADIENT, 1, 6, operand, .split = vg_split_at(&inputs->shape, 0)});
   return operand[0];
 }

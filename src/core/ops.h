@@ -51,13 +51,13 @@ vg_tensor vg_sum_to(const vg_tensor *x, const vg_shape *shape, vg_device device,
 vg_tensor vg_softmax(const vg_tensor *x, int axis, bool take_log);
 // A target of weights, and both results, have the logits' widened dtype.
 void vg_cross_entropy(const vg_tensor *logits, const vg_tensor *target, const vg_id_rule *rule,
-                      vg_tensor *loss, vg_tensor *slope);
+                      vg_tensor *loss, vg_tensor *gradient);
 // `operands` is room for the norm and the factor, followed by the `count` tensors.
 void vg_norm(vg_tensor *operands, int count, double max_norm);
 
 // These two take the inputs of their primitives, in order.
 void vg_layer_norm(const vg_tensor *inputs, double eps, vg_tensor *results);
-vg_tensor vg_layer_norm_slope(const vg_tensor *inputs);
+vg_tensor vg_layer_norm_gradient(const vg_tensor *inputs);
 
 // op_image.c. `shape` is the result's. A bias and winners may be null.
 vg_tensor vg_convolve(const vg_tensor *x, const vg_tensor *weight, const vg_tensor *bias,
@@ -75,8 +75,8 @@ vg_tensor vg_spread(const vg_tensor *x, const vg_window *window, double divisor,
 // may be null. The gradients have the heads and the batch of the result.
 void vg_attend(const vg_tensor *inputs, const vg_tensor *mask, const vg_tensor *seed,
                vg_attention settings, vg_tensor *results);
-void vg_attention_slopes(const vg_tensor *inputs, const vg_tensor *mask, const vg_tensor *seed,
-                         vg_attention settings, vg_tensor *results);
+void vg_attention_gradients(const vg_tensor *inputs, const vg_tensor *mask, const vg_tensor *seed,
+                            vg_attention settings, vg_tensor *results);
 
 // op_index.c. Ids are i32 and count from `base`.
 // Checks values of any dtype against the rule and returns them as dense i32.

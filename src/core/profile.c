@@ -72,9 +72,9 @@ static double operations_of(const vg_node *node) {
   case VG_CONVOLVE_TO_INPUT: return convolution_operations(in, &in[1]);
   case VG_CONVOLVE_TO_WEIGHT: return convolution_operations(&in[1], out);
   case VG_ATTEND:
-  case VG_ATTENTION_SLOPES: return attention_operations(node);
+  case VG_ATTENTION_GRADIENTS: return attention_operations(node);
   case VG_RECUR:
-  case VG_RECUR_SLOPES:
+  case VG_RECUR_GRADIENTS:
     return 2 * (double)vg_count(vg_recurrent_of(node).fed) * (double)in->shape.dim[1];
   default: return NAN;
   }

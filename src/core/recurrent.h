@@ -1,4 +1,4 @@
-// The operands of VG_RECUR and VG_RECUR_SLOPES, which are f32 or f64, and not empty.
+// The operands of VG_RECUR and VG_RECUR_GRADIENTS, which are f32 or f64, and not empty.
 //
 // A run has one more *phase* than steps. Each phase multiplies the weights by what the phase before
 // it published, does the gates' arithmetic, and publishes for the next: forward that is h, and

@@ -27,7 +27,7 @@ static void run_queries(const attention_job *job, vg_attention_task *task, int64
   if (job->node->primitive == VG_ATTEND) {
     job->kernels->attend(task);
   } else {
-    job->kernels->attention_slopes(task, out, job->takes_whole_heads ? out + 1 : NULL);
+    job->kernels->attention_gradients(task, out, job->takes_whole_heads ? out + 1 : NULL);
   }
 }
 
@@ -36,7 +36,7 @@ static void run_keys(const attention_job *job, vg_attention_task *task, int64_t 
   task->key_end = vg_min(job->keys, task->first_key + VG_ATTENTION_KEYS);
   for (int64_t query = 0; query < job->queries; query += VG_ATTENTION_QUERIES) {
     aim_at(task, job, query);
-    job->kernels->attention_slopes(task, NULL, job->node->operand + 1);
+    job->kernels->attention_gradients(task, NULL, job->node->operand + 1);
   }
 }
 
@@ -83,7 +83,7 @@ void vg_cpu_attention(const vg_node *node) {
   const double allowance = node->primitive == VG_ATTEND ? 1.1 : 1.5;
   job.takes_whole_heads = (double)vg_round_up(job.heads, parts) <= allowance * (double)job.heads;
   job.rooms = vg_reserve_rooms(parts, VG_ATTENTION_ROOM_BYTES);
-  if (node->primitive == VG_ATTENTION_SLOPES)
+  if (node->primitive == VG_ATTENTION_GRADIENTS)
     vg_parallel(clear_part, node,
                 vg_parts_for((double)vg_count(node->operand + 1), VG_ELEMENTS_PER_PART));
   vg_parallel(attention_part, &job, parts);

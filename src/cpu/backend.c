@@ -3,15 +3,12 @@
 #include <string.h>
 
 #ifndef _WIN32
-#include <sys/mman.h>
 #include <unistd.h>
 #endif
 
 #include "cpu/cpu.h"
 
 #define ALIGNMENT 64
-
-#define HUGE_PAGE ((size_t)2 << 20)
 
 static vg_perf_stats stats;
 
@@ -29,14 +26,12 @@ static void admit(size_t bytes) { (void)bytes; }
 static void do_nothing(void) {}
 
 static bool allocate(vg_storage *storage) {
-  size_t alignment = storage->bytes >= 2 * HUGE_PAGE ? HUGE_PAGE : ALIGNMENT;
+  size_t alignment = storage->bytes >= 2 * VG_HUGE_PAGE ? VG_HUGE_PAGE : ALIGNMENT;
   char *block = malloc(storage->bytes + alignment);
   if (!block) return false;
   storage->block = block;
   storage->host = block + (alignment - (uintptr_t)block % alignment);
-#ifdef MADV_HUGEPAGE
-  if (alignment == HUGE_PAGE) madvise(storage->host, storage->bytes, MADV_HUGEPAGE);
-#endif
+  vg_prefer_huge_pages(storage->host, storage->bytes);
   return true;
 }
 

@@ -11,6 +11,7 @@
 typedef struct {
   char *data;
   int64_t column, point_step, run_step;
+  vg_storage *storage; // unless they are the weights themselves
 } matrices;
 
 typedef struct {
@@ -63,6 +64,17 @@ static void read_side(const visit *v, bool is_whole, int64_t first, int64_t coun
   }
 }
 
+void vg_finish_convolution(const vg_node *node, vg_plane sums, int64_t pixels, int64_t first,
+                           int64_t count) {
+  vg_map_block finish = {&node->program, node->operand_count - 1, pixels, count, {sums, sums},
+                         false};
+  for (int i = 3; i < node->operand_count; i++) {
+    const vg_plane by_channel = {vg_host_data(&node->operand[i]), sums.dtype, 0, 1};
+    finish.planes[i - 1] = vg_plane_at(by_channel, 0, first);
+  }
+  vg_kernels_for(sums.dtype)->map(&finish);
+}
+
 static void finish_and_write(const visit *v, char *planes, int64_t first, int64_t count) {
   const vg_convolution *c = &v->job->c;
   const vg_tiling *tiling = &c->sliced.tiling;
@@ -71,17 +83,7 @@ static void finish_and_write(const visit *v, char *planes, int64_t first, int64_
     const int64_t room = vg_channel_room(tiling);
     const vg_plane sums = {planes, c->weight->dtype, 1,
                            c->sliced.is_in_place ? c->sliced.pitch : room};
-    vg_map_block finish = {&node->program,
-                           node->operand_count - 1,
-                           room - tiling->pitch + v->sliced_patch.length,
-                           count,
-                           {sums, sums},
-                           false};
-    if (node->operand_count == 4) {
-      const vg_plane bias = {vg_host_data(&node->operand[3]), sums.dtype, 0, 1};
-      finish.planes[2] = vg_plane_at(bias, 0, first);
-    }
-    c->kernels->map(&finish);
+    vg_finish_convolution(node, sums, room - tiling->pitch + v->sliced_patch.length, first, count);
   }
   if (!c->sliced.is_in_place)
     vg_move_patch(tiling, &v->sliced_patch, c->sliced.tensor, first, count, planes, VG_WRITE);
@@ -252,13 +254,18 @@ static void list_offsets(convolution_job *job) {
 static matrices weight_matrices(const vg_convolution *c) {
   const bool sums = c->method == VG_WEIGHING;
   const int64_t count = vg_count(c->weight), runs = sums ? c->runs : 1;
-  matrices w = {vg_host_data(c->weight), count / c->weight->shape.dim[3], count, 0};
+  matrices w = {vg_host_data(c->weight), count / c->weight->shape.dim[3], count, 0, NULL};
   if (c->points > 1) {
     w.column = vg_round_up(sums ? c->sliced.channels : c->whole.channels, 16);
     w.point_step = w.column * (sums ? c->whole : c->sliced).tensor->shape.dim[2];
     w.point_step = (w.point_step / 16 | 1) * 16;
   }
-  if (c->points * runs > 1) w.data = new_room(c->points * runs * w.point_step * c->element);
+  vg_storage **kept = c->node->kept;
+  if (c->points * runs > 1) {
+    const int64_t bytes = c->points * runs * w.point_step * c->element;
+    w.storage = kept && *kept ? *kept : vg_storage_new(VG_CPU, bytes);
+    w.data = w.storage->host;
+  }
   if (sums) w.run_step = c->points * w.point_step;
   return w;
 }
@@ -309,7 +316,10 @@ void vg_cpu_convolution(const vg_node *node) {
   list_offsets(&job);
   const int64_t room = c->points * (c->whole.point_step + c->sliced.point_step) + transform_room(c);
   job.rooms = vg_reserve_rooms(c->parts, room * c->element);
-  if (c->points > 1 && c->method != VG_WEIGHING) transform_weights(&job);
+  if (c->points > 1 && c->method != VG_WEIGHING && !(node->kept && *node->kept)) {
+    transform_weights(&job);
+    if (node->kept) vg_storage_retain(*node->kept = job.weights.storage);
+  }
   vg_parallel(convolution_part, &job, c->parts);
   if (c->method != VG_WEIGHING) return;
   if (c->points > 1) {

@@ -40,6 +40,10 @@ typedef struct {
 
 vg_convolution vg_lay_out_convolution(const vg_node *node);
 
+// Runs the node's program on the planes of `count` channels, from the channel `first` on.
+void vg_finish_convolution(const vg_node *node, vg_plane sums, int64_t pixels, int64_t first,
+                           int64_t count);
+
 // Runs the node if it suits the depthwise kernels.
 bool vg_convolve_depthwise(const vg_node *node);
 

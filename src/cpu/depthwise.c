@@ -31,12 +31,7 @@ static void finish_planes(const vg_node *node, const vg_stencil *s, int64_t chan
                           int64_t count) {
   const int64_t area = s->places[0] * s->places[1];
   const vg_plane sums = {(char *)(s->grid - (count - 1) * area), VG_F32, 1, area};
-  vg_map_block finish = {&node->program, node->operand_count - 1, area, count, {sums, sums}, false};
-  if (node->operand_count == 4) {
-    const vg_plane bias = {vg_host_data(&node->operand[3]), VG_F32, 0, 1};
-    finish.planes[2] = vg_plane_at(bias, 0, channel);
-  }
-  vg_kernels_for(VG_F32)->map(&finish);
+  vg_finish_convolution(node, sums, area, channel, count);
 }
 
 static void planes_part(const void *data, int part, int parts) {

@@ -142,8 +142,8 @@ typedef struct {
   void (*attend)(const vg_attention_task *task);
   // Sets the queries' gradient, and adds to those of the keys and, after them, the values. Either
   // may be null.
-  void (*attention_slopes)(const vg_attention_task *task, const vg_tensor *to_queries,
-                           const vg_tensor *to_keys);
+  void (*attention_gradients)(const vg_attention_task *task, const vg_tensor *to_queries,
+                              const vg_tensor *to_keys);
   // The first packs the weights of the task's units.
   void (*pack_recurrent)(const vg_recurrent_task *task);
   void (*recur)(const vg_recurrent_task *task);

@@ -6,6 +6,8 @@
 #include "cuda/kernel.h"
 
 #define LARGEST_COPY ((uint64_t)1 << 20)
+// A kernel reaches the staging memory sooner than a copy engine starts.
+#define LARGEST_TRANSFER ((uint64_t)1 << 16)
 
 _Static_assert(sizeof(cu_moves) == 2040 && offsetof(cu_moves, move) == 1536, "as in the PTX");
 
@@ -68,10 +70,19 @@ cu_result cu_open_mover(void) {
 
 void cu_close_mover(void) { cu_unload_kernel(&mover); }
 
+static gpu_plain_copy copy_of(const gpu_command *c) {
+  if (c->kind == GPU_LAUNCH) return c->launch.copy;
+  const uint64_t device = c->copy.device.address, host = (uintptr_t)c->copy.host;
+  return c->kind == GPU_DOWNLOAD ? (gpu_plain_copy){host, device, c->copy.device.bytes}
+                                 : (gpu_plain_copy){device, host, c->copy.device.bytes};
+}
+
 bool cu_can_move(const gpu_command *c) {
-  const bool is_small_copy =
-      c->kind == GPU_LAUNCH && c->launch.copy.bytes > 0 && c->launch.copy.bytes <= LARGEST_COPY;
-  return mover.function && (is_small_copy || c->kind == GPU_WRITE);
+  if (!mover.function || c->kind == GPU_REPLAY || c->kind == GPU_STAMP) return false;
+  const gpu_plain_copy copy = copy_of(c);
+  return c->kind == GPU_WRITE ||
+         (copy.bytes > 0 && (copy.to | copy.from | copy.bytes) % 4 == 0 &&
+          copy.bytes <= (c->kind == GPU_LAUNCH ? LARGEST_COPY : LARGEST_TRANSFER));
 }
 
 cu_result cu_start_moves(cu_stream stream) {
@@ -82,34 +93,52 @@ cu_result cu_start_moves(cu_stream stream) {
                          (void *[]){&moves}, NULL);
 }
 
-// `host` is null for a copy.
-static cu_result add(gpu_plain_copy copy, const char *host, bool waits, cu_stream stream) {
-  const unsigned count = (unsigned)(copy.bytes / 4);
-  const bool fits =
-      move_count < CU_MOST_MOVES && (!host || written_words + count <= CU_MOST_WRITTEN_WORDS);
-  const cu_result result = waits || !fits ? cu_start_moves(stream) : 0;
-  if (result) return result;
-  if (host) {
-    copy.from = 4UL * written_words;
-    memcpy(moves.words + written_words, host, copy.bytes);
-    written_words += count;
+static bool overlap(uint64_t a, uint32_t a_words, uint64_t b, uint32_t b_words) {
+  return a < b + 4ULL * b_words && b < a + 4ULL * a_words;
+}
+
+// Whether `next` can start with the gathered moves. If it copies what one of them writes, it is
+// changed to take that one's source.
+static bool joins(cu_move *next) {
+  const cu_move *source = NULL;
+  for (const cu_move *m = moves.move; m < moves.move + move_count; m++) {
+    if (overlap(next->to, next->count, m->to, m->count) ||
+        (!m->is_write && overlap(next->to, next->count, m->from, m->count)))
+      return false;
+    if (next->is_write || !overlap(next->from, next->count, m->to, m->count)) continue;
+    if (next->from < m->to || next->from + 4ULL * next->count > m->to + 4ULL * m->count)
+      return false;
+    source = m;
   }
-  moves.move[move_count].to = copy.to;
-  moves.move[move_count].from = copy.from;
-  moves.move[move_count].count = count;
-  moves.move[move_count++].is_write = host != NULL;
-  longest = (unsigned)vg_max(longest, count);
+  if (source)
+    *next = (cu_move){next->to, source->from + (next->from - source->to), next->count,
+                      source->is_write};
+  return true;
+}
+
+static cu_result add(gpu_plain_copy copy, bool is_write, cu_stream stream) {
+  cu_move next = {copy.to, copy.from, (uint32_t)(copy.bytes / 4), is_write};
+  const bool fits = move_count < CU_MOST_MOVES &&
+                    (!is_write || written_words + next.count <= CU_MOST_WRITTEN_WORDS);
+  const cu_result result = fits && joins(&next) ? 0 : cu_start_moves(stream);
+  if (result) return result;
+  if (is_write) {
+    next.from = 4UL * written_words;
+    written_words += next.count;
+  }
+  moves.move[move_count++] = next;
+  longest = (unsigned)vg_max(longest, next.count);
   return 0;
 }
 
 cu_result cu_gather_move(const gpu_command *c, cu_stream stream) {
-  if (c->kind == GPU_LAUNCH) return add(c->launch.copy, NULL, c->waits, stream);
-  const gpu_range device = c->copy.device;
-  cu_result result = 0;
-  for (uint64_t done = 0; done < device.bytes && !result; done += sizeof moves.words) {
-    const uint64_t bytes = vg_min(sizeof moves.words, (int64_t)(device.bytes - done));
-    result = add((gpu_plain_copy){device.address + done, 0, bytes}, c->copy.host + done,
-                 c->waits && done == 0, stream);
+  const gpu_plain_copy copy = copy_of(c);
+  if (c->kind != GPU_WRITE) return add(copy, false, stream);
+  for (uint64_t done = 0; done < copy.bytes; done += sizeof moves.words) {
+    const uint64_t bytes = vg_min(sizeof moves.words, (int64_t)(copy.bytes - done));
+    const cu_result result = add((gpu_plain_copy){copy.to + done, 0, bytes}, true, stream);
+    if (result) return result;
+    memcpy(moves.words + written_words - bytes / 4, c->copy.host + done, bytes);
   }
-  return result;
+  return 0;
 }

@@ -1,5 +1,5 @@
-// One launch for neighbouring small copies and writes, as come before and after a replay. Each
-// would otherwise wait for the last, and a write would need a copy engine.
+// One launch for neighbouring small copies, writes and transfers, as come before and after a
+// replay. Each would otherwise wait for the last, and all but a copy would need a copy engine.
 #ifndef VG_CUDA_MOVER_H
 #define VG_CUDA_MOVER_H
 
@@ -10,13 +10,16 @@
 #define CU_MOVER_THREADS 512
 #define CU_WORDS_PER_GROUP 4096
 
-// The kernel's parameter. A write's `from` is the place of its first word in `words`.
+// A write's `from` is the place of its first word in `words`.
+typedef struct {
+  uint64_t to, from;
+  uint32_t count, is_write;
+} cu_move;
+
+// The kernel's parameter.
 typedef struct {
   uint32_t words[CU_MOST_WRITTEN_WORDS];
-  struct {
-    uint64_t to, from;
-    uint32_t count, is_write;
-  } move[CU_MOST_MOVES];
+  cu_move move[CU_MOST_MOVES];
 } cu_moves;
 
 // All of these need the context.

@@ -75,12 +75,6 @@ static void run_timed(const vg_node *node, double *seconds) {
 
 static void run(const vg_node *node) { run_timed(node, NULL); }
 
-// A batch's times arrive when it has finished.
-static vg_perf_stats *perf_stats(void) {
-  gpu_queue_finish();
-  return &gpu_stats;
-}
-
 static void describe(const vg_reporter *report) {
   gpu_require_device();
   const gpu_traits *has = &gpu.has;
@@ -130,6 +124,7 @@ const vg_backend vg_gpu_backend = {
     .upload = gpu_upload,
     .download = gpu_download,
     .stage = gpu_stage,
+    .fetch = gpu_fetch,
     .run = run,
     .synchronize = gpu_queue_finish,
     .start = gpu_queue_start,
@@ -141,6 +136,6 @@ const vg_backend vg_gpu_backend = {
     .replay = gpu_replay,
     .discard = gpu_discard,
     .start_if_idle = gpu_queue_start_if_idle,
-    .perf_stats = perf_stats,
+    .perf_stats = gpu_read_stats,
     .describe = describe,
 };

@@ -6,7 +6,7 @@
 enum { FORM = GPU_FIRST_LATE_CONSTANT, TAPS_X, TAPS_Y, STRIDE_X };
 enum { IMAGE, WEIGHTS, TURNED_WEIGHTS };
 
-// With fewer channels, most of each octet would be padding.
+// With fewer channels, most of each octet would be padding. Only the forward pass still gains.
 #define FEWEST_CHANNELS 5
 #define LONGEST_SUM (16 * GPU_MAX_ITERATIONS)
 // A large stride, dilation or padding can make a packed image far larger than its tensors.
@@ -76,7 +76,8 @@ static bool suits(const vg_window *w, const gpu_convolution *c, const axis *a, i
                         (double)(w->groups * c->x->shape.dim[3]);
   const double largest =
       (double)vg_max(vg_count(c->weight), vg_max(vg_count(c->x), vg_count(c->y)));
-  return channels >= FEWEST_CHANNELS && rounded * (double)(a[0].taps * a[1].taps) <= LONGEST_SUM &&
+  return (channels >= FEWEST_CHANNELS || c->form == FORWARD) &&
+         rounded * (double)(a[0].taps * a[1].taps) <= LONGEST_SUM &&
          packed <= MOST_GROWTH * largest &&
          vg_max((int64_t)packed, 2 * (int64_t)largest) <
              vg_min(INT32_MAX, (int64_t)gpu.buffer_limit / 4);
@@ -91,9 +92,10 @@ bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolut
   const int64_t samples = c->x->shape.dim[3], area = a[0].grid * a[1].grid;
   const int64_t pixels = area * samples, depth = 8 * octets * a[0].taps * a[1].taps;
   const int64_t columns = to_input ? c->inputs * w->stride[0] * w->stride[1] : c->outputs;
+  const bool has_phases = to_input && w->stride[0] * w->stride[1] > 1;
   const gpu_product product = {
-      to_weight ? depth : pixels, columns,  to_weight ? pixels : depth, w->groups, c->y->dtype,
-      GPU_OF_PACKED_IMAGE,        to_weight};
+      to_weight ? depth : pixels, columns,    to_weight ? pixels : depth, w->groups, c->y->dtype,
+      GPU_OF_PACKED_IMAGE,        !has_phases};
   struct {
     uint64_t out, a, b, bias_or_size;
     gpu_pair grid_width, grid_area, tap_steps;
@@ -119,7 +121,7 @@ bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolut
                          (int64_t[]){a[0].grid, a[1].grid, samples, vg_ceil_div(columns, 8)},
                          (gpu_pair){0, 0}, columns, w->groups)
                   : pack(work, to_input ? TURNED_WEIGHTS : WEIGHTS, c->weight,
-                         (int64_t[]){a[0].taps, a[1].taps, octets, columns}, pair_of(w->stride),
+                         (int64_t[]){columns, a[0].taps, a[1].taps, octets}, pair_of(w->stride),
                          channels, w->groups);
   gpu_share_turn(work);
 
@@ -138,7 +140,6 @@ bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolut
   }
   k[A_ALONG_K] = k[B_ALONG_K] = !to_weight;
   k[A_RUN] = k[B_RUN] = 8;
-  const bool has_phases = to_input && w->stride[0] * w->stride[1] > 1;
   k[OUT_ALIGNED] = !has_phases && gpu_run_length(&launch.target, to_weight ? depth : area) >= 4;
   p.out = vg_address(&launch.target);
   p.k_part = launch.k_part;

@@ -19,15 +19,17 @@ enum {
   VALUE_SPAN,
   PER_ROUND,
   FRAGMENT_N,
-  FRAGMENT_K
+  FRAGMENT_K,
+  IN_WORDS
 };
 enum { FORWARD, TO_QUERIES, TO_KEYS };
 
 // In a tile whose pairs pass through shared memory.
 #define STAGED_OTHERS 32
+#define MANY_KEYS 1024
 
 typedef struct {
-  uint64_t q, k, v, y, g, mask, slope, value_slope, log_totals, overlaps, seed;
+  uint64_t q, k, v, y, g, mask, gradient, value_gradient, log_totals, overlaps, seed;
   uint32_t queries, keys, heads, head_count, drop_below;
   float scale, keep_scale;
 } attention_arguments;
@@ -65,6 +67,13 @@ static bool suits_tensor_cores(const vg_attention_operands *a) {
   return span <= 128 && bytes <= gpu.has.shared_bytes;
 }
 
+// More of them need fewer barriers, but their registers leave room for fewer groups.
+static uint32_t fragments_of_others(const vg_attention_operands *a, uint32_t form) {
+  const bool is_narrow = widest_span(a) <= 64;
+  if (form == FORWARD) return is_narrow || a->k->shape.dim[1] >= MANY_KEYS ? 4 : 2;
+  return is_narrow || form == TO_QUERIES ? 2 : 1;
+}
+
 static gpu_variant on_tensor_cores(const vg_attention_operands *a, uint32_t form) {
   static const uint32_t shaders[2][2] = {
       {GPU_SHADER_attention_khr_matrix_f16, GPU_SHADER_attention_khr_matrix_bf16},
@@ -76,7 +85,7 @@ static gpu_variant on_tensor_cores(const vg_attention_operands *a, uint32_t form
   c[0] = 4 * gpu.has.subgroup_size;
   c[ROWS] = cores->m;
   c[TILE] = 4 * c[ROWS];
-  c[OTHERS] = c[ROWS] * (widest_span(a) <= 64 ? 4 : form == TO_KEYS ? 1 : 2); // as registers allow
+  c[OTHERS] = c[ROWS] * fragments_of_others(a, form);
   c[KEY_SPAN] = span_of(a->q);
   c[VALUE_SPAN] = span_of(a->v);
   if (cores->are_flexible) return variant;
@@ -102,8 +111,9 @@ static gpu_variant attention_variant(const vg_node *node, const vg_attention_ope
   c[DROPS] = a->seed != NULL;
   uint64_t starts = vg_address(a->q) | vg_address(a->k) | vg_address(a->v) | vg_address(a->y) |
                     address_or_zero(a->g);
-  const uint32_t run = variant.full_subgroups ? 8 : 4;
-  c[ALIGNED] = (starts / vg_dtype_size(a->q->dtype) | c[KEY_WIDTH] | c[VALUE_WIDTH]) % run == 0;
+  const uint64_t steps = starts / vg_dtype_size(a->q->dtype) | c[KEY_WIDTH] | c[VALUE_WIDTH];
+  c[ALIGNED] = steps % (variant.full_subgroups ? 8 : 4) == 0;
+  c[IN_WORDS] = variant.full_subgroups && steps % 2 == 0;
   return variant;
 }
 
@@ -130,8 +140,8 @@ static void launch(gpu_work *work, gpu_variant variant, attention_arguments p,
   vg_tensor sums[2];
   for (int i = 0; i <= owns_keys; i++)
     sums[i] = widens ? gpu_scratch(work, VG_F32, flattened(&results[i]).shape) : results[i];
-  *(c[FORM] == FORWARD ? &p.y : &p.slope) = vg_address(&sums[0]);
-  if (owns_keys) p.value_slope = vg_address(&sums[1]);
+  *(c[FORM] == FORWARD ? &p.y : &p.gradient) = vg_address(&sums[0]);
+  if (owns_keys) p.value_gradient = vg_address(&sums[1]);
   if (rounds > 1) c[PER_ROUND] = longest_round(c);
   if (rounds > 1 && c[FORM] == FORWARD) {
     const vg_tensor totals = gpu_scratch(work, VG_F32, vg_matrix_shape(p.queries, p.head_count));

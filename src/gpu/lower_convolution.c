@@ -15,7 +15,7 @@ static void convolve_unfolded(gpu_work *work, const vg_node *node) {
                          window->groups,
                          image->dtype,
                          GPU_OF_IMAGE,
-                         to_weight};
+                         .may_cut = true};
   struct {
     uint64_t out, image, b, bias;
     gpu_pair image_size, padding, dilation, grid_width, grid_area;

@@ -65,7 +65,7 @@ static uint64_t sort_ids(gpu_work *work, const vg_tensor *ids, int32_t base) {
 }
 
 void gpu_lower_scatter(gpu_work *work, const vg_node *node) {
-  enum { FORM = 1, VALUE_TYPE, HAS_STARTS };
+  enum { FORM = 1, VALUE_TYPE, HAS_STARTS, IS_SPARSE };
   enum { SUMS, LAST_POSITIONS, BLOCK_TOTALS, SUMS_BY_BLOCKS, STARTS };
   const vg_tensor *operand = node->operand, *ids = &operand[node->operand_count - 1];
   struct {
@@ -81,7 +81,15 @@ void gpu_lower_scatter(gpu_work *work, const vg_node *node) {
          (uint32_t)node->split.length,
          .id_count = (uint32_t)vg_count(ids)};
   gpu_variant variant = gpu_variant_of(GPU_SHADER_scatter);
-  const bool has_starts = node->split.inner * node->split.outer >= 4;
+  const bool is_sparse = p.extent / 2 > p.id_count && p.id_count > 0;
+  if (is_sparse) {
+    vg_tensor result = operand[0];
+    result.dtype = VG_F32;
+    gpu_lower_map(work, &(vg_node){VG_MAP, 1, 1, &result,
+                                   .program = {.constant_count = 1, .result = VG_FIRST_CONSTANT}});
+    gpu_share_turn(work);
+  }
+  const bool has_starts = !is_sparse && node->split.inner * node->split.outer >= 4;
   if (has_starts) {
     p.count = p.extent + 1;
     const vg_tensor starts = gpu_scratch(work, VG_I32, vg_matrix_shape(p.count, 1));
@@ -104,6 +112,7 @@ void gpu_lower_scatter(gpu_work *work, const vg_node *node) {
     variant.constant[FORM] = SUMS_BY_BLOCKS;
   }
   variant.constant[HAS_STARTS] = has_starts;
-  p.count = (uint32_t)vg_count(operand);
+  variant.constant[IS_SPARSE] = is_sparse;
+  p.count = (uint32_t)(node->split.inner * (is_sparse ? p.id_count : p.extent) * node->split.outer);
   gpu_add_launch(work, &variant, gpu_groups_for(p.count), &p, sizeof p);
 }

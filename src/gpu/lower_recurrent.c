@@ -6,6 +6,9 @@ enum { GATES = 1, HIDDEN, BACKWARD, KEEPS_TRACE, SLICES, SHARE, KEPT, SAMPLES = 
 
 // So many weights stay in one multiprocessor, between its registers and its first-level cache.
 #define MOST_WEIGHTS_OF_WHOLE 102400
+// Near that limit a step is slow, and phases are quicker while they fit the device at once.
+#define MOST_WEIGHTS_FOR_FEW 88000
+#define FEW_SAMPLES 32
 #define REGISTERS_OF_GROUP 65536
 #define REGISTERS_BESIDE_WEIGHTS 64
 
@@ -24,6 +27,11 @@ static uint64_t turned_weight(gpu_work *work, const vg_recurrent *r) {
   return vg_address(operand);
 }
 
+// A driver offers narrow subgroups when it has too few registers for wide ones.
+static bool has_few_registers(void) {
+  return gpu.has.least_subgroup_size < 32 && gpu.listing->type != GPU_DISCRETE;
+}
+
 // These two complete the variant and the arguments, and give the floats that are published.
 static int64_t plan_whole(const vg_recurrent *r, gpu_variant *variant, arguments *p) {
   uint32_t *c = variant->constant;
@@ -32,10 +40,8 @@ static int64_t plan_whole(const vg_recurrent *r, gpu_variant *variant, arguments
   c[0] = c[SLICES] * r->units;
   c[SHARE] = vg_round_up(vg_ceil_div(r->units, c[SLICES]), 4);
   const int64_t registers = vg_min(256, REGISTERS_OF_GROUP / vg_round_up(c[0], 128));
-  // A driver offers narrow subgroups when it has too few registers for wide ones.
-  const bool has_few = gpu.has.least_subgroup_size < 32 && gpu.listing->type != GPU_DISCRETE;
-  c[KEPT] =
-      vg_min(c[SHARE], has_few ? 8 : (registers - REGISTERS_BESIDE_WEIGHTS) / r->gates / 4 * 4);
+  const int64_t room = (registers - REGISTERS_BESIDE_WEIGHTS) / r->gates / 4 * 4;
+  c[KEPT] = vg_min(c[SHARE], has_few_registers() ? 8 : room);
   p->phases_per_round = GPU_MAX_ITERATIONS / (2 * c[SHARE] + 32);
   p->group_count = r->samples;
   return 4 * r->units * r->samples;
@@ -48,6 +54,7 @@ static int64_t plan_phases(const vg_recurrent *r, gpu_variant *variant, argument
   const int64_t units = fills_large_tiles ? 32 : 16;
   c[SAMPLES] = units / 4;
   c[SLICES] = c[0] / units;
+  c[KEPT] = vg_min(vg_ceil_div(r->units, c[SLICES]), has_few_registers() ? 4 : units);
   p->phases_per_round = 1;
   p->group_count = vg_ceil_div(r->units, units) * vg_ceil_div(r->samples, c[SAMPLES]);
   return 2 * vg_round_up(r->samples, c[SAMPLES]) * r->units * r->gates;
@@ -67,8 +74,8 @@ void gpu_lower_recurrent(gpu_work *work, const vg_node *node) {
                  .samples = r.samples,
                  .is_reversed = r.is_reversed,
                  .has_lengths = r.lengths != NULL};
-  const bool is_whole =
-      vg_count(r.weight) <= MOST_WEIGHTS_OF_WHOLE && r.units <= (int64_t)gpu.group_size;
+  const int64_t most = r.samples > FEW_SAMPLES ? MOST_WEIGHTS_OF_WHOLE : MOST_WEIGHTS_FOR_FEW;
+  const bool is_whole = vg_count(r.weight) <= most && r.units <= (int64_t)gpu.group_size;
   gpu_variant variant =
       gpu_variant_of(is_whole ? GPU_SHADER_recurrent_whole : GPU_SHADER_recurrent_phase);
   variant.constant[GATES] = r.gates;

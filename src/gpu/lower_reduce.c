@@ -145,9 +145,9 @@ void gpu_lower_softmax(gpu_work *work, const vg_node *node) {
 }
 
 void gpu_lower_layer_norm(gpu_work *work, const vg_node *node) {
-  enum { SLOPE = 1, TYPE, LANES };
-  const bool slope = node->primitive == VG_LAYER_NORM_SLOPE;
-  const vg_tensor *in = vg_inputs(node), *statistics = slope ? in + 3 : node->operand + 1;
+  enum { IS_GRADIENT = 1, TYPE, LANES, ONE_ROUND, ALIGNED };
+  const bool is_gradient = node->primitive == VG_LAYER_NORM_GRADIENT;
+  const vg_tensor *in = vg_inputs(node), *statistics = is_gradient ? in + 3 : node->operand + 1;
   struct {
     column_arguments columns;
     uint64_t result, x, gamma, beta_or_g, means, scales;
@@ -161,8 +161,12 @@ void gpu_lower_layer_norm(gpu_work *work, const vg_node *node) {
          vg_address(statistics + 1),
          (float)node->eps};
   gpu_variant variant = gpu_variant_of(GPU_SHADER_layer_norm);
-  variant.constant[SLOPE] = slope;
+  variant.constant[IS_GRADIENT] = is_gradient;
   variant.constant[TYPE] = in->dtype;
   variant.constant[LANES] = gpu_lanes_for(node->split.length, 16, gpu.group_size);
-  launch_columns(work, node, variant, variant.constant[LANES], slope ? 2 : 3, &p.columns, sizeof p);
+  variant.constant[ONE_ROUND] = 16L * variant.constant[LANES] >= node->split.length;
+  variant.constant[ALIGNED] = gpu_run_length(node->operand, node->split.length) >= 4;
+  for (int i = 0; i < 3; i++) variant.constant[ALIGNED] &= gpu_run_length(in + i, 0) >= 4;
+  launch_columns(work, node, variant, variant.constant[LANES], is_gradient ? 2 : 3, &p.columns,
+                 sizeof p);
 }

@@ -13,6 +13,8 @@
 // Polling answers in half the time of sleeping, which counts for short waits.
 #define POLL_SECONDS 2e-3
 #define SLEEP_SECONDS 0.05
+#define SMALL_TRANSFER_BYTES 65536
+#define TIMED_SMALL_TRANSFERS 64
 
 // What runs from one stamp to the next.
 typedef struct {
@@ -39,6 +41,7 @@ static batch batches[GPU_BATCHES];
 static int64_t submitted, retired; // batches, ever
 static batch *gathering;           // NULL if none is open
 static double *profile;
+static int64_t small_transfers;
 
 static batch *numbered(int64_t number) { return &batches[number % GPU_BATCHES]; }
 
@@ -134,6 +137,10 @@ void *gpu_keep(const void *data, size_t bytes) {
   return memcpy(place, data, bytes);
 }
 
+bool gpu_times_transfer(size_t bytes) {
+  return bytes > SMALL_TRANSFER_BYTES || small_transfers++ < TIMED_SMALL_TRANSFERS;
+}
+
 void gpu_count_as_transfer(bool is_transfer) { stamp(is_transfer); }
 
 void gpu_time_into(double *seconds) {
@@ -177,4 +184,10 @@ void gpu_queue_finish(void) {
   gpu_require_device();
   submit(true);
   retire(submitted);
+}
+
+vg_perf_stats *gpu_read_stats(void) {
+  gpu_queue_finish();
+  small_transfers = 0;
+  return &gpu_stats;
 }

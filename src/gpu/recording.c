@@ -133,17 +133,42 @@ static void free_discarded(bool is_idle) {
     free(r->segments);
     free(r->scratch);
     free(r->spares.items);
+    free(r->spares.loans);
     free(r);
   }
 }
 
-void gpu_record(void **result, const vg_node *nodes, int count) {
+static void begin_stage(gpu_spares *spares, int stage) {
+  spares->stage = stage;
+  spares->loan_count = 0;
+  spares->surplus_taken = 0;
+}
+
+// The current scope owns it, and the recording retains it with each scratch buffer in it.
+static void reserve_surplus(gpu_spares *spares, const vg_node *nodes, int count) {
+  const int mark = vg_scope_mark();
+  int64_t most = 0;
+  spares->is_trial = true;
+  for (const vg_node *node = nodes; node < nodes + count; node++) {
+    gpu_work work;
+    if (node == nodes || node->stage != node[-1].stage) begin_stage(spares, node->stage);
+    if (vg_is_kernel(node)) gpu_lower(&work, node, spares);
+    most = vg_max(most, (int64_t)spares->surplus_taken);
+  }
+  spares->is_trial = false;
+  vg_scope_release_to(mark);
+  if (most > 0) spares->surplus = vg_storage_new(VG_GPU, vg_min(most, (int64_t)gpu.buffer_limit));
+}
+
+void gpu_record(void **result, const vg_node *nodes, int count, vg_lender lender) {
   gpu_require_device();
   free_discarded(false);
   recording *r = *result = vg_calloc(1, sizeof *r);
   r->next = recordings;
   recordings = r;
   r->footprints = vg_calloc(count + 1, sizeof(gpu_footprint));
+  r->spares.lender = lender;
+  reserve_surplus(&r->spares, nodes, count);
   vg_storage *room = NULL;
   for (int first = 0, end = 0; first < count; first = end) {
     while (end < count && nodes[end].stage == nodes[first].stage) end++;
@@ -151,7 +176,7 @@ void gpu_record(void **result, const vg_node *nodes, int count) {
     if (!room || room->bytes < bytes) room = vg_storage_new(VG_CPU, 2 * bytes);
     gpu_work *works = (gpu_work *)room->host;
     int lowered = 0;
-    r->spares.stage++;
+    begin_stage(&r->spares, nodes[first].stage);
     for (int n = first; n < end; n++) {
       if (vg_is_kernel(&nodes[n])) lower_and_keep(r, &works[lowered++], &nodes[n]);
     }

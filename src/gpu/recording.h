@@ -2,9 +2,9 @@
 #ifndef VG_GPU_RECORDING_H
 #define VG_GPU_RECORDING_H
 
-#include "core/node.h"
+#include "core/backend.h"
 
-void gpu_record(void **recording, const vg_node *nodes, int count);
+void gpu_record(void **recording, const vg_node *nodes, int count, vg_lender lender);
 void gpu_replay(void *recording);
 void gpu_discard(void *recording);
 // The device is idle.

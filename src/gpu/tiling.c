@@ -29,6 +29,11 @@ static const candidate on_tensor_cores[] = {
     {1, 1, 8, 0.10, 0.90, 0.31}, {2, 1, 6, 0.30, 1.11, 0.36}, {2, 2, 5, 0.36, 1.06, 0.64},
     {4, 1, 4, 0.48, 1.33, 0.60}, {4, 2, 4, 0.84, 1.04, 0.96}, {4, 3, 3, 1.33, 1.54, 1.01},
     {4, 4, 2, 1.86, 1.14, 1.64}};
+// With the four subgroups one below another, a tile fits any number of channels more closely.
+static const candidate in_one_column[] = {{2, 3, 5, 0.70, 1.10, 0.75},
+                                          {2, 5, 4, 1.15, 1.40, 0.97},
+                                          {2, 7, 3, 1.60, 1.50, 1.30},
+                                          {2, 9, 2, 2.10, 1.50, 1.70}};
 
 static bool is_convolution(const gpu_product *p) { return p->operands != GPU_OF_MATRICES; }
 
@@ -164,6 +169,13 @@ gpu_tiling gpu_choose_tiling(const gpu_product *p) {
     for (int i = 0; i < (gpu_has_large_groups() ? 7 : 5); i++) {
       const candidate *c = &on_tensor_cores[i];
       consider(p, c, matrix_variant(p, cores, c->blocks_m, c->blocks_n), &best, &least);
+    }
+    for (int i = 0; i < 4 && p->operands == GPU_OF_PACKED_IMAGE && gpu_has_large_groups(); i++) {
+      const candidate *c = &in_one_column[i];
+      gpu_variant variant = matrix_variant(p, cores, c->blocks_m, c->blocks_n);
+      variant.constant[TILE_M] *= 2;
+      variant.constant[TILE_N] /= 2;
+      consider(p, c, variant, &best, &least);
     }
   }
   return best;

@@ -17,9 +17,10 @@ static void add_copy(gpu_command_kind kind, gpu_range device, char *host) {
 static char *copy_staged(gpu_command_kind kind, gpu_range device) {
   gpu_make_room(device.bytes);
   char *staged = gpu_take_staging(device.bytes);
-  gpu_count_as_transfer(true);
+  const bool is_timed = gpu_times_transfer(device.bytes);
+  if (is_timed) gpu_count_as_transfer(true);
   add_copy(kind, device, staged);
-  gpu_count_as_transfer(false);
+  if (is_timed) gpu_count_as_transfer(false);
   return staged;
 }
 
@@ -48,14 +49,21 @@ void gpu_upload(const vg_tensor *to, const void *from) {
   }
 }
 
+const char *gpu_fetch(const vg_tensor *from, int64_t first, int64_t *count) {
+  gpu_require_device();
+  const size_t size = vg_dtype_size(from->dtype);
+  *count = vg_min(vg_count(from) - first, (int64_t)(GPU_STAGING_PER_BATCH / size));
+  const char *staged = copy_staged(GPU_DOWNLOAD, gpu_range_of(from, first * size, *count * size));
+  gpu_queue_finish();
+  gpu_stats.bytes_from_device += (double)(*count * size);
+  return staged;
+}
+
 void gpu_download(const vg_tensor *from, void *to) {
   gpu_require_device();
-  const size_t total = vg_bytes(from);
-  for (size_t done = 0; done < total; done += GPU_STAGING_PER_BATCH) {
-    const size_t bytes = (size_t)vg_min((int64_t)(total - done), GPU_STAGING_PER_BATCH);
-    const char *staged = copy_staged(GPU_DOWNLOAD, gpu_range_of(from, done, bytes));
-    gpu_queue_finish();
-    memcpy((char *)to + done, staged, bytes);
+  const size_t size = vg_dtype_size(from->dtype);
+  for (int64_t done = 0, count = 0; done < vg_count(from); done += count) {
+    const char *staged = gpu_fetch(from, done, &count);
+    memcpy((char *)to + done * size, staged, count * size);
   }
-  gpu_stats.bytes_from_device += (double)total;
 }

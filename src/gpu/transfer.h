@@ -5,6 +5,7 @@
 #include "core/tensor.h"
 
 char *gpu_stage(const vg_tensor *to, int64_t first, int64_t *count);
+const char *gpu_fetch(const vg_tensor *from, int64_t first, int64_t *count);
 void gpu_upload(const vg_tensor *to, const void *from);
 void gpu_download(const vg_tensor *from, void *to);
 

@@ -139,11 +139,28 @@ static vg_tensor own_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
   return work->scratch[work->scratch_count++] = vg_tensor_new(VG_GPU, dtype, &shape);
 }
 
+static vg_loan find_room(gpu_spares *spares, size_t bytes) {
+  static vg_storage nowhere = {.device = VG_GPU};
+  if (vg_resting_stages(bytes) == 0) {
+    const int count = spares->loan_count + 1;
+    spares->loans = vg_grow(spares->loans, &spares->loan_capacity, count, sizeof(vg_loan));
+    spares->loans[count - 1] = (vg_loan){.bytes = bytes};
+    if (spares->lender.lend(spares->lender.owner, spares->loans, count, spares->stage))
+      return spares->loans[spares->loan_count++];
+    const size_t offset = spares->surplus_taken;
+    spares->surplus_taken += vg_round_up((int64_t)bytes, 256);
+    if (spares->surplus && spares->surplus_taken <= spares->surplus->requested_bytes)
+      return (vg_loan){bytes, offset, spares->surplus};
+  }
+  return (vg_loan){bytes, 0, spares->is_trial ? &nowhere : take_spare(spares, bytes)};
+}
+
 vg_tensor gpu_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
   if (!work->spares) return own_scratch(work, dtype, shape);
-  const size_t bytes = vg_shape_count(&shape) * vg_dtype_size(dtype);
-  return work->scratch[work->scratch_count++] =
-             vg_tensor_over(take_spare(work->spares, bytes), dtype, &shape);
+  const vg_loan room = find_room(work->spares, vg_shape_count(&shape) * vg_dtype_size(dtype));
+  vg_tensor scratch = vg_tensor_over(room.storage, dtype, &shape);
+  scratch.offset = (int64_t)(room.offset / vg_dtype_size(dtype));
+  return work->scratch[work->scratch_count++] = scratch;
 }
 
 // It is filled only once, so a plan cannot share it.

@@ -31,10 +31,17 @@ typedef struct {
   int last_stage; // that used it
 } gpu_spare;
 
-// Scratch buffers that the nodes of a plan share.
+// Scratch memory that the nodes of a plan share. A small buffer is one of the `items`. A large one
+// is lent by the plan if it can be, and else is cut from the `surplus`, which each stage uses anew.
 typedef struct {
   gpu_spare *items;
   int count, capacity, stage;
+  vg_lender lender;
+  vg_loan *loans; // of this stage
+  int loan_count, loan_capacity;
+  vg_storage *surplus;
+  size_t surplus_taken;
+  bool is_trial; // nothing is allocated, and the work is only for measuring the surplus
 } gpu_spares;
 
 // A new launch has the turn after the one before it.

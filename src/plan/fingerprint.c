@@ -70,7 +70,7 @@ static void mix_attributes(uint64_t *print, const vg_node *n) {
   case VG_SPREAD: MIX(n->pool_divisor); break;
   case VG_LAYER_NORM: MIX(n->eps); break;
   case VG_ATTEND:
-  case VG_ATTENTION_SLOPES:
+  case VG_ATTENTION_GRADIENTS:
     mix_numbers(print, n->attention.scale, n->attention.dropout, n->attention.causal);
     break;
   case VG_DRAW_STREAMS:
@@ -88,7 +88,7 @@ static void mix_attributes(uint64_t *print, const vg_node *n) {
   case VG_RANDOM:
   case VG_CONVOLVE_TO_INPUT:
   case VG_CONVOLVE_TO_WEIGHT:
-  case VG_LAYER_NORM_SLOPE:
+  case VG_LAYER_NORM_GRADIENT:
   case VG_TRANSFER: break;
   default: MIX(n->setting);
   }

@@ -12,7 +12,8 @@ enum {
   FACTORS = 128,
   SCALARS = 256,
   CONSTANTS = 512,
-  PAIRS = 1024
+  PAIRS = 1024,
+  NORMS = 2048
 };
 
 static bool is_on_gpu_alone(const vg_plan *plan) {
@@ -54,13 +55,21 @@ static void list_moving_slots(vg_plan *plan) {
   }
 }
 
-void vg_plan_optimize(vg_plan *plan, unsigned skipped) {
+static void point_at_stand_ins(vg_plan *plan, vg_node *nodes, int count) {
+  for (int n = 0; n < count; n++) {
+    for (vg_tensor *x = nodes[n].operand; x < nodes[n].operand + nodes[n].operand_count; x++)
+      x->storage = &plan->slots[x->slot].stand_in;
+  }
+}
+
+void vg_plan_optimize(vg_plan *plan, unsigned skipped, bool is_frozen) {
   static const struct {
     unsigned bit;
     void (*run)(vg_plan *);
   } rewrites[] = {{FACTORS, vg_share_factors},
                   {CLIPPING, vg_fold_clipping},
                   {MAPS, vg_fuse_maps},
+                  {NORMS, vg_fuse_norm_gradients},
                   {PRODUCTS, vg_fuse_products}};
   plan->recorded_kernels = vg_plan_kernel_count(plan);
   if (!(skipped & DEAD_NODES)) vg_drop_dead_nodes(plan);
@@ -72,16 +81,15 @@ void vg_plan_optimize(vg_plan *plan, unsigned skipped) {
   if (!(skipped & CONSTANTS)) vg_share_constants(plan);
   if (!(skipped & PAIRS)) vg_pair_products(plan);
   if (!(skipped & SCALARS)) vg_join_scalars(plan);
+  if (is_frozen) vg_prepare_frozen(plan);
   if (!(skipped & IN_PLACE)) vg_update_in_place(plan);
   plan->on_gpu_alone = is_on_gpu_alone(plan);
   for (int n = 0; n < plan->node_count; n++) plan->nodes[n].stage = n;
   if (!(skipped & SCHEDULE)) vg_schedule(plan);
   vg_lay_out_arena(plan, !(skipped & REUSE));
-  for (vg_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
-    for (int i = 0; i < node->operand_count; i++)
-      node->operand[i].storage = &plan->slots[node->operand[i].slot].stand_in;
-    plan->may_fail |= may_fail(node);
-  }
+  point_at_stand_ins(plan, plan->nodes, plan->node_count);
+  point_at_stand_ins(plan, plan->preparations, plan->preparation_count);
+  for (int n = 0; n < plan->node_count; n++) plan->may_fail |= may_fail(&plan->nodes[n]);
   list_moving_slots(plan);
 }
 

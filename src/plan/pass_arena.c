@@ -1,5 +1,5 @@
 // Lays out the plan's own memory. Slots whose lifetimes do not meet share bytes.
-#include <string.h>
+#include <stdlib.h>
 
 #include "plan/passes.h"
 
@@ -17,8 +17,7 @@ typedef struct {
   vg_plan *plan;
   gap *gaps;
   int gap_count;
-  int *last_stage; // by slot
-  bool *placed, *vacated;
+  bool *placed, *vacated; // by slot
 } layout;
 
 static size_t padded(const vg_slot *slot) {
@@ -52,7 +51,7 @@ static gap extend(layout *l, vg_device device, size_t bytes) {
   return room;
 }
 
-static void place(layout *l, int number) {
+static void place(layout *l, int number, int stage) {
   vg_slot *slot = &l->plan->slots[number];
   if (!slot->in_arena || l->placed[number]) return;
   size_t bytes = padded(slot);
@@ -68,6 +67,7 @@ static void place(layout *l, int number) {
     l->gaps[l->gap_count++] = (gap){room.arena, room.offset + bytes, room.bytes - bytes};
   slot->arena = room.arena;
   slot->arena_offset = room.offset;
+  slot->first_stage = stage;
   l->placed[number] = true;
 }
 
@@ -108,7 +108,7 @@ static void find_lifetimes(layout *l, bool reuse) {
       slot->in_arena = belongs_in_arena(plan, slot);
       // The next run's inputs are copied in while this run's results are copied out.
       bool kept = !reuse || slot->escapes > 0 || (plan->on_gpu_alone && slot->role != VG_COMPUTED);
-      l->last_stage[node->operand[i].slot] = kept ? FOREVER : node->stage;
+      slot->last_stage = kept ? FOREVER : node->stage;
     }
   }
 }
@@ -117,29 +117,70 @@ static void vacate_operands(layout *l, const vg_node *node, int stage) {
   for (int i = 0; i < node->operand_count; i++) {
     const int slot = node->operand[i].slot;
     const int rest = l->plan->on_gpu_alone ? vg_resting_stages(l->plan->slots[slot].bytes) : 0;
-    if (l->last_stage[slot] <= stage - rest) vacate(l, slot);
+    if (l->plan->slots[slot].last_stage <= stage - rest) vacate(l, slot);
   }
 }
 
 void vg_lay_out_arena(vg_plan *plan, bool reuse) {
   size_t slots = plan->slot_count;
-  layout l = {plan,
-              vg_pass_scratch(slots + 1, sizeof(gap)),
-              0,
-              vg_pass_scratch(slots, sizeof(int)),
-              vg_pass_scratch(slots, sizeof(bool)),
-              vg_pass_scratch(slots, sizeof(bool))};
+  layout l = {plan, vg_pass_scratch(slots + 1, sizeof(gap)), 0,
+              vg_pass_scratch(slots, sizeof(bool)), vg_pass_scratch(slots, sizeof(bool))};
   find_lifetimes(&l, reuse);
   for (int s = 1; plan->on_gpu_alone && s < plan->slot_count; s++) {
-    if (plan->slots[s].role != VG_COMPUTED) place(&l, s);
+    if (plan->slots[s].role != VG_COMPUTED) place(&l, s, 0);
   }
   const vg_node *end = plan->nodes + plan->node_count;
   for (const vg_node *first = plan->nodes, *next = first; first < end; first = next) {
     for (; next < end && next->stage == first->stage; next++) {
-      for (int i = 0; i < next->output_count; i++) place(&l, next->operand[i].slot);
+      for (int i = 0; i < next->output_count; i++) place(&l, next->operand[i].slot, next->stage);
     }
     const int rest = plan->on_gpu_alone ? vg_resting_stages(0) : 0;
     for (const vg_node *node = next; node > plan->nodes && node[-1].stage + rest >= first->stage;)
       vacate_operands(&l, --node, first->stage);
   }
+}
+
+static int by_offset(const void *a, const void *b) {
+  const size_t first = ((const gap *)a)->offset, second = ((const gap *)b)->offset;
+  return (first > second) - (first < second);
+}
+
+// Lists what is taken of an arena at this stage, in order, and then the arena's end.
+static int list_taken(gap *taken, const vg_plan *plan, int arena, const vg_loan *loans, int count,
+                      int stage) {
+  int found = 0;
+  for (const vg_slot *slot = plan->slots + 1; slot < plan->slots + plan->slot_count; slot++) {
+    if (slot->in_arena && slot->arena == arena && slot->first_stage <= stage &&
+        slot->last_stage >= stage - vg_resting_stages(slot->bytes))
+      taken[found++] = (gap){arena, slot->arena_offset, padded(slot)};
+  }
+  for (const vg_loan *loan = loans; loan < loans + count; loan++) {
+    if (loan->storage == plan->arenas[arena].storage)
+      taken[found++] = (gap){arena, loan->offset, vg_round_up((int64_t)loan->bytes, ALIGNMENT)};
+  }
+  qsort(taken, found, sizeof *taken, by_offset);
+  taken[found++] = (gap){arena, plan->arenas[arena].bytes, 0};
+  return found;
+}
+
+bool vg_plan_lend(void *owner, vg_loan *loans, int count, int stage) {
+  const vg_plan *plan = owner;
+  vg_loan *wanted = &loans[count - 1];
+  const int mark = vg_scope_mark();
+  gap *taken = vg_pass_scratch((size_t)plan->slot_count + count, sizeof *taken);
+  size_t least = SIZE_MAX;
+  for (int arena = 0; arena < plan->arena_count; arena++) {
+    const gap *end = taken + list_taken(taken, plan, arena, loans, count - 1, stage);
+    size_t start = 0;
+    for (const gap *next = taken; next < end; next++) {
+      const size_t room = next->offset > start ? next->offset - start : 0;
+      if (room >= wanted->bytes && room < least) {
+        least = room;
+        *wanted = (vg_loan){wanted->bytes, start, plan->arenas[arena].storage};
+      }
+      if (next->offset + next->bytes > start) start = next->offset + next->bytes;
+    }
+  }
+  vg_scope_release_to(mark);
+  return least < SIZE_MAX;
 }

@@ -1,6 +1,6 @@
 // Folds a map into the product that it alone reads: a bias, an activation, or an activation's
-// gradient. The product takes the map's place in the list. A convolution takes only a map of
-// itself.
+// gradient. The product takes the map's place in the list. A convolution takes a map of itself,
+// and on the CPU of numbers for each channel too, as a batch norm has in evaluation.
 #include "core/backend.h"
 #include "plan/passes.h"
 
@@ -62,38 +62,51 @@ static bool fold_input(const vg_plan *plan, const vg_slot_use *uses, vg_node *ma
   return true;
 }
 
-// A GPU may hand a plain convolution to a library, whose sums differ from those of our kernels.
-static void fold_into_convolution(const vg_plan *plan, const vg_slot_use *uses, vg_node *map) {
-  const vg_tensor *out = map->operand, *in = vg_inputs(map);
+// A GPU may hand a window of one pixel to a library, whose sums differ from those of our kernels.
+static bool can_finish(const vg_plan *plan, const vg_node *convolution, const vg_expression *e) {
+  const vg_window *w = &convolution->window;
+  return plan->slots[convolution->operand->slot].stand_in.device == VG_CPU ||
+         (e->input_count == convolution->operand_count - 2 &&
+          e->program.constant_count <= VG_MAX_GEMM_CONSTANTS &&
+          (w->size[0] * w->size[1] > 1 || !vg_is_half(e->dtype)));
+}
+
+static bool fold_into_convolution(const vg_plan *plan, const vg_slot_use *uses, vg_node *map,
+                                  int input) {
+  const vg_tensor *out = map->operand, *in = vg_inputs(map) + input;
   const vg_node *convolution = vg_sole_producer(plan, uses, in->slot, VG_CONVOLVE);
-  const vg_slot *slot = &plan->slots[in->slot];
-  if (!convolution || uses[in->slot].readers != 1 || slot->escapes > 0 || map->partial ||
-      slot->stand_in.device != VG_CPU || !vg_same_layout(out, in) || !vg_is_dense(in) ||
+  if (!convolution || uses[in->slot].readers != 1 || plan->slots[in->slot].escapes > 0 ||
+      map->partial || !vg_same_layout(out, in) || !vg_is_dense(in) ||
       vg_count(in) != vg_count(convolution->operand))
-    return;
-  vg_tensor operands[4];
-  for (int i = 0; i < convolution->operand_count; i++) operands[i] = convolution->operand[i];
-  const vg_expression outer = vg_expression_of(map),
-                      inner = {convolution->program,
-                               in->dtype,
-                               convolution->operand_count - 2,
-                               {operands[0], operands[convolution->operand_count - 1]}};
-  vg_expression fused;
-  if (!vg_substitute(&fused, &outer, 0, &inner)) return;
+    return false;
+  const vg_axis_split split = vg_split_at(&convolution->operand->shape, 2);
+  vg_expression outer = vg_expression_of(map), fused;
+  for (vg_tensor *x = outer.input; x < outer.input + outer.input_count; x++) {
+    if (x == outer.input + input) continue;
+    if (!vg_is_by_channel(x, split) || vg_widened(x->dtype) != vg_widened(in->dtype)) return false;
+    *x = vg_reshaped(x, &(vg_shape){4, {1, 1, split.length, 1, 1, 1}});
+  }
+  vg_tensor operands[2 + VG_MAX_INPUTS];
+  vg_expression inner = {
+      convolution->program, in->dtype, convolution->operand_count - 2, {*convolution->operand}};
+  for (int i = 1; i < inner.input_count; i++) inner.input[i] = convolution->operand[2 + i];
+  if (!vg_substitute(&fused, &outer, input, &inner) || !can_finish(plan, convolution, &fused))
+    return false;
+  for (int i = 0; i < 2 + fused.input_count; i++)
+    operands[i] = i < 3 ? convolution->operand[i] : fused.input[i - 2];
   operands[0].slot = out->slot;
-  vg_set_operands(map, operands, convolution->operand_count);
+  vg_set_operands(map, operands, 2 + fused.input_count);
   map->primitive = VG_CONVOLVE;
   map->window = convolution->window;
   map->program = fused.program;
+  return true;
 }
 
 void vg_fuse_products(vg_plan *plan) {
   const vg_slot_use *uses = vg_count_uses(plan);
   for (vg_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
     for (int i = 0; node->primitive == VG_MAP && i < vg_input_count(node); i++) {
-      if (fold_input(plan, uses, node, i)) break;
+      if (fold_input(plan, uses, node, i) || fold_into_convolution(plan, uses, node, i)) break;
     }
-    if (node->primitive == VG_MAP && vg_input_count(node) == 1)
-      fold_into_convolution(plan, uses, node);
   }
 }

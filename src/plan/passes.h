@@ -8,10 +8,12 @@ void vg_drop_dead_nodes(vg_plan *plan);
 void vg_share_factors(vg_plan *plan);
 void vg_fold_clipping(vg_plan *plan);
 void vg_fuse_maps(vg_plan *plan);
+void vg_fuse_norm_gradients(vg_plan *plan);
 void vg_fuse_products(vg_plan *plan);
 void vg_share_constants(vg_plan *plan);
 void vg_pair_products(vg_plan *plan);
 void vg_join_scalars(vg_plan *plan);
+void vg_prepare_frozen(vg_plan *plan);
 void vg_update_in_place(vg_plan *plan);
 void vg_schedule(vg_plan *plan);
 // Without `reuse`, every slot gets memory of its own.
@@ -31,6 +33,8 @@ vg_slot_use *vg_count_uses(const vg_plan *plan);
 vg_node *vg_sole_producer(const vg_plan *plan, const vg_slot_use *uses, int slot,
                           vg_primitive primitive);
 void vg_set_operands(vg_node *node, const vg_tensor *operands, int count);
+// Whether a view has one number for each place along the middle of the split, in their order.
+bool vg_is_by_channel(const vg_tensor *view, vg_axis_split split);
 // An erased node stays in the list until the ranks are closed.
 void vg_erase_node(vg_node *node);
 void vg_close_ranks(vg_plan *plan);

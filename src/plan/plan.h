@@ -3,7 +3,7 @@
 #ifndef VG_PLAN_H
 #define VG_PLAN_H
 
-#include "core/node.h"
+#include "core/backend.h"
 
 typedef enum {
   VG_COMPUTED,
@@ -24,8 +24,11 @@ typedef struct {
   bool is_used, in_arena; // by a node; in the plan's own memory
   int arena;
   size_t arena_offset;
-  vg_storage stand_in; // what the nodes' operands point to
-  vg_tensor bound;     // what holds the slot's value outside the arena; a constant's is retained
+  int first_stage, last_stage; // between which it has that room to itself
+  bool is_prepared_from;
+  vg_tensor prepared_from; // what was bound then; it is retained
+  vg_storage stand_in;     // what the nodes' operands point to
+  vg_tensor bound; // what holds the slot's value outside the arena; a constant's is retained
 } vg_slot;
 
 // A new value for the tensor behind a captured slot.
@@ -48,6 +51,11 @@ typedef struct {
   int node_capacity, slot_capacity, assignment_capacity, arena_capacity;
   vg_scalar_code *scalar_codes; // a linked list
   int *moving, moving_count;    // the slots that each run must find again
+  // Where the captured tensors are frozen: the nodes that run once, and what kernels keep.
+  vg_node *preparations;
+  vg_storage **kept;
+  int preparation_count, kept_count;
+  bool is_prepared;
   bool has_run;
   bool may_fail; // on some values of its inputs
   int recorded_kernels;
@@ -77,10 +85,17 @@ void vg_mix_view(uint64_t *print, const vg_tensor *x);
 void vg_mix_plan(uint64_t *print, const vg_plan *plan);
 
 // optimize.c. `skipped` has a bit for each pass to leave out.
-void vg_plan_optimize(vg_plan *plan, unsigned skipped);
+void vg_plan_optimize(vg_plan *plan, unsigned skipped, bool is_frozen);
 int vg_plan_kernel_count(const vg_plan *plan);
 int vg_plan_stage_count(const vg_plan *plan);
 double vg_plan_bytes(const vg_plan *plan);
+
+// pass_frozen.c. The first runs the preparations, unless they hold for what is now bound.
+void vg_plan_prepare(vg_plan *plan);
+void vg_plan_forget_preparations(vg_plan *plan);
+
+// pass_arena.c. A vg_lender of the plan's arenas.
+bool vg_plan_lend(void *plan, vg_loan *loans, int count, int stage);
 
 // replay.c. Runs a VG_HOST_CALL or fills a VG_FEED's output.
 typedef void (*vg_host_step)(void *context, const vg_node *node);

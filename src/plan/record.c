@@ -22,6 +22,10 @@ vg_plan *vg_plan_new(void) {
 void vg_plan_free(vg_plan *plan) {
   if (plan->recording) vg_backends[VG_GPU]->discard(plan->recording);
   for (int i = 0; i < plan->node_count; i++) free(plan->nodes[i].operand);
+  if (plan->preparations) vg_plan_forget_preparations(plan);
+  for (int i = 0; i < plan->preparation_count; i++) free(plan->preparations[i].operand);
+  free(plan->preparations);
+  free(plan->kept);
   for (int i = 1; i < plan->slot_count; i++) {
     if (plan->slots[i].role == VG_CONSTANT) vg_storage_release(plan->slots[i].bound.storage);
   }

@@ -82,7 +82,8 @@ static void run_recording(vg_plan *plan, vg_host_step host, void *context) {
     if (plan->recording) backend->discard(plan->recording);
     plan->recording = NULL;
     plan->recording_is_stale = true;
-    backend->record(&plan->recording, plan->nodes, plan->node_count);
+    backend->record(&plan->recording, plan->nodes, plan->node_count,
+                    (vg_lender){vg_plan_lend, plan});
     plan->recording_is_stale = false;
   }
   for (const vg_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
@@ -116,6 +117,7 @@ static bool run_nodes(const vg_plan *plan, vg_host_step host, void *context) {
 
 bool vg_plan_run(vg_plan *plan, vg_host_step host, void *context) {
   prepare_slots(plan);
+  if (plan->preparations) vg_plan_prepare(plan);
   if (plan->on_gpu_alone && !vg_profiling && checks_will_pass(plan)) {
     run_recording(plan, host, context);
   } else if (!run_nodes(plan, host, context)) {

@@ -36,6 +36,16 @@ vg_node *vg_sole_producer(const vg_plan *plan, const vg_slot_use *uses, int slot
   return node->primitive == primitive && !node->partial ? node : NULL;
 }
 
+bool vg_is_by_channel(const vg_tensor *view, vg_axis_split split) {
+  int64_t before = 1, channels = 1;
+  for (int axis = 0; axis < VG_MAX_RANK; before *= view->shape.dim[axis++]) {
+    if (view->shape.dim[axis] == 1 || view->stride[axis] == 0) continue;
+    if (before != split.inner * channels || view->stride[axis] != channels) return false;
+    channels *= view->shape.dim[axis];
+  }
+  return channels == split.length;
+}
+
 void vg_set_operands(vg_node *node, const vg_tensor *operands, int count) {
   vg_tensor *copy = vg_calloc(count, sizeof *copy);
   memcpy(copy, operands, count * sizeof *copy);

@@ -151,14 +151,48 @@ void r_upload_into(const vg_tensor *to, SEXP x, const vg_id_rule *rule, const ch
   send_to_device(to, &host);
 }
 
+// Converts straight from the memory that the device has copied to.
+static void fetch_into(const vg_tensor *to, const vg_tensor *x) {
+  const vg_tensor dense = vg_dense(x);
+  for (int64_t done = 0, count = 0; done < vg_count(x); done += count) {
+    const char *fetched = vg_backends[vg_device_of(x)]->fetch(&dense, done, &count);
+    vg_storage staged = {.device = VG_CPU, .host = (char *)fetched};
+    const vg_shape shape = vg_matrix_shape(count, 1);
+    const vg_tensor from = vg_tensor_over(&staged, x->dtype, &shape);
+    vg_tensor part = vg_tensor_over(to->storage, to->dtype, &shape);
+    part.offset = done;
+    copy_on_host(&part, &from);
+  }
+}
+
+SEXP r_joined_doubles(SEXP arrays) {
+  R_xlen_t count = 0;
+  for (R_xlen_t i = 0; i < XLENGTH(arrays); i++) count += XLENGTH(VECTOR_ELT(arrays, i));
+  SEXP joined = PROTECT(Rf_allocVector(REALSXP, count));
+  vg_prefer_huge_pages(REAL(joined), count * sizeof(double));
+  for (R_xlen_t i = 0, done = 0; i < XLENGTH(arrays); done += XLENGTH(VECTOR_ELT(arrays, i++))) {
+    const vg_shape shape = vg_matrix_shape(XLENGTH(VECTOR_ELT(arrays, i)), 1);
+    vg_storage borrowed[2];
+    const vg_tensor to = doubles_of(borrowed, joined, done, &shape),
+                    from = doubles_of(borrowed + 1, VECTOR_ELT(arrays, i), 0, &shape);
+    copy_on_host(&to, &from);
+  }
+  UNPROTECT(1);
+  return joined;
+}
+
 SEXP r_download(const vg_tensor *x) {
-  vg_tensor host = vg_convert(x, VG_CPU, x->dtype);
   bool integer = x->dtype == VG_I32;
   SEXP array = PROTECT(Rf_allocVector(integer ? INTSXP : REALSXP, (R_xlen_t)vg_count(x)));
   vg_storage borrowed = {.device = VG_CPU,
                          .host = integer ? (char *)INTEGER(array) : (char *)REAL(array)};
   vg_tensor to = vg_tensor_over(&borrowed, integer ? VG_I32 : VG_F64, &x->shape);
-  copy_on_host(&to, &host);
+  vg_prefer_huge_pages(borrowed.host, vg_bytes(&to));
+  if (vg_device_of(x) == VG_CPU) {
+    copy_on_host(&to, x);
+  } else {
+    fetch_into(&to, x);
+  }
   SEXP extents = PROTECT(r_extents(&x->shape));
   Rf_setAttrib(array, R_DimSymbol, extents);
   UNPROTECT(2);

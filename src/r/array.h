@@ -14,5 +14,7 @@ void r_upload_into(const vg_tensor *to, SEXP x, const vg_id_rule *rule, const ch
 // For a float tensor, from the elements of `x` that follow the `first` many.
 void r_upload_floats(const vg_tensor *to, SEXP x, int64_t first);
 SEXP r_download(const vg_tensor *x);
+// As unlist() of a list of doubles, on all the threads.
+SEXP r_joined_doubles(SEXP arrays);
 
 #endif

@@ -38,12 +38,12 @@ SEXP call_convolve(SEXP x, SEXP weight, SEXP window, SEXP finish, SEXP extras) {
 // The gradient, of these extents, of the operand that `other` is not.
 SEXP call_convolution_slope(SEXP g, SEXP other, SEXP window, SEXP extents, SEXP of_weight) {
   r_placement placement = r_promote(&g, 1);
-  vg_tensor slope = r_operand(g, placement, "g"), partner = r_operand(other, placement, "x");
+  vg_tensor gradient = r_operand(g, placement, "g"), partner = r_operand(other, placement, "x");
   vg_window w = window_of(window);
   vg_shape shape = r_shape(extents);
   return r_finish_private(Rf_asLogical(of_weight) == TRUE
-                              ? vg_convolve_to_weight(&partner, &slope, &w, &shape)
-                              : vg_convolve_to_input(&slope, &partner, &w, &shape));
+                              ? vg_convolve_to_weight(&partner, &gradient, &w, &shape)
+                              : vg_convolve_to_input(&gradient, &partner, &w, &shape));
 }
 
 // Without a divisor, gives the largest of each window and where it lies.
@@ -79,7 +79,7 @@ SEXP call_layer_norm_slope(SEXP operands) {
   r_placement placement = place_all(operands, 3, (const char *const[]){"x", "gamma", "g"}, in);
   placement.dtype = vg_widened(placement.dtype);
   for (int i = 3; i < 5; i++) in[i] = r_operand(VECTOR_ELT(operands, i), placement, "x");
-  return r_finish_private(vg_layer_norm_slope(in));
+  return r_finish_private(vg_layer_norm_gradient(in));
 }
 
 // From q, k and v: the result and the log totals. With those two and, before them, `g` as well: the
@@ -95,8 +95,8 @@ SEXP call_attention(SEXP operands, SEXP mask, SEXP seed, SEXP settings) {
                       .dropout = REAL_ELT(settings, 2),
                       .causal = REAL_ELT(settings, 1) != 0};
   if (!forward) in[5] = r_value(VECTOR_ELT(operands, 5));
-  (forward ? vg_attend : vg_attention_slopes)(in, mask == R_NilValue ? NULL : &seen,
-                                              seed == R_NilValue ? NULL : &key, how, out);
+  (forward ? vg_attend : vg_attention_gradients)(in, mask == R_NilValue ? NULL : &seen,
+                                                 seed == R_NilValue ? NULL : &key, how, out);
   return r_finish_list(out, forward ? 2 : 3);
 }
 

@@ -263,14 +263,11 @@ SEXP call_replay(SEXP tape, SEXP cache, SEXP arguments, SEXP state) {
   return result;
 }
 
-// Replays on one array of doubles, which is placed like `like`; with no fit the result is NULL. It
-// makes no tensor that R must collect, which would be much of a small call's time.
-SEXP call_replay_on_array(SEXP cache, SEXP x, SEXP like) {
+SEXP r_replay_on_array(SEXP cache, SEXP x, r_placement placement) {
   SEXP plans = plans_in(work_of(cache)), entry = R_NilValue;
   if (plans == R_NilValue) return R_NilValue;
   PROTECT(plans);
-  const vg_tensor model = r_value(like);
-  vg_tensor value = r_upload(x, (r_placement){vg_device_of(&model), model.dtype}, NULL, "x");
+  vg_tensor value = r_upload(x, placement, NULL, "x");
   SEXP arguments = PROTECT(Rf_allocVector(VECSXP, 1));
   SET_VECTOR_ELT(arguments, 0, r_finish_private(value));
   SEXP result = replay_first_fit(plans, arguments, true, &entry);

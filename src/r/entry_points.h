@@ -61,10 +61,11 @@
   X(start_recording, 0) X(stop_recording, 0) X(pause_recording, 0) X(resume_recording, 1) \
   X(record_input, 1) X(record_host_call, 2) \
   X(record_result, 1) X(abandon_recording, 0) X(origin_of, 1) X(settle_arguments, 0) \
-  X(finish_recording, 0) X(optimize_plan, 2) X(schedule_audit, 3) X(describe_plan, 1) \
+  X(finish_recording, 0) X(optimize_plan, 3) X(schedule_audit, 3) X(describe_plan, 1) \
   X(free_plan, 1) X(first_failure, 1) X(names_beyond, 2) X(is_same_object, 2) X(replay, 4) \
-  X(replay_on_array, 3) X(variable_watches, 2) X(record_guard, 1) \
-  /* call_objective.c */ \
+  X(variable_watches, 2) X(record_guard, 1) \
+  /* call_engine.c, call_objective.c */ \
+  X(serve_again, 3) X(join_doubles, 1) \
   X(replay_objective, 3) X(set_objective, 2) X(replay_guarded, 2) X(has_effects, 1) \
   X(delay_audit, 2)
 // clang-format on

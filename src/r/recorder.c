@@ -305,8 +305,9 @@ SEXP call_finish_recording(void) {
   return graph;
 }
 
-SEXP call_optimize_plan(SEXP pointer, SEXP skipped_passes) {
-  vg_plan_optimize(r_plan_of(pointer)->plan, Rf_asInteger(skipped_passes));
+SEXP call_optimize_plan(SEXP pointer, SEXP skipped_passes, SEXP is_frozen) {
+  vg_plan_optimize(r_plan_of(pointer)->plan, Rf_asInteger(skipped_passes),
+                   Rf_asLogical(is_frozen) == TRUE);
   vg_scope_release();
   return R_NilValue;
 }

@@ -243,6 +243,7 @@ void spv_run_call(spv_printer *p, const spv_instruction *in) {
     spv_set(p, spv_result(p, in), 0, SPV_NODE(p, FORMULA, U32, "vg_pack_bf16($0, $1)", low, high));
     return;
   }
+  if (spv_id_of(p, function)->awaits_kernel) spv_statement(p, EFFECT, "vg_begin()");
   for (uint32_t i = 1; i < in->count; i++) {
     spv_instruction parameter = spv_parameter(p, function, i - 1);
     spv_value value = spv_result(p, &parameter);

@@ -42,9 +42,12 @@ static bool starts_with(const spv_instruction *in, uint32_t first, const char *t
 }
 
 void spv_note_name(spv_printer *p, const spv_instruction *in) {
-  static const char name[] = "pack_bf16(f1;f1;";
-  if (!p->is_users && p->request->language == SPV_CUDA && starts_with(in, 1, name, sizeof name))
-    spv_id_of(p, spv_word(p, in, 0))->packs_bf16 = true;
+  static const char pack[] = "pack_bf16(f1;f1;", await[] = "await_last_kernel(";
+  if (p->is_users || p->request->language != SPV_CUDA) return;
+  spv_id *id = spv_id_of(p, spv_word(p, in, 0));
+  id->packs_bf16 = starts_with(in, 1, pack, sizeof pack);
+  id->awaits_kernel = starts_with(in, 1, await, sizeof await);
+  p->waits_later |= id->awaits_kernel;
 }
 
 void spv_declare(spv_printer *p, const spv_instruction *in) {

@@ -164,7 +164,8 @@ typedef struct {
   spv_target *target;
   uint32_t owner; // a label's function
   uint32_t cell;  // a phi's
-  bool is_precise, needs_memory, is_running, has_phis, has_array, is_glsl, is_ignored, packs_bf16;
+  bool is_precise, needs_memory, is_running, has_phis, has_array, is_glsl, is_ignored;
+  bool packs_bf16, awaits_kernel; // functions of ours that CUDA has an instruction for
 } spv_id;
 
 // A jump whose label is still to come, with the cells as they were.
@@ -218,7 +219,7 @@ typedef struct {
   spv_refs cells;
   SPV_LIST(spv_edge) edges;
   uint32_t function, result_cell, open_branches;
-  bool is_users, must_restart;
+  bool is_users, must_restart, waits_later;
 } spv_printer;
 
 // base.c. All memory is freed with the printer.

@@ -309,7 +309,7 @@ static void put_kernel(writer *w) {
   put(w, ") " SPV_KERNEL_NAME "(vg_arguments a");
   put(w, p->request->binding_count ? ", vg_bindings b) {\n" : ") {\n");
   put_arrays(w, true, "];\n");
-  if (p->request->language == SPV_CUDA) put(w, "vg_begin();\n");
+  if (p->request->language == SPV_CUDA && !p->waits_later) put(w, "vg_begin();\n");
   if (w->last_uses) {
     put_start_of_turn(w);
   } else {

@@ -8,7 +8,8 @@ passes <- c(
   reuse = 64L,
   scalars = 256L,
   constants = 512L,
-  pairs = 1024L
+  pairs = 1024L,
+  norms = 2048L
 )
 
 without <- function(skipped, code) {
@@ -48,6 +49,32 @@ test_devices("no pass changes a result, alone or among the others", {
     expect_gt(lacking$schedule$stages, full$stages)
     expect_gt(lacking$in_place$bytes, full$bytes)
   }
+})
+
+test_devices("a batch norm's gradient takes over that of its activation, with the same bits", {
+  scenario <- function(activation, dtype, affine = TRUE) {
+    function(prepare) {
+      before <- ag_dtype(dtype)
+      on.exit(ag_dtype(before))
+      norm <- ag_batch_norm(3, affine = affine)
+      model <- ag_sequential(ag_conv(2, 3, 3), norm, activation, ag_conv(3, 2, 1))
+      x <- ag_tensor(normal(9, 7, 2, 5))
+      gradients <- prepare(function(x, y) {
+        loss <- with_grad_tape(sum(model$forward(x) * y))
+        list(loss, ag_grad(loss, model$parameters()))
+      })
+      y <- ag_tensor(normal(7, 5, 2, 5))
+      lapply(1:3, function(i) gradients(x * i, y))
+    }
+  }
+  for (dtype in c("f32", "bf16")) {
+    fused <- expect_equals_eager(scenario(ag_relu, dtype))
+    apart <- without("norms", expect_equals_eager(scenario(ag_relu, dtype)))
+    expect_identical(apart$kernels - fused$kernels, if (device == "gpu") 1 else 0)
+  }
+  expect_equals_eager(scenario(ag_relu, "f32", affine = FALSE))
+  expect_equals_eager(scenario(ag_silu, "f32"))
+  expect_equals_eager(scenario(ag_tanh, "f32"))
 })
 
 test_devices("chains, layers and updates each become one kernel", {
@@ -148,4 +175,17 @@ test_devices("a plan too long for one submission runs whole", {
   for (i in 1:2) {
     expect_close(chain(x), c(256, 256))
   }
+})
+
+test_devices("large scratch memory lies in a plan's gaps", placements = c(gpu = "f32"), {
+  # Each layer's gradient needs its weights turned round, which takes over 8 MiB.
+  scenario <- function(prepare) {
+    model <- ag_lstm(2, 727, layers = 2)
+    gradients <- prepare(function(x) {
+      loss <- with_grad_tape(sum(model$forward(x)^2))
+      lapply(ag_grad(loss, model$parameters()), function(gradient) sum(gradient^2))
+    })
+    lapply(1:3, function(i) gradients(ag_tensor(normal(2, 2, 1))))
+  }
+  expect_equals_eager(scenario)
 })

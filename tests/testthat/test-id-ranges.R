@@ -7,7 +7,7 @@ test_devices("ids with a table for each row are checked without a read", {
   ids <- ag_tensor(ids_by_row(50), dtype = "i32")
   for (fn in list(look_up, ag_compile(look_up))) {
     ag_perf_stats(reset = TRUE)
-    for (columns in list(1:4, 7:10, c(50, 2, 2, 31))) fn(ids[, columns])
+    for (columns in list(1:4, 7:10, c(50, 2, 2, 31), 5, 6)) fn(ids[, columns])
     expect_identical(ag_perf_stats()$bytes_from_device, 0)
   }
 })

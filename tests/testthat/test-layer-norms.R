@@ -54,3 +54,16 @@ test_devices("a map is right where runs cross odd columns", placements = half_pl
     expect_true(all(result$data == x * stretched(columns, 2) + stretched(rows, 1)))
   }
 })
+
+test_devices("layer norm is right at any width and batch", placements = half_placements, {
+  for (extents in list(c(3, 2100), c(20, 700), c(257, 133), c(1028, 3), c(4099, 2))) {
+    case <- op_case(
+      function(x, gamma, beta) {
+        with_fields(ag_layer_norm(nrow(x)), gamma = gamma, beta = beta)$forward(x)
+      },
+      list(normal(extents) + 1, normal(extents[[1]], 1), normal(extents[[1]], 1)),
+      reference_layer_norm
+    )
+    check_large_case(case, toString(extents))
+  }
+})

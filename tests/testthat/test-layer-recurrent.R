@@ -74,6 +74,7 @@ test_devices("wide layers and long sequences do too", {
   expect_recurrent(ag_lstm(2, 141), 3, c(3, 2))
   expect_recurrent(ag_lstm(2, 163), 3, c(3, 1, 3, 2, 3))
   expect_recurrent(ag_gru(2, 187), 2, rep(c(2, 0, 0, 1, 0, 0, 0), 19))
+  expect_recurrent(ag_gru(1, 331), 2, c(2, 1))
   expect_recurrent(ag_gru(1, 3), 830, 830)
 })
 

@@ -23,6 +23,8 @@ test_devices(
   {
     check_large_case(attention_case(c(128, 67), 66, 131, c(1, 1), causal = TRUE), "wide")
     if (device == "cpu" || has_real_gpu) {
+      check_large_case(attention_case(c(38, 38), 70, 70, c(3, 2), causal = TRUE), "even")
+      check_large_case(attention_case(c(97, 128), 33, 1030, c(2, 1)), "many keys")
       check_large_case(attention_case(c(64, 64), 300, 257, c(3, 1), causal = TRUE), "long")
       check_large_case(
         attention_case(c(256, 1), 129, 40, c(1, 2), mask = array(stats::runif(40) < 0.5, c(40, 1))),

@@ -120,8 +120,13 @@ test_devices("wide convolutions are right at any stride", placements = half_plac
     list(c(9, 7, 17, 3), c(3, 2, 17, 5), padding = c(5, 0), dilation = 2),
     list(c(8, 8, 6, 17), c(2, 2, 6, 43), stride = 2),
     list(c(11, 9, 13, 3), c(1, 1, 13, 21)),
-    list(c(1, 2, 9, 7), c(1, 2, 9, 10))
+    list(c(1, 2, 9, 7), c(1, 2, 9, 10)),
+    list(c(3, 5, 262, 1), c(3, 3, 131, 70), padding = 1, groups = 2)
   )
+  # Each number of channels gets another width of tile, once the pixels fill a large GPU.
+  for (channels in if (has_real_gpu) c(41, 73, 105, 137)) {
+    geometries <- c(geometries, list(list(c(67, 65, 9, 9), c(3, 2, 9, channels))))
+  }
   for (i in seq_along(geometries)) check_large_case(do.call(convolution_case, geometries[[i]]), i)
 })
 

@@ -20,6 +20,21 @@ test_devices("many repeated ids are all summed", {
   expect_close(gradient_of(function(x) x[ids], numeric(60)), tabulate(ids, 60), 0)
 })
 
+test_devices("few ids among many places are summed, or the last of them wins", {
+  for (count in c(1, 7, 400)) {
+    ids <- sample(c(1, 1, 1, 1, 2000, sample(2000, 5)), count, replace = TRUE)
+    weights <- array(sample(9, 6 * count, replace = TRUE), c(3, count, 2))
+    summed <- replaced <- array(0, c(3, 2000, 2))
+    for (i in seq_len(count)) {
+      summed[, ids[[i]], ] <- summed[, ids[[i]], ] + weights[, i, ]
+    }
+    expect_close(gradient_of(function(x) x[, ids, ] * weights, replaced), summed, 0)
+    x <- ag_tensor(replaced)
+    x[, ids, ] <- replaced[, ids, ] <- weights
+    expect_close(x$data, replaced, 0)
+  }
+})
+
 test_devices("i32 values stay exact through every rearrangement", {
   big <- matrix(c(2147483647L, -2147483647L, 16777217L, 2139095041L, -1L, 5L), 2)
   x <- ag_tensor(big, dtype = "i32")

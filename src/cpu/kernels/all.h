@@ -35,7 +35,7 @@
 const vg_kernels KERNELS = {TILE_ROWS,        map_block,       gemm_block,      reduce_block,
                             sum_squares,      channel_moments, softmax_columns, layer_norm_columns,
                             pool_planes,      move_box,        multiply_listed, dot_listed,
-                            WINOGRAD_KERNELS, STENCIL_KERNEL,  attend,          attention_slopes,
+                            WINOGRAD_KERNELS, STENCIL_KERNEL,  attend,          attention_gradients,
                             pack_recurrent,   recur,           update_range,    substitute,
                             eliminate,        cholesky_leaf,   RANDOM_KERNEL,   STREAM_KERNELS,
                             F64_KERNELS};

@@ -12,7 +12,7 @@
 typedef struct {
   real q[QUERIES * VG_MAX_HEAD_WIDTH], g[QUERIES * VG_MAX_HEAD_WIDTH],
       sums[QUERIES * VG_MAX_HEAD_WIDTH];
-  real weights[QUERIES * VG_ATTENTION_KEYS], slopes[QUERIES * VG_ATTENTION_KEYS];
+  real weights[QUERIES * VG_ATTENTION_KEYS], gradients[QUERIES * VG_ATTENTION_KEYS];
   real shift[QUERIES], total[QUERIES];
 } attention_room;
 
@@ -98,11 +98,11 @@ KERNEL void score(const vg_attention_task *t, attention_room *room, int64_t key,
     return;
   }
   const vg_plane by_query = vg_turned(seen);
-  read_plane(room->slopes, &by_query, t->queries, keys);
+  read_plane(room->gradients, &by_query, t->queries, keys);
   for (int64_t j = 0; j < keys; j++) {
     for (int64_t row = 0; row < rows; row += LANES) {
       real *scores = room->weights + j * QUERIES + row;
-      const vector flag = load_some(room->slopes + j * t->queries + row, t->queries - row);
+      const vector flag = load_some(room->gradients + j * t->queries + row, t->queries - row);
       store(scores, PICK(EQ(flag, K(0)), K(-INFINITY), load(scores)));
     }
   }
@@ -183,15 +183,17 @@ KERNEL void attend(const vg_attention_task *t) {
 }
 
 // Here `total` holds each query's sum of g * y.
-FUNCTION void find_slopes(const vg_attention_task *t, attention_room *room, int64_t row,
-                          int64_t key, int64_t keys) {
+FUNCTION void find_gradients(const vg_attention_task *t, attention_room *room, int64_t row,
+                             int64_t key, int64_t keys) {
   const vector log_total = load_padded(log_totals_of(t) + row, t->queries - row, (real)INFINITY);
   const vector overlap = load(room->total + row), scale = K(t->settings->scale);
   for (int64_t j = 0; j < keys; j++) {
-    real *weights = room->weights + j * QUERIES + row, *slopes = room->slopes + j * QUERIES + row;
+    real *weights = room->weights + j * QUERIES + row,
+         *gradients = room->gradients + j * QUERIES + row;
     vector kept = t->operands.seed ? dropout_factors(t, row, key + j) : K(1);
     vector weight = v_exp(load(weights) - log_total);
-    store(slopes, PICK(EQ(weight, K(0)), K(0), weight * (load(slopes) * kept - overlap) * scale));
+    store(gradients,
+          PICK(EQ(weight, K(0)), K(0), weight * (load(gradients) * kept - overlap) * scale));
     store(weights, weight * kept);
   }
 }
@@ -202,8 +204,8 @@ FUNCTION void add_to_keys(const vg_attention_task *t, const vg_tensor *out, cons
                   x->shape.dim[0], keys, t->queries, true);
 }
 
-KERNEL void attention_slopes(const vg_attention_task *t, const vg_tensor *to_queries,
-                             const vg_tensor *to_keys) {
+KERNEL void attention_gradients(const vg_attention_task *t, const vg_tensor *to_queries,
+                                const vg_tensor *to_keys) {
   attention_room *room = t->room;
   const vg_attention_operands *a = &t->operands;
   const int64_t end = keys_end(t);
@@ -221,11 +223,11 @@ KERNEL void attention_slopes(const vg_attention_task *t, const vg_tensor *to_que
   for (int64_t key = t->first_key; key < end; key += VG_ATTENTION_KEYS) {
     int64_t keys = vg_min(VG_ATTENTION_KEYS, end - key);
     score(t, room, key, keys);
-    inner_products(t, room->slopes, room->g, a->v, key, keys);
-    for (int64_t row = 0; row < t->queries; row += LANES) find_slopes(t, room, row, key, keys);
-    if (to_queries) add_weighted(t, room->sums, room->slopes, a->k, key, keys);
+    inner_products(t, room->gradients, room->g, a->v, key, keys);
+    for (int64_t row = 0; row < t->queries; row += LANES) find_gradients(t, room, row, key, keys);
+    if (to_queries) add_weighted(t, room->sums, room->gradients, a->k, key, keys);
     if (!to_keys) continue;
-    add_to_keys(t, to_keys, a->q, room->slopes, key, keys);
+    add_to_keys(t, to_keys, a->q, room->gradients, key, keys);
     add_to_keys(t, to_keys + 1, a->g, room->weights, key, keys);
   }
   if (to_queries) copy_queries(t, room->sums, to_queries, false);

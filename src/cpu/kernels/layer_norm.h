@@ -23,8 +23,8 @@ FUNCTION void normalize_column(real *y, const real *x, const real *gamma, const 
   *scale = factor;
 }
 
-FUNCTION void column_slope(real *slope, const real *x, const real *gamma, const real *g,
-                           int64_t length, real mean, real scale) {
+FUNCTION void column_gradient(real *gradient, const real *x, const real *gamma, const real *g,
+                              int64_t length, real mean, real scale) {
   vector sum = K(0), overlap = K(0);
   for (int64_t i = 0; i < length; i += LANES) {
     vector inner = load_some(g + i, length - i) * load_some(gamma + i, length - i);
@@ -36,7 +36,8 @@ FUNCTION void column_slope(real *slope, const real *x, const real *gamma, const 
   for (int64_t i = 0; i < length; i += LANES) {
     int64_t left = length - i;
     vector inner = load_some(g + i, left) * load_some(gamma + i, left);
-    store_some(slope + i, (inner - shift - (load_some(x + i, left) - mean) * tilt) * scale, left);
+    store_some(gradient + i, (inner - shift - (load_some(x + i, left) - mean) * tilt) * scale,
+               left);
   }
 }
 
@@ -52,7 +53,7 @@ KERNEL void layer_norm_columns(const vg_node *node, int64_t begin, int64_t end) 
     if (forward) {
       normalize_column(out, x, gamma, beta_or_g, length, (real)node->eps, means + j, scales + j);
     } else {
-      column_slope(out, x, gamma, beta_or_g + j * length, length, means[j], scales[j]);
+      column_gradient(out, x, gamma, beta_or_g + j * length, length, means[j], scales[j]);
     }
   }
 }

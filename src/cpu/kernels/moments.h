@@ -67,7 +67,7 @@ KERNEL channel_sums sums_about(const vg_node *node, const real *center, int64_t 
   const real *x = (const real *)vg_host_data(in) + offset,
              *g =
                  node->primitive == VG_MOMENTS ? NULL : (const real *)vg_host_data(in + 1) + offset;
-  const real *scales = node->primitive == VG_ROW_SLOPES ? vg_host_data(in + 3) : NULL;
+  const real *scales = node->primitive == VG_ROW_GRADIENTS ? vg_host_data(in + 3) : NULL;
   return node->split.inner == 1 ? sums_of_rows(x, g, center, scales, node->split, count)
                                 : sums_of_planes(x, g, *center, node->split);
 }
@@ -79,7 +79,7 @@ KERNEL void channel_moments(const vg_node *node, int64_t begin, int64_t end) {
   for (int64_t c = begin; c < end; c += together) {
     const int64_t count = vg_min(together, end - c);
     if (node->primitive != VG_MOMENTS) {
-      const bool by_channel = node->primitive == VG_MOMENT_SLOPES;
+      const bool by_channel = node->primitive == VG_MOMENT_GRADIENTS;
       const real *means = vg_host_data(vg_inputs(node) + 2),
                  *scales = vg_host_data(vg_inputs(node) + 3);
       const channel_sums sums = sums_about(node, means + (by_channel ? c : 0), c, count);

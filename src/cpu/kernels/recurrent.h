@@ -109,7 +109,7 @@ FUNCTION vector unless_faded(vector x) { return PICK(v_abs(x) < K(FADED), K(0), 
 
 FUNCTION void step_backward(const cell *at) {
   FOR_EACH_UNIT {
-    vector slope[VG_LSTM_GATES] = {0}, of_new = K(0);
+    vector gradient[VG_LSTM_GATES] = {0}, of_new = K(0);
     if (at->is_active) {
       const vector dh = unless_faded(GET(at->h, 0) + GET(at->sequence, 0));
       const vector opening = GET(at->trace, 0), keeping = GET(at->trace, 1),
@@ -117,25 +117,25 @@ FUNCTION void step_backward(const cell *at) {
       if (at->gates == VG_LSTM_GATES) {
         const vector shown = v_tanh(FMA(keeping, old, opening * fresh));
         const vector dc = unless_faded(GET(at->c, 0) + dh * last * (K(1) - shown * shown));
-        slope[0] = dc * fresh * opening * (K(1) - opening);
-        slope[1] = dc * old * keeping * (K(1) - keeping);
-        slope[2] = of_new = dc * opening * (K(1) - fresh * fresh);
-        slope[3] = dh * shown * last * (K(1) - last);
+        gradient[0] = dc * fresh * opening * (K(1) - opening);
+        gradient[1] = dc * old * keeping * (K(1) - keeping);
+        gradient[2] = of_new = dc * opening * (K(1) - fresh * fresh);
+        gradient[3] = dh * shown * last * (K(1) - last);
         PUT(at->c, 0, dc * keeping);
         PUT(at->h, 0, K(0));
       } else {
         of_new = dh * (K(1) - keeping) * (K(1) - fresh * fresh);
-        slope[2] = of_new * opening;
-        slope[0] = slope[2] * last * (K(1) - opening);
-        slope[1] = dh * (old - fresh) * keeping * (K(1) - keeping);
+        gradient[2] = of_new * opening;
+        gradient[0] = gradient[2] * last * (K(1) - opening);
+        gradient[1] = dh * (old - fresh) * keeping * (K(1) - keeping);
         PUT(at->h, 0, dh * keeping);
       }
     }
     UNROLLED for (int64_t gate = 0; gate < VG_LSTM_GATES; gate++) {
       if (gate == at->gates) break;
-      PUT(at->published, gate, slope[gate]);
-      PUT(at->fed, gate, gate == 2 ? of_new : slope[gate]);
-      if (at->other) PUT(at->other, gate, slope[gate]);
+      PUT(at->published, gate, gradient[gate]);
+      PUT(at->fed, gate, gate == 2 ? of_new : gradient[gate]);
+      if (at->other) PUT(at->other, gate, gradient[gate]);
     }
   }
 }

@@ -20,25 +20,25 @@ FUNCTION real exponentiate(real *out, const real *x, int64_t length, real peak) 
   return combine_lanes(VG_SUM, total);
 }
 
-// Turns the exponentials in `slope` into the derivative, and returns the loss.
-FUNCTION real entropy_of_weights(real *slope, const real *x, const real *target, int64_t length,
+// Turns the exponentials in `gradient` into the derivative, and returns the loss.
+FUNCTION real entropy_of_weights(real *gradient, const real *x, const real *target, int64_t length,
                                  real peak, real total) {
   real mass = reduce_contiguous(VG_SUM, target, length), scale = mass / total;
   vector distance = K(0);
   for (int64_t i = 0; i < length; i += LANES) {
     vector weight = load_some(target + i, length - i);
     distance += PICK(EQ(weight, K(0)), K(0), weight * (peak - load_some(x + i, length - i)));
-    store_some(slope + i, load_some(slope + i, length - i) * scale - weight, length - i);
+    store_some(gradient + i, load_some(gradient + i, length - i) * scale - weight, length - i);
   }
   return mass * BY_TYPE(logf, log)(total) + combine_lanes(VG_SUM, distance);
 }
 
-FUNCTION real entropy_of_id(real *slope, const real *x, int64_t id, int64_t length, real peak,
+FUNCTION real entropy_of_id(real *gradient, const real *x, int64_t id, int64_t length, real peak,
                             real total) {
   real scale = 1 / total;
   for (int64_t i = 0; i < length; i += LANES) {
     vector hit = PICK(first_lanes(id + 1 - i) & ~first_lanes(id - i), K(1), K(0));
-    store_some(slope + i, load_some(slope + i, length - i) * scale - hit, length - i);
+    store_some(gradient + i, load_some(gradient + i, length - i) * scale - hit, length - i);
   }
   return BY_TYPE(logf, log)(total) + (peak - x[id]);
 }
