@@ -104,13 +104,23 @@ def serving(run: Callable[[Tensor], Tensor], samples: Tensor, chunk: int, as_gra
     return lambda: torch.cat([answer(part) for part in samples.split(chunk)]).numpy()
 
 
-def serving_jobs(rows: list[Row]) -> Jobs:
+def served_net(rows: list[Row]) -> Callable[[Tensor], Tensor]:
     net = placed_net(rows).eval().to(torch.bfloat16 if rows[0][0] == "bf16" else torch.float32)
     dtype = next(net.parameters()).dtype
+    return lambda x: net(x.to(dtype) if x.is_floating_point() else x)
 
-    def forward(x: Tensor) -> Tensor:
-        return net(x.to(dtype) if x.is_floating_point() else x)
 
+def each_chunk(rows: list[Row]) -> Job:
+    """Shows cuDNN every shape that will be served."""
+    if not ON_GPU:
+        return idle
+    forward = torch.inference_mode()(served_net(rows))
+    batches = [placed(random_batch(rows[1], min(size, rows[0][2]))) for size in (1, *CHUNKS)]
+    return lambda: [forward(batch).sum().item() for batch in batches]
+
+
+def serving_jobs(rows: list[Row]) -> Jobs:
+    forward = served_net(rows)
     runs = {"eager": forward, "compile": torch.compile(forward, dynamic=False)}
     jobs: Jobs = {}
     for size, count in {"one": 1, "many": rows[0][2]}.items():
@@ -139,7 +149,7 @@ def measure(path: str, all_are_ready: Barrier, turn: Lock) -> None:
     numbers: dict[str, float] = {
         "parameters": sum(p.numel() for p in Described(rows[3:]).parameters())
     }
-    eager: Job = idle if serves else training_step(rows, compiles=False)
+    eager: Job = each_chunk(rows) if serves else training_step(rows, compiles=False)
     # cuDNN chooses its kernels by timing them, so it needs the device to itself.
     with turn:
         eager()
