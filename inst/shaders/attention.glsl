@@ -35,11 +35,13 @@ const bool OWNS_KEYS = FORM == TO_KEYS;
 const uvec4 LANES = uvec4(0, 1, 2, 3);
 
 uint head, first_own, first_other, own_count, other_count;
+uint end_of_keys; // none from here on is seen
 
 // Finds this group's tile; false if it has none.
 bool locate_own() {
   own_count = OWNS_KEYS ? p.keys : p.queries;
   other_count = OWNS_KEYS ? p.queries : p.keys;
+  end_of_keys = p.keys;
   uint group = p.first_group + group_index();
   uint tiles = (own_count + TILE - 1) / TILE, tile = group / p.head_count;
   // Under a causal mask the last queries and the first keys have most to do, so they go first.
@@ -51,7 +53,8 @@ bool locate_own() {
 uint others_begin() { return CAUSAL && OWNS_KEYS ? first_own : 0; }
 
 uint others_end() {
-  return CAUSAL && !OWNS_KEYS ? min(other_count, first_own + TILE) : other_count;
+  if (OWNS_KEYS) return first_own < end_of_keys ? other_count : 0;
+  return CAUSAL ? min(end_of_keys, first_own + TILE) : end_of_keys;
 }
 
 uint position_at(uint position, uint count) {

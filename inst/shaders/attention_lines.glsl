@@ -150,11 +150,34 @@ void note_own_queries() {
   if (query < p.queries) p.overlaps.at[head * p.queries + query] = overlap;
 }
 
+shared uint key_bounds[2];
+uint first_masked = 0;
+
+// A mask that is the same for all queries is mostly padding. The keys before that need no tests,
+// and those in it no visit.
+void find_padding() {
+  if (gl_LocalInvocationID.x < 2) key_bounds[gl_LocalInvocationID.x] = 0;
+  barrier();
+  uvec4 from_end = uvec4(0), ends = uvec4(0);
+  for (uint first = 4 * gl_LocalInvocationID.x; first < p.keys; first += 4 * GROUP_SIZE) {
+    uvec4 keys = min(first + LANES, p.keys - 1);
+    bvec4 is_seen = sees(uvec4(p.queries - 1), keys, MASK_AXES);
+    from_end = max(from_end, mix(p.keys - keys, uvec4(0), is_seen));
+    ends = max(ends, mix(uvec4(0), keys + 1, is_seen));
+  }
+  atomicMax(key_bounds[0], max(max(from_end.x, from_end.y), max(from_end.z, from_end.w)));
+  atomicMax(key_bounds[1], max(max(ends.x, ends.y), max(ends.z, ends.w)));
+  barrier();
+  first_masked = p.keys - key_bounds[0];
+  end_of_keys = key_bounds[1];
+}
+
 // Whether some of these own positions may not meet some of the staged others.
 bool has_hidden_pairs(uint first, uint count) {
   bool crosses_diagonal =
       OWNS_KEYS ? first + count > first_other + 1 : first_other + OTHERS > first + 1;
-  return MASKED || first_other + OTHERS > other_count || CAUSAL && crosses_diagonal;
+  bool meets_mask = MASKED && (OWNS_KEYS ? first + count : first_other + OTHERS) > first_masked;
+  return meets_mask || first_other + OTHERS > other_count || CAUSAL && crosses_diagonal;
 }
 
 void attend();
@@ -163,6 +186,7 @@ void differentiate();
 void main() {
   if (!locate_own()) return;
   fetch_others(others_begin());
+  if (MASKED && (MASK_AXES & 2) == 0) find_padding();
   if (FORM == FORWARD) {
     attend();
   } else {

@@ -64,7 +64,7 @@ static bool suits_tensor_cores(const vg_attention_operands *a) {
   const uint32_t for_pairs = STAGED_OTHERS * (4 * span + 16) + lines * (8 * STAGED_OTHERS + 40);
   const int64_t bytes =
       cores->are_flexible ? for_sums : vg_max(for_sums, for_pairs) + 16L * gpu.has.subgroup_size;
-  return span <= 128 && bytes <= gpu.has.shared_bytes;
+  return span <= 128 && bytes + 8 <= gpu.has.shared_bytes;
 }
 
 // More of them need fewer barriers, but their registers leave room for fewer groups.

@@ -8,13 +8,13 @@ test_that("attention over several tiles matches the reference", {
   )
 })
 
-test_that("padding that hides whole tiles of keys, or all of them, is right", {
-  local_defaults("cpu", "f32")
-  withr::local_seed(1)
+test_devices("padding may hide whole tiles of keys, or all", placements = half_placements, {
   previous <- ag_threads(several_threads)
   withr::defer(ag_threads(previous))
   mask <- array(outer(1:270, c(0, 100, 129, 270, 3), `<=`) & 1:270 != 2, c(270, 1, 1, 5))
   check_large_case(attention_case(c(9, 5), 67, 270, c(1, 5), mask = mask), "padded")
+  mask <- array(outer(1:150, c(150, 64, 97, 1), `<=`), c(150, 1, 2, 2))
+  check_large_case(attention_case(c(9, 5), 70, 150, c(2, 2), mask = mask, causal = TRUE), "causal")
 })
 
 test_devices(
