@@ -135,20 +135,20 @@ predict.ag_inference <- function(object, x, ...) {
   if (missing(x)) {
     x <- new_data_in(...)
   }
-  out <- .Call(C_serve_again, object, x, state$tape)
+  if (!is.null(state$tape)) {
+    note_prediction(x)
+    return(ag_no_grad(predict.ag_inference(object, x)))
+  }
+  out <- .Call(C_serve_again, object, x)
   if (is.array(out)) out else if (is.null(out)) serve_anew(object, x) else read_output(out)
 }
 
 serve_anew <- function(object, x) {
   began <- .Call(C_seconds)
   runner <- .Call(C_member, object, ".runner") %||% runner_of(object)
-  if (!is.null(state$tape)) {
-    note_prediction(x)
-    return(ag_no_grad(predict.ag_inference(object, x)))
-  }
   placement <- .Call(C_placement, .subset2(object, ".anchor"))
   if (!is.null(runner$usual) && !.Call(C_identical, placement, c(state$device, state$dtype))) {
-    out <- with_placement(placement, .Call(C_serve_again, object, x, NULL))
+    out <- with_placement(placement, .Call(C_serve_again, object, x))
     if (!is.null(out)) {
       return(read_output(out))
     }

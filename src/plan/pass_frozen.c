@@ -54,9 +54,9 @@ void vg_plan_forget_preparations(vg_plan *plan) {
     vg_storage_release(plan->kept[i]);
     plan->kept[i] = NULL;
   }
-  for (vg_slot *slot = plan->slots + 1; slot < plan->slots + plan->slot_count; slot++) {
-    vg_storage_release(slot->prepared_from.storage);
-    slot->prepared_from.storage = NULL;
+  for (int i = 1; i < plan->slot_count; i++) {
+    vg_storage_release(plan->slots[i].prepared_from.storage);
+    plan->slots[i].prepared_from.storage = NULL;
   }
   plan->is_prepared = false;
 }

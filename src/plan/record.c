@@ -22,7 +22,7 @@ vg_plan *vg_plan_new(void) {
 void vg_plan_free(vg_plan *plan) {
   if (plan->recording) vg_backends[VG_GPU]->discard(plan->recording);
   for (int i = 0; i < plan->node_count; i++) free(plan->nodes[i].operand);
-  if (plan->preparations) vg_plan_forget_preparations(plan);
+  vg_plan_forget_preparations(plan);
   for (int i = 0; i < plan->preparation_count; i++) free(plan->preparations[i].operand);
   free(plan->preparations);
   free(plan->kept);

@@ -34,16 +34,15 @@ static void add_to_totals(SEXP engine, double samples, double seconds) {
   REAL(totals)[2] += seconds;
 }
 
-// NULL unless `x` is like the last input, there is no tape, and the engine's device and dtype are
-// the defaults.
-SEXP call_serve_again(SEXP engine, SEXP x, SEXP tape) {
+// NULL unless `x` is like the last input, and the engine's device and dtype are the defaults.
+SEXP call_serve_again(SEXP engine, SEXP x) {
   static SEXP runner_name, usual_name;
   if (!runner_name) {
     runner_name = Rf_install(".runner");
     usual_name = Rf_install("usual");
   }
   const double began = vg_seconds();
-  SEXP runner = tape == R_NilValue ? r_member(engine, runner_name) : R_NilValue;
+  SEXP runner = r_member(engine, runner_name);
   SEXP usual = TYPEOF(runner) == ENVSXP ? r_field(runner, usual_name) : R_NilValue;
   if (usual == R_NilValue || !has_extents(x, VECTOR_ELT(usual, EXTENTS))) return R_NilValue;
   const r_placement own = placement_of(VECTOR_ELT(usual, ANCHOR));

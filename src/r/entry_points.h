@@ -65,7 +65,7 @@
   X(free_plan, 1) X(first_failure, 1) X(names_beyond, 2) X(is_same_object, 2) X(replay, 4) \
   X(variable_watches, 2) X(record_guard, 1) \
   /* call_engine.c, call_objective.c */ \
-  X(serve_again, 3) X(join_doubles, 1) \
+  X(serve_again, 2) X(join_doubles, 1) \
   X(replay_objective, 3) X(set_objective, 2) X(replay_guarded, 2) X(has_effects, 1) \
   X(delay_audit, 2)
 // clang-format on
