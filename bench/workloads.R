@@ -4,7 +4,8 @@ source("bench/build.R")
 
 # The median of runs of about so many seconds, each ended by a wait. Garbage collection counts.
 # A GPU that has been idle takes about 0.2 s of work to raise its clock. The warm-up also lasts
-# until the pool of memory has stopped growing.
+# until the pool of memory has stopped growing, and for up to a second more until a compiled
+# function's audits have become rare.
 time_job <- function(job, seconds = 0.1, runs = 7, warm_up = 2 * seconds) {
   seconds_per_call <- function(calls) {
     began <- Sys.time()
@@ -15,12 +16,16 @@ time_job <- function(job, seconds = 0.1, runs = 7, warm_up = 2 * seconds) {
     as.numeric(Sys.time() - began, units = "secs") / calls
   }
   calls <- 1
+  made <- 0
+  least <- Inf
   warm <- Sys.time() + warm_up
   pooled <- function() sum(unlist(vulkgrad::ag_memory_stats()[c("used", "cached")]))
   repeat {
     before <- pooled()
-    calls <- max(1, min(4 * calls, round(seconds / seconds_per_call(calls))))
-    if (Sys.time() > warm && pooled() < 1.01 * before + 2^20) break
+    least <- min(least, seconds_per_call(calls))
+    made <- made + calls
+    calls <- max(1, min(4 * calls, round(seconds / least)))
+    if (Sys.time() > warm + (made < 256) && pooled() < 1.01 * before + 2^20) break
   }
   1e6 * median(replicate(runs, seconds_per_call(calls)))
 }
