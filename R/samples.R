@@ -83,6 +83,10 @@ exact_dtype <- function(data) {
   if (!is.double(data) || length(data) == 0L || state$dtype == "f64") {
     return(state$dtype)
   }
+  # The first few numbers usually spare two passes over them all.
+  if (!is_whole(data[seq_len(min(length(data), 4096))])) {
+    return(state$dtype)
+  }
   largest <- max(-min(data), max(data))
   needs_integers <- isTRUE(
     largest > switch(state$dtype, f16 = 2048, bf16 = 256, 2^24) && largest <= .Machine$integer.max
