@@ -155,7 +155,8 @@ typedef struct {
 
 KERNEL a_block prepare_a(vg_plane a, int64_t rows, int64_t depth, int64_t columns, real *scratch) {
   a_block block = {(const real *)a.data, scratch, a.column_stride, rows, 0};
-  if (depth > 1 && a.column_stride == 1 && (rows == 1 || a.row_stride != 1)) {
+  if (depth > 1 && a.column_stride == 1 &&
+      (rows == 1 ? columns > THIN_COLUMNS : a.row_stride != 1)) {
     pack_a_rows(scratch, block.data, a.row_stride, rows, depth);
     return block;
   }
