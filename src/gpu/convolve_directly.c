@@ -75,9 +75,7 @@ bool gpu_convolve_directly(gpu_work *work, const vg_node *node, const gpu_convol
   k[IMAGE_IN_GROUP] = to_input ? c->outputs : c->inputs;
   k[GRID_IN_GROUP] = to_input ? c->inputs : c->outputs;
   set_window(k + WINDOW, w);
-  gpu_set_program(&variant, &node->program);
-  for (int i = 0; i < node->program.constant_count; i++)
-    p.constants[i] = (float)node->program.constant[i];
+  gpu_set_program_with(&variant, &node->program, p.constants);
   const double cost = 4 * (double)vg_count(c->y) * (double)(taps * c->inputs);
   if (c->form != TO_WEIGHT) {
     gpu_add_long_launch(work, &variant, gpu_groups_for(p.count), cost, &p, bytes);

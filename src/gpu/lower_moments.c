@@ -46,9 +46,7 @@ void gpu_lower_moments(gpu_work *work, const vg_node *node) {
   c[FORM] = by_rows ? BY_ROWS : BY_PLANES;
   c[IS_GRADIENT] = is_gradient;
   c[TYPE] = in->dtype;
-  if (is_gradient) gpu_set_program(&variant, &node->program);
-  for (int i = 0; is_gradient && i < node->program.constant_count; i++)
-    p.constants[i] = (float)node->program.constant[i];
+  if (is_gradient) gpu_set_program_with(&variant, &node->program, p.constants);
   for (int i = 4; i < vg_input_count(node); i++) {
     p.extras[c[EXTRA_COUNT]] = vg_address(in + i);
     c[EXTRA_TYPES] |= in[i].dtype << 3 * c[EXTRA_COUNT]++;

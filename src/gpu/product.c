@@ -11,11 +11,9 @@ static int64_t longest_part(const gpu_variant *variant) {
 
 void gpu_set_finish(gpu_variant *variant, const vg_node *node, float *constants) {
   uint32_t *c = variant->constant;
-  gpu_set_program(variant, &node->program);
+  gpu_set_program_with(variant, &node->program, constants);
   c[EXTRA_COUNT] = node->operand_count - 3;
   for (int i = 3; i < node->operand_count; i++) c[TYPES] |= node->operand[i].dtype << 3 * (i - 1);
-  for (int i = 0; i < node->program.constant_count; i++)
-    constants[i] = (float)node->program.constant[i];
 }
 
 gpu_product_launch gpu_prepare_product(gpu_work *work, const vg_node *node, const gpu_product *p,

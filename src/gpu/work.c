@@ -77,6 +77,11 @@ void gpu_set_program(gpu_variant *variant, const vg_program *program) {
   }
 }
 
+void gpu_set_program_with(gpu_variant *variant, const vg_program *program, float *constants) {
+  gpu_set_program(variant, program);
+  for (int i = 0; i < program->constant_count; i++) constants[i] = (float)program->constant[i];
+}
+
 // Enough to fill the largest devices of each kind several times over.
 static int64_t least_groups_per_piece(void) { return (int64_t)gpu_by_type(2048, 256, 2); }
 

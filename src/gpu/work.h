@@ -65,6 +65,8 @@ void gpu_write_piece(gpu_command *command, const gpu_work *work, const gpu_launc
 // For the lowering of each primitive.
 gpu_variant gpu_variant_of(uint32_t shader);
 void gpu_set_program(gpu_variant *variant, const vg_program *program);
+// The same, for a shader that takes the program's constants among its arguments.
+void gpu_set_program_with(gpu_variant *variant, const vg_program *program, float *constants);
 // Copies `bytes` of arguments, which must match the shader's push constants.
 void gpu_add_launch(gpu_work *work, const gpu_variant *variant, int64_t groups,
                     const void *arguments, size_t bytes);

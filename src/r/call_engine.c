@@ -7,10 +7,7 @@
 // A runner's `usual` is a list of these; R/inference.R builds it.
 enum { EXTENTS, CACHE, LIKE, ANCHOR };
 
-static r_placement placement_of(SEXP tensor) {
-  const vg_tensor value = r_value(tensor);
-  return (r_placement){vg_device_of(&value), value.dtype};
-}
+static r_placement placement_of(SEXP tensor) { return r_promote(&tensor, 1); }
 
 static bool has_extents(SEXP x, SEXP extents) {
   if (Rf_isObject(x) || (TYPEOF(x) != REALSXP && TYPEOF(x) != INTSXP)) return false;
