@@ -145,7 +145,7 @@ predict.ag_inference <- function(object, x, ...) {
 
 serve_anew <- function(object, x) {
   began <- .Call(C_seconds)
-  runner <- .Call(C_member, object, ".runner") %||% runner_of(object)
+  runner <- runner_of(object)
   placement <- .Call(C_placement, .subset2(object, ".anchor"))
   if (!is.null(runner$usual) && !.Call(C_identical, placement, c(state$device, state$dtype))) {
     out <- with_placement(placement, .Call(C_serve_again, object, x))

@@ -8,6 +8,12 @@ enum { BY_PLANES, BY_ROWS, JOINING };
 #define SHORTEST_SHARE 8L
 #define LONGEST_SHARE 2048
 
+// For sums of which a thread would otherwise take `share` loads.
+static int64_t parts_for(int64_t share, int64_t tiles) {
+  const int64_t wished = share < 4 * SHORTEST_SHARE ? 1 : share / SHORTEST_SHARE;
+  return vg_max(vg_min(wished, GROUPS_TO_FILL / tiles), vg_ceil_div(share, LONGEST_SHARE));
+}
+
 // Planes are read in aligned runs.
 static uint64_t aligned_address(gpu_work *work, const vg_tensor *x) {
   if (vg_address(x) % 16 == 0) return vg_address(x);
@@ -56,9 +62,7 @@ void gpu_lower_moments(gpu_work *work, const vg_node *node) {
   c[LANES] = gpu_lanes_for(p.items, 2, gpu.group_size / neighbours);
   const int64_t tiles = vg_ceil_div(p.channels, gpu.group_size / c[LANES]);
   const int64_t share = vg_ceil_div(p.items, c[LANES]);
-  const int64_t wished = share < 4 * SHORTEST_SHARE ? 1 : share / SHORTEST_SHARE;
-  const int64_t parts =
-      vg_max(vg_min(wished, GROUPS_TO_FILL / tiles), vg_ceil_div(share, LONGEST_SHARE));
+  const int64_t parts = parts_for(share, tiles);
   p.part_length = vg_ceil_div(share, parts) * c[LANES];
   p.parts = vg_ceil_div(p.items, p.part_length);
   c[IS_LAST] = p.parts == 1;
@@ -104,9 +108,7 @@ void gpu_lower_layer_norm_weights(gpu_work *work, const vg_node *node) {
   vg_axis_split split = node->split;
   const uint32_t lanes = gpu_lanes_for(split.outer, 4, split.length > 32 ? 16 : 32);
   const int64_t tiles = vg_ceil_div(split.length, 4 * gpu.group_size / lanes);
-  const int64_t share = vg_ceil_div(split.outer, lanes);
-  const int64_t wished = share < 4 * SHORTEST_SHARE ? 1 : share / SHORTEST_SHARE;
-  int64_t parts = vg_max(vg_min(wished, GROUPS_TO_FILL / tiles), vg_ceil_div(share, LONGEST_SHARE));
+  int64_t parts = parts_for(vg_ceil_div(split.outer, lanes), tiles);
   parts = vg_ceil_div(split.outer, vg_ceil_div(split.outer, parts));
   if (parts == 1) {
     sum_columns(work, node->operand, vg_inputs(node), false, split, lanes, 1);

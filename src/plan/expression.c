@@ -15,10 +15,16 @@ bool vg_computes_in(const vg_node *map, vg_dtype dtype) {
   return vg_widened(map->operand[0].dtype) == dtype && dtype != VG_I32;
 }
 
-static int add_input(vg_expression *e, const vg_tensor *x) {
+int vg_input_position(const vg_expression *e, const vg_tensor *x) {
   for (int i = 0; i < e->input_count; i++) {
     if (e->input[i].slot == x->slot && vg_same_layout(&e->input[i], x)) return i;
   }
+  return -1;
+}
+
+static int add_input(vg_expression *e, const vg_tensor *x) {
+  const int found = vg_input_position(e, x);
+  if (found >= 0) return found;
   if (e->input_count == VG_MAX_INPUTS) return -1;
   e->input[e->input_count] = *x;
   return e->input_count++;

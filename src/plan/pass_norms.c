@@ -6,22 +6,11 @@
 // The inputs of VG_MOMENT_GRADIENTS.
 enum { X, G, MEANS, SCALES, FIRST_EXTRA, MOST_INPUTS = FIRST_EXTRA + VG_MAX_GEMM_EXTRAS };
 
-static bool is_same(const vg_tensor *a, const vg_tensor *b) {
-  return a->slot == b->slot && vg_same_layout(a, b);
-}
-
 // The map that alone writes this view as it is seen, or NULL.
 static const vg_node *map_behind(const vg_plan *plan, const vg_slot_use *uses,
                                  const vg_tensor *view) {
   const vg_node *map = vg_sole_producer(plan, uses, view->slot, VG_MAP);
   return map && vg_same_layout(map->operand, view) && vg_computes_in(map, view->dtype) ? map : NULL;
-}
-
-static int position_of(const vg_expression *e, const vg_tensor *view) {
-  for (int i = 0; i < e->input_count; i++) {
-    if (is_same(&e->input[i], view)) return i;
-  }
-  return -1;
 }
 
 // The gradient's map, with any input that was computed from `x` computed again.
@@ -32,7 +21,7 @@ static bool in_terms_of(vg_expression *result, const vg_plan *plan, const vg_slo
     const vg_node *forward = map_behind(plan, uses, &outer.input[i]);
     if (!forward) continue;
     const vg_expression inner = vg_expression_of(forward);
-    if (position_of(&inner, x) >= 0) return vg_substitute(result, &outer, i, &inner);
+    if (vg_input_position(&inner, x) >= 0) return vg_substitute(result, &outer, i, &inner);
   }
   *result = outer;
   return true;
@@ -41,10 +30,11 @@ static bool in_terms_of(vg_expression *result, const vg_plan *plan, const vg_slo
 // Gives each input of `e` its place among the sums' `inputs`. Returns their number, or 0.
 static int place_inputs(int *places, vg_tensor *inputs, const vg_expression *e,
                         vg_axis_split split) {
+  const int of_x = vg_input_position(e, &inputs[X]);
   int count = FIRST_EXTRA, gradients = 0;
   for (int i = 0; i < e->input_count; i++) {
     const vg_tensor *view = &e->input[i];
-    if (is_same(view, &inputs[X])) {
+    if (i == of_x) {
       places[i] = X;
     } else if (!vg_is_by_channel(view, split)) {
       if (gradients++ > 0 || !vg_is_dense(view) || view->dtype != inputs[X].dtype) return 0;
@@ -78,7 +68,7 @@ static void fuse(const vg_plan *plan, const vg_slot_use *uses, vg_node *sums) {
       map->primitive != VG_MAP || uses[g.slot].last_reads != 1 || !vg_computes_in(map, g.dtype))
     return;
   const vg_expression outer = vg_expression_of(map), copy = {.input_count = 1};
-  const int read_as = position_of(&outer, &g);
+  const int read_as = vg_input_position(&outer, &g);
   vg_expression inner, for_map, for_sums;
   if (read_as < 0 || !in_terms_of(&inner, plan, uses, gradient, vg_inputs(sums) + X) ||
       !vg_substitute(&for_map, &outer, read_as, &inner) ||

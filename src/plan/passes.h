@@ -48,6 +48,8 @@ typedef struct {
 } vg_expression;
 
 vg_expression vg_expression_of(const vg_node *map);
+// Of the input that is this view of its slot, or -1.
+int vg_input_position(const vg_expression *e, const vg_tensor *x);
 // `outer`, with its input number `replaced` computed by `inner`, whose inputs come first in the
 // result. False if that does not fit in one program.
 bool vg_substitute(vg_expression *result, const vg_expression *outer, int replaced,
