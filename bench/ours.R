@@ -4,7 +4,7 @@ source("bench/workloads.R")
 arguments <- commandArgs(trailingOnly = TRUE)
 choose_device(arguments)
 invisible(ag_threads(as.integer(arguments[[2]])))
-chunks <- c(64, 256, 1024, 4096)
+chunks <- if (on_gpu()) c(512, 4096) else c(64, 256, 1024, 4096)
 
 time_briefly <- function(job) time_job(job, 0.05, 5)
 
@@ -71,4 +71,5 @@ for (path in arguments[-(1:3)]) {
   sizes <- vapply(described_net(lines, 1)$model$parameters(), length, 0)
   numbers <- c(parameters = sum(sizes), measure(lines, path, dtype))
   writeLines(paste(path, names(numbers), numbers, sep = ","))
+  flush(stdout())
 }

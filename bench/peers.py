@@ -23,7 +23,7 @@ from torch.nn import functional
 ON_GPU = sys.argv[1] == "gpu"
 DEVICE = "cuda" if ON_GPU else "cpu"
 WAIT: Job = torch.cuda.synchronize if ON_GPU else idle
-CHUNKS = (64, 256, 1024, 4096)  # as in ours.R
+CHUNKS = (512, 4096) if ON_GPU else (64, 256, 1024, 4096)  # as in ours.R
 JAX_LAYERS = {"linear", "members", "dropout", "relu", "silu", "gelu", "batch_norm", "layer_norm"}
 
 
@@ -181,7 +181,9 @@ if __name__ == "__main__":
     os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_PLATFORMS": DEVICE}
     # Freezing folds norms into their neighbours, and lays the weights out once.
     is_frozen = str(int(sys.argv[3] == "serving"))
-    os.environ |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "TORCHINDUCTOR_FREEZING": is_frozen}
+    # The nets with the most C++ to compile take the cores that the others have left.
+    builders = str(1 if ON_GPU else max(1, int(sys.argv[2]) // 4))
+    os.environ |= {"TORCHINDUCTOR_COMPILE_THREADS": builders, "TORCHINDUCTOR_FREEZING": is_frozen}
     context = multiprocessing.get_context("spawn")
     paths = sys.argv[4:]
     shared = context.Barrier(len(paths)), context.Lock()

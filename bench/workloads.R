@@ -43,16 +43,18 @@ choose_device <- function(arguments) {
 
 on_gpu <- function() vulkgrad::ag_default_device() == "gpu"
 
-# The rows of name, mode and value that a script prints. PYTHON names an interpreter that has torch.
+# The rows of name, mode and value that a script prints. They gather in out/bench, where they outlast
+# a run that is stopped. PYTHON names an interpreter that has torch.
 ask_script <- function(script, ...) {
   program <- if (endsWith(script, ".R")) file.path(R.home("bin"), "Rscript")
   program <- c(program, Sys.getenv("PYTHON", "python3"))[[1]]
   command <- c(script, vulkgrad::ag_default_device(), vulkgrad::ag_threads(), ...)
-  rows <- system2(program, shQuote(command), stdout = TRUE)
-  if (!is.null(attr(rows, "status"))) {
+  dir.create("out/bench", showWarnings = FALSE, recursive = TRUE)
+  rows <- tempfile(paste0(basename(script), format(Sys.time(), "-%H%M%S-")), "out/bench", ".csv")
+  if (system2(program, shQuote(command), stdout = rows) != 0) {
     stop(script, " failed under ", program, ".", call. = FALSE)
   }
-  utils::read.csv(text = rows, header = FALSE, col.names = c("name", "mode", "value"))
+  utils::read.csv(rows, header = FALSE, col.names = c("name", "mode", "value"))
 }
 
 dense_layers <- function(...) {
