@@ -23,12 +23,25 @@ static pipeline *buckets[BUCKETS];
 
 bool gpu_has_shader(uint32_t shader) { return shaders[shader] != NULL; }
 
-static uint32_t next_word(const uint8_t **packed) {
-  uint32_t word = 0;
+static uint32_t next_number(const uint8_t **packed) {
+  uint32_t number = 0;
   for (int shift = 0;; shift += 7) {
     const uint32_t byte = *(*packed)++;
-    word |= (byte & 127) << shift;
-    if (byte < 128) return word;
+    number |= (byte & 127) << shift;
+    if (byte < 128) return number;
+  }
+}
+
+static void unpack(const uint8_t *packed, uint32_t *words, const uint32_t *end) {
+  uint32_t last[256][8] = {{0}};
+  for (int i = 0; i < HEADER_WORDS; i++) *words++ = next_number(&packed);
+  while (words < end) {
+    const uint32_t opcode = next_number(&packed), operands = next_number(&packed);
+    *words++ = (operands + 1) << 16 | opcode;
+    for (uint32_t i = 1; i <= operands; i++) {
+      const uint32_t change = next_number(&packed);
+      *words++ = last[opcode % 256][i % 8] += change >> 1 ^ -(change & 1);
+    }
   }
 }
 
@@ -62,14 +75,14 @@ static pipeline *new_pipeline(const gpu_variant *variant) {
     vg_fail(VG_DEVICE_ERROR, "A kernel needs %u threads in a group, which this GPU lacks.",
             variant->constant[0]);
   const uint8_t *packed = shaders[variant->shader];
-  const size_t count = next_word(&packed);
+  const size_t count = next_number(&packed);
   pipeline *p = vg_calloc(1, sizeof *p);
   uint32_t *words = calloc(count, sizeof *words);
   if (!words) {
     free(p);
     gpu_fail(GPU_OUT_OF_MEMORY, "compiling a kernel", "");
   }
-  for (size_t i = 0; i < count; i++) words[i] = next_word(&packed);
+  unpack(packed, words, words + count);
   bind_steps(words, count, variant->constant + GPU_FIRST_STEP_CONSTANT);
   p->variant = *variant;
   p->job.own_words = words;
