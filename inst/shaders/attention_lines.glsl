@@ -5,6 +5,7 @@
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
 #include "attention.glsl"
+#include "warpgroups.glsl"
 
 layout(constant_id = 12) const uint ROWS = 16;
 layout(constant_id = 13) const uint OTHERS = 64;
@@ -31,14 +32,22 @@ layout(buffer_reference, std430, buffer_reference_align = 16) readonly buffer Re
 
 // Past the staged others lie PAIR_PLANES matrices of pairs, with a line for each own position.
 const uint PAIR_PITCH = OTHERS / 4 + 1, FIRST_PAIR = OTHERS * PITCH;
-const uint PAIRS_END = FIRST_PAIR + PAIR_PLANES * TILE * PAIR_PITCH;
+// For warpgroups, the others lie in planes, and the own lines stay past them.
+const uint PLANE = OTHERS + 1, FIRST_OWN = BY_WARPGROUPS ? PLANE * (PITCH - 1) : 0;
+const uint OWN_PITCH = BY_WARPGROUPS && FORM == FORWARD ? VALUE_SIDE + 1 : PITCH;
+const uint STAGED_END =
+    BY_WARPGROUPS ? FIRST_OWN + TILE * OWN_PITCH : FIRST_PAIR + PAIR_PLANES * TILE * PAIR_PITCH;
 
-shared uvec4 lines[LINES * SUM_PITCH > PAIRS_END ? LINES * SUM_PITCH : PAIRS_END];
+shared uvec4 lines[LINES * SUM_PITCH > STAGED_END ? LINES * SUM_PITCH : STAGED_END];
 shared vec2 notes[LINES]; // the log of each staged query's total, and its overlap
 
 vec2 fetched_note;
 
 uint first_line() { return gl_SubgroupID * ROWS; }
+uint own_at(uint line, uint octet) { return FIRST_OWN + line * OWN_PITCH + octet; }
+uint other_at(uint line, uint octet) {
+  return BY_WARPGROUPS ? octet * PLANE + line : line * PITCH + octet;
+}
 
 // Eight halves of a position as they were loaded. Nothing is done to them yet, so nothing waits.
 struct Octet {
@@ -83,7 +92,7 @@ void stage_own(uvec2 base, uint width, uint span, uint side) {
   [[unroll]] for (uint i = 0; i < SHARES; i++) {
     uint octet = gl_LocalInvocationID.x + i * GROUP_SIZE;
     uint line = octet / (span / 8), place = octet % (span / 8);
-    if (line < TILE) lines[line * PITCH + side + place] = settled(own[i], width, 8 * place);
+    if (line < TILE) lines[own_at(line, side + place)] = settled(own[i], width, 8 * place);
   }
 }
 
@@ -115,9 +124,10 @@ void advance() {
     uvec2 place = place_of_load(i);
     uvec4 octet = settled(fetched[i], i < KEY_LOADS ? KEY_WIDTH : VALUE_WIDTH, 8 * place.y);
     if (place.x < OTHERS)
-      lines[place.x * PITCH + (i < KEY_LOADS ? 0 : VALUE_SIDE) + place.y] = octet;
+      lines[other_at(place.x, (i < KEY_LOADS ? 0 : VALUE_SIDE) + place.y)] = octet;
   }
   if (OWNS_KEYS && gl_LocalInvocationID.x < OTHERS) notes[gl_LocalInvocationID.x] = fetched_note;
+  if (BY_WARPGROUPS) publish_to_warpgroups();
   fetch_others(first_other + OTHERS);
   barrier();
 }
@@ -141,7 +151,7 @@ void note_own_queries() {
   if (line >= TILE) return;
   float overlap = 0.0;
   [[unroll]] for (uint octet = 0; octet < VALUE_SPAN / 8; octet++) {
-    uvec4 g = lines[line * PITCH + VALUE_SIDE + octet],
+    uvec4 g = lines[own_at(line, VALUE_SIDE + octet)],
           y = load_octet(p.y, VALUE_WIDTH, query, p.queries, 8 * octet);
     [[unroll]] for (uint i = 0; i < 4; i++) overlap +=
         dot(unpacked(g[i], TYPE), unpacked(y[i], TYPE));

@@ -9,19 +9,33 @@
 #define PAIRS SUMS(OTHERS)
 const int ALONG_ROWS = gl_CooperativeMatrixReduceRowNV;
 
-#define ADD_INNER_PRODUCTS(pairs, own, span, side)                                                 \
-  {                                                                                                \
+// One side of the own lines, and the two products with that side of the staged others.
+#define PRODUCTS(side, span, first)                                                                \
+  OWN(span) own_##side;                                                                            \
+  void load_own_##side() {                                                                         \
+    coopMatLoad(own_##side, lines, own_at(first_line(), first), OWN_PITCH, BY_ROWS);               \
+  }                                                                                                \
+  WARPGROUP_PRODUCT(warpgroup_product_with_##side, OWN(span), PAIRS)                               \
+  WARPGROUP_PRODUCT(warpgroup_product_of_##side, OWN(OTHERS), SUMS(span))                          \
+  PAIRS inner_products_of_##side() {                                                               \
+    if (BY_WARPGROUPS) {                                                                           \
+      load_own_##side();                                                                           \
+      return warpgroup_product_with_##side(own_##side, first * PLANE, PLANE, true, true, PAIRS(0.0)); \
+    }                                                                                              \
     OTHER(span, OTHERS) others;                                                                    \
-    coopMatLoad(others, lines, side, PITCH, BY_COLUMNS);                                           \
-    pairs = coopMatMulAdd(own, others, pairs);                                                     \
-  }
-
-#define ADD_WEIGHTED(sums, weights, span, side)                                                    \
-  {                                                                                                \
+    coopMatLoad(others, lines, first, PITCH, BY_COLUMNS);                                          \
+    return coopMatMulAdd(own_##side, others, PAIRS(0.0));                                                 \
+  }                                                                                                \
+  SUMS(span) plus_weighted_##side(const SUMS(span) sums, const PAIRS weights) {                    \
+    OWN(OTHERS) factors = OWN(OTHERS)(weights);                                                    \
+    if (BY_WARPGROUPS)                                                                             \
+      return warpgroup_product_of_##side(factors, first * PLANE, PLANE, false, true, sums);        \
     OTHER(OTHERS, span) others;                                                                    \
-    coopMatLoad(others, lines, side, PITCH, BY_ROWS);                                              \
-    sums = coopMatMulAdd(OWN(OTHERS)(weights), others, sums);                                      \
+    coopMatLoad(others, lines, first, PITCH, BY_ROWS);                                             \
+    return coopMatMulAdd(factors, others, sums);                                                   \
   }
+PRODUCTS(keys, KEY_SPAN, 0)
+PRODUCTS(values, VALUE_SPAN, VALUE_SIDE)
 
 #define STORE_SUMS(sums, base, width, span, factor)                                                \
   {                                                                                                \
@@ -73,16 +87,14 @@ float gradient(ELEMENT, const in float weight) {
 
 // A row's peak and total stand in each of its elements.
 void attend() {
-  OWN(KEY_SPAN) queries;
   stage_own(p.q, KEY_WIDTH, KEY_SPAN, 0);
   barrier();
-  coopMatLoad(queries, lines, first_line() * PITCH, PITCH, BY_ROWS);
+  if (!BY_WARPGROUPS) load_own_keys();
   SUMS(VALUE_SPAN) sums = SUMS(VALUE_SPAN)(0.0), factors;
   PAIRS peaks = PAIRS(BELOW_ALL_SCORES), totals = PAIRS(0.0);
   [[dont_unroll]] for (first_other = 0; first_other < others_end(); first_other += OTHERS) {
     advance();
-    PAIRS weights = PAIRS(0.0), raised, corrections, added;
-    ADD_INNER_PRODUCTS(weights, queries, KEY_SPAN, 0);
+    PAIRS weights = inner_products_of_keys(), raised, corrections, added;
     coopMatPerElementNV(weights, weights, score);
     [[dont_flatten]] if (has_hidden_pairs(first_own + first_line(), ROWS)) {
       coopMatPerElementNV(weights, weights, if_visible, -INFINITY);
@@ -97,7 +109,7 @@ void attend() {
     totals = totals * corrections + added;
     sums *= factors;
     if (DROPS) coopMatPerElementNV(weights, weights, if_kept);
-    ADD_WEIGHTED(sums, weights, VALUE_SPAN, VALUE_SIDE);
+    sums = plus_weighted_values(sums, weights);
   }
   coopMatReduceNV(factors, totals, ALONG_ROWS, either);
   coopMatPerElementNV(sums, sums, share_of, factors);
@@ -115,32 +127,27 @@ void attend() {
 }
 
 void differentiate() {
-  OWN(KEY_SPAN) key_side;
-  OWN(VALUE_SPAN) value_side;
   stage_own(OWNS_KEYS ? p.k : p.q, KEY_WIDTH, KEY_SPAN, 0);
   stage_own(OWNS_KEYS ? p.v : p.g, VALUE_WIDTH, VALUE_SPAN, VALUE_SIDE);
   barrier();
-  coopMatLoad(key_side, lines, first_line() * PITCH, PITCH, BY_ROWS);
-  coopMatLoad(value_side, lines, first_line() * PITCH + VALUE_SIDE, PITCH, BY_ROWS);
+  if (!BY_WARPGROUPS) load_own_keys(), load_own_values();
   if (!OWNS_KEYS) note_own_queries();
   SUMS(KEY_SPAN) key_sums = SUMS(KEY_SPAN)(0.0);
   SUMS(VALUE_SPAN) value_sums = SUMS(VALUE_SPAN)(0.0);
   [[dont_unroll]] for (first_other = others_begin(); first_other < others_end();
                        first_other += OTHERS) {
     advance();
-    PAIRS weights = PAIRS(0.0), gradients = PAIRS(0.0);
-    ADD_INNER_PRODUCTS(weights, key_side, KEY_SPAN, 0);
-    ADD_INNER_PRODUCTS(gradients, value_side, VALUE_SPAN, VALUE_SIDE);
+    PAIRS weights = inner_products_of_keys(), gradients = inner_products_of_values();
     coopMatPerElementNV(weights, weights, weight);
     coopMatPerElementNV(gradients, gradients, gradient, weights);
     [[dont_flatten]] if (has_hidden_pairs(first_own + first_line(), ROWS)) {
       coopMatPerElementNV(gradients, gradients, if_visible, 0.0);
       if (OWNS_KEYS) coopMatPerElementNV(weights, weights, if_visible, 0.0);
     }
-    ADD_WEIGHTED(key_sums, gradients, KEY_SPAN, 0);
+    key_sums = plus_weighted_keys(key_sums, gradients);
     if (!OWNS_KEYS) continue;
     if (DROPS) coopMatPerElementNV(weights, weights, if_kept);
-    ADD_WEIGHTED(value_sums, weights, VALUE_SPAN, VALUE_SIDE);
+    value_sums = plus_weighted_values(value_sums, weights);
   }
   STORE_SUMS(key_sums, p.gradient, KEY_WIDTH, KEY_SPAN, p.scale);
   if (OWNS_KEYS) STORE_SUMS(value_sums, p.value_gradient, VALUE_WIDTH, VALUE_SPAN, p.keep_scale);

@@ -1,19 +1,6 @@
 // A product of halves on the tensor cores, with f32 sums. Tiles are staged as in tiled.glsl, but as
 // raw bits: the host gives the factors' dtype as bf16, whichever HALF is.
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
-#extension GL_KHR_shader_subgroup_basic : require
-
-layout(constant_id = 13) const uint FRAGMENT_M = 16;
-layout(constant_id = 14) const uint FRAGMENT_N = 16;
-layout(constant_id = 15) const uint FRAGMENT_K = 16;
-
-#define A_FRAGMENT coopmat<HALF, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_K, gl_MatrixUseA>
-#define B_FRAGMENT coopmat<HALF, gl_ScopeSubgroup, FRAGMENT_K, FRAGMENT_N, gl_MatrixUseB>
-#define SUM_FRAGMENT                                                                               \
-  coopmat<float, gl_ScopeSubgroup, FRAGMENT_M, FRAGMENT_N, gl_MatrixUseAccumulator>
-const int BY_ROWS = gl_CooperativeMatrixLayoutRowMajor,
-          BY_COLUMNS = gl_CooperativeMatrixLayoutColumnMajor;
+#include "fragments.glsl"
 
 const uint PATCH_M = BLOCKS_M * FRAGMENT_M, PATCH_N = BLOCKS_N * FRAGMENT_N; // of a subgroup
 const uint SUBGROUPS_M = TILE_M / PATCH_M, SUBGROUPS_N = TILE_N / PATCH_N;
@@ -37,8 +24,6 @@ uvec4 ready_a[A_LOADS], ready_b[B_LOADS];
 A_FRAGMENT a[BLOCKS_M];
 B_FRAGMENT b[BLOCKS_N];
 SUM_FRAGMENT sums[BLOCKS_M * BLOCKS_N];
-
-uint share(uint i) { return gl_LocalInvocationID.x % GROUP_SIZE + i * GROUP_SIZE; }
 
 // The (x, k) in a tile at which an octet starts.
 uvec2 load_place(uint octet, bool along_k, uint extent) {

@@ -92,9 +92,12 @@ static gpu_traits traits_of(const device *d) {
   const char *why_not = d->compiler.architecture < OLDEST_WITH_TENSOR_CORES
                             ? "under CUDA they need compute capability 8.0 or later"
                             : NULL;
-  const gpu_tensor_cores tensor_cores = {why_not, 16, 16, 16, true};
+  const gpu_tensor_cores tensor_cores = {why_not, 16,   16,
+                                         16,      true, cu_has_warpgroups(&d->compiler)};
   gpu_traits traits = {.most_threads = attribute(d, CU_MAX_THREADS_PER_BLOCK),
                        .shared_bytes = attribute(d, CU_MAX_SHARED_MEMORY_PER_BLOCK),
+                       .shared_bytes_of_unit =
+                           attribute(d, CU_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
                        .most_bindings = VG_MAX_BINDINGS,
                        .subgroup_size = spv_subgroup_size(SPV_CUDA),
                        .least_subgroup_size = spv_subgroup_size(SPV_CUDA),

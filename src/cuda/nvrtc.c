@@ -9,6 +9,7 @@
 
 #define MAX_ARCHITECTURES 256
 #define OLDEST_FOR_CUDA_13 75
+#define HOPPER 90
 #define MAX_OPTIONS 8
 
 enum { NVRTC_OUT_OF_MEMORY = 1 };
@@ -102,9 +103,13 @@ typedef struct {
   int count;
 } options;
 
+bool cu_has_warpgroups(const cu_compiler *c) {
+  return c->architecture == HOPPER && !c->makes_ptx && 100 * c->major + c->minor >= 1204;
+}
+
 static void choose_options(const cu_compiler *c, options *o) {
-  snprintf(o->target, sizeof o->target, "-arch=%s_%d", c->makes_ptx ? "compute" : "sm",
-           c->architecture);
+  snprintf(o->target, sizeof o->target, "-arch=%s_%d%s", c->makes_ptx ? "compute" : "sm",
+           c->architecture, cu_has_warpgroups(c) ? "a" : "");
   o->count = 0;
   o->words[o->count++] = o->target;
   // A fused plan gives the bits of its separate ops only if the text alone says what is fused.

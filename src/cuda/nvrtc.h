@@ -38,6 +38,8 @@ typedef struct {
 bool cu_choose_compiler(int architecture, int driver_version, cu_compiler *compiler, char *problem,
                         size_t room);
 // Its version and its options.
+// Only code for Hopper itself has them, and they are left to NVRTC 12.4 or later.
+bool cu_has_warpgroups(const cu_compiler *compiler);
 void cu_describe_compiler(const cu_compiler *compiler, char *text, size_t room);
 // Sets `binary`, or after a failure `log`.
 gpu_status cu_run_compiler(const cu_compiler *compiler, const char *text,

@@ -1,6 +1,5 @@
 // Launches pack.comp and then packed.glsl, for a convolution of halves on the tensor cores.
 #include "gpu/product.h"
-#include "gpu/tensor_cores.h"
 #include "gpu/window.h"
 
 enum { FORM = GPU_FIRST_LATE_CONSTANT, TAPS_X, TAPS_Y, STRIDE_X };
@@ -53,24 +52,8 @@ static uint64_t pack(gpu_work *work, int form, const vg_tensor *source, const in
   return p.result;
 }
 
-// The product has a row for each channel of each tap, with the channels padded to octets.
-static void unpack_weight(gpu_work *work, const gpu_convolution *c, const vg_tensor *product) {
-  const int64_t *extent = c->weight->shape.dim, taps = extent[0] * extent[1];
-  const vg_shape padded = {3, {vg_round_up(c->inputs, 8), taps, extent[3], 1, 1, 1}};
-  vg_tensor operand[2] = {[1] = vg_reshaped(product, &padded)};
-  operand[1].shape.dim[0] = c->inputs;
-  operand[1] = vg_swapped(&operand[1], 0, 1);
-  operand[0] = vg_reshaped(c->weight, &operand[1].shape);
-  gpu_lower_map(work, &(vg_node){.primitive = VG_MAP, 1, 2, operand});
-}
-
 static bool suits(const vg_window *w, const gpu_convolution *c, const axis *a, int64_t channels) {
-  const vg_dtype dtype = c->y->dtype;
-  if (!vg_is_half(dtype) || gpu_tensor_cores_for(dtype)->why_not) return false;
-  for (int i = 0; i < 2; i++) {
-    if (c->form == TO_INPUT && w->stride[i] > 1 && (w->dilation[i] > 1 || w->stride[i] > 4))
-      return false;
-  }
+  if (!gpu_suits_tensor_cores(w, c)) return false;
   const double rounded = (double)vg_round_up(channels, 8);
   const double packed = (double)a[0].packed * (double)a[1].packed * rounded *
                         (double)(w->groups * c->x->shape.dim[3]);
@@ -146,6 +129,6 @@ bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolut
   p.group_count = launch.group_count;
   gpu_launch_product(work, &own, &launch, &p,
                      (char *)(p.constants + VG_MAX_GEMM_CONSTANTS) - (char *)&p);
-  if (to_weight) unpack_weight(work, c, operand);
+  if (to_weight) gpu_reorder_weights(work, c, operand, 8 * octets);
   return true;
 }

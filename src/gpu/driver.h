@@ -33,11 +33,13 @@ typedef struct {
   uint32_t m, n, k;    // a fragment's extents
   // Whether a matrix may have any multiple of m rows and columns, be reduced, and become a factor.
   bool are_flexible;
+  bool has_warpgroups; // Hopper's, under CUDA; see warpgroups.glsl
 } gpu_tensor_cores;
 
 // What an open device can do.
 typedef struct {
   uint32_t most_threads, largest_group[3], most_groups[3], shared_bytes, most_bindings;
+  uint32_t shared_bytes_of_unit;               // for all of a multiprocessor's groups; or 0
   uint32_t subgroup_size, least_subgroup_size; // the second is 0 if the driver does not say
   uint64_t largest_buffer, largest_binding;
   bool has_timer, keeps_nan, checks_bounds, is_validating;

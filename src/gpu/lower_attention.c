@@ -74,6 +74,21 @@ static uint32_t fragments_of_others(const vg_attention_operands *a, uint32_t for
   return is_narrow || form == TO_QUERIES ? 2 : 1;
 }
 
+// Their own positions stay in shared memory, beside the others.
+static void tile_for_warpgroups(const vg_attention_operands *a, uint32_t form, uint32_t *c) {
+  const uint32_t span = widest_span(a), width = c[KEY_SPAN] + c[VALUE_SPAN];
+  // Two of them share each tile of keys, which is then read half as often.
+  if (form == FORWARD && span == 64 &&
+      vg_min(a->q->shape.dim[1], a->k->shape.dim[1]) >= MANY_KEYS) {
+    c[0] *= 2;
+    c[TILE] *= 2;
+  }
+  const uint32_t own_bytes = c[TILE] * (2 * (form == FORWARD ? c[KEY_SPAN] : width) + 24) + 8;
+  c[GPU_BY_WARPGROUPS] = true;
+  c[OTHERS] = form == FORWARD && span > 32 && span <= 64 ? 64 : 32;
+  if (own_bytes + (c[OTHERS] + 1) * 2 * width > gpu.has.shared_bytes) c[OTHERS] /= 2;
+}
+
 static gpu_variant on_tensor_cores(const vg_attention_operands *a, uint32_t form) {
   static const uint32_t shaders[2][2] = {
       {GPU_SHADER_attention_khr_matrix_f16, GPU_SHADER_attention_khr_matrix_bf16},
@@ -88,6 +103,7 @@ static gpu_variant on_tensor_cores(const vg_attention_operands *a, uint32_t form
   c[OTHERS] = c[ROWS] * fragments_of_others(a, form);
   c[KEY_SPAN] = span_of(a->q);
   c[VALUE_SPAN] = span_of(a->v);
+  if (cores->has_warpgroups) tile_for_warpgroups(a, form, c);
   if (cores->are_flexible) return variant;
   c[OTHERS] = STAGED_OTHERS;
   c[FRAGMENT_N] = cores->n;

@@ -1,5 +1,27 @@
 #include "gpu/product.h"
+#include "gpu/tensor_cores.h"
 #include "gpu/window.h"
+
+#define MOST_PHASES_OF_AXIS 4
+
+bool gpu_suits_tensor_cores(const vg_window *w, const gpu_convolution *c) {
+  for (int i = 0; i < 2 && c->form == TO_INPUT; i++) {
+    if (w->stride[i] > 1 && (w->dilation[i] > 1 || w->stride[i] > MOST_PHASES_OF_AXIS))
+      return false;
+  }
+  return vg_is_half(c->y->dtype) && !gpu_tensor_cores_for(c->y->dtype)->why_not;
+}
+
+void gpu_reorder_weights(gpu_work *work, const gpu_convolution *c, const vg_tensor *product,
+                         int64_t channels) {
+  const int64_t *extent = c->weight->shape.dim;
+  const vg_shape padded = {3, {channels, extent[0] * extent[1], extent[3], 1, 1, 1}};
+  vg_tensor operand[2] = {[1] = vg_reshaped(product, &padded)};
+  operand[1].shape.dim[0] = c->inputs;
+  operand[1] = vg_swapped(&operand[1], 0, 1);
+  operand[0] = vg_reshaped(c->weight, &operand[1].shape);
+  gpu_lower_map(work, &(vg_node){.primitive = VG_MAP, 1, 2, operand});
+}
 
 static void convolve_unfolded(gpu_work *work, const vg_node *node) {
   enum { FORM = GPU_FIRST_LATE_CONSTANT, WINDOW };
@@ -59,7 +81,10 @@ void gpu_lower_convolution(gpu_work *work, const vg_node *node) {
   if (c.form == TO_WEIGHT) c.weight = out, c.y = out + 2;
   c.inputs = c.weight->shape.dim[2];
   c.outputs = c.weight->shape.dim[3] / node->window.groups;
-  if (!gpu_convolve_directly(work, node, &c) && !gpu_convolve_pointwise(work, node, &c) &&
-      !gpu_convolve_packed(work, node, &c))
-    convolve_unfolded(work, node);
+  if (gpu_convolve_directly(work, node, &c)) return;
+  // One sum over all samples is quicker than a product for each.
+  if (c.form == TO_WEIGHT && gpu_convolve_with_halo(work, node, &c)) return;
+  if (gpu_convolve_pointwise(work, node, &c)) return;
+  if (c.form != TO_WEIGHT && gpu_convolve_with_halo(work, node, &c)) return;
+  if (!gpu_convolve_packed(work, node, &c)) convolve_unfolded(work, node);
 }

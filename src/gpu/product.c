@@ -16,22 +16,29 @@ void gpu_set_finish(gpu_variant *variant, const vg_node *node, float *constants)
   for (int i = 3; i < node->operand_count; i++) c[TYPES] |= node->operand[i].dtype << 3 * (i - 1);
 }
 
+void gpu_aim_product(gpu_work *work, const vg_node *node, vg_dtype factors,
+                     gpu_product_launch *launch, float *constants) {
+  const bool on_tensor_cores = launch->variant.full_subgroups;
+  if (on_tensor_cores && gpu.listing->type == GPU_DISCRETE) launch->cost /= TENSOR_CORES_SPEEDUP;
+  launch->target = node->operand[0];
+  if (launch->parts > 1)
+    launch->target =
+        gpu_scratch(work, VG_F32, vg_matrix_shape(vg_count(node->operand), launch->parts));
+  launch->variant.constant[TYPES] = launch->target.dtype | (on_tensor_cores ? VG_BF16 : factors)
+                                                               << 3;
+  if (launch->parts == 1) gpu_set_finish(&launch->variant, node, constants);
+}
+
 gpu_product_launch gpu_prepare_product(gpu_work *work, const vg_node *node, const gpu_product *p,
                                        float *constants) {
   const gpu_tiling tiling = gpu_choose_tiling(p);
-  gpu_product_launch l = {tiling.variant, .target = node->operand[0],
-                          .cost = (double)vg_count(node->operand) * (double)p->k};
-  uint32_t *c = l.variant.constant;
-  if (l.variant.full_subgroups && gpu.listing->type == GPU_DISCRETE) l.cost /= TENSOR_CORES_SPEEDUP;
-  const int64_t tiles = gpu_tile_count(p, c[TILE_M], c[TILE_N]);
+  gpu_product_launch l = {tiling.variant, .cost = (double)vg_count(node->operand) * (double)p->k};
+  const int64_t tiles = gpu_tile_count(p, l.variant.constant[TILE_M], l.variant.constant[TILE_N]);
   l.parts = vg_max(tiling.parts, vg_ceil_div(p->k, longest_part(&l.variant)));
   l.k_part = (uint32_t)vg_round_up(vg_ceil_div(p->k, l.parts), 32);
   l.parts = vg_ceil_div(p->k, l.k_part);
   l.group_count = (uint32_t)(tiles * l.parts);
-  if (l.parts > 1)
-    l.target = gpu_scratch(work, VG_F32, vg_matrix_shape(vg_count(node->operand), l.parts));
-  c[TYPES] = l.target.dtype | (l.variant.full_subgroups ? VG_BF16 : p->dtype) << 3;
-  if (l.parts == 1) gpu_set_finish(&l.variant, node, constants);
+  gpu_aim_product(work, node, p->dtype, &l, constants);
   return l;
 }
 

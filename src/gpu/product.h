@@ -17,6 +17,9 @@ typedef struct {
 // The node's operands are the output, two factors and the extras. Fills in `constants`.
 gpu_product_launch gpu_prepare_product(gpu_work *work, const vg_node *node,
                                        const gpu_product *product, float *constants);
+// The second half of that, for a launch that has its variant, parts and cost.
+void gpu_aim_product(gpu_work *work, const vg_node *node, vg_dtype factors,
+                     gpu_product_launch *launch, float *constants);
 // Gives the variant the node's program and extras, and fills in `constants`.
 void gpu_set_finish(gpu_variant *variant, const vg_node *node, float *constants);
 // Adds a convolution's launch, and what joins the parts of a cut sum.

@@ -19,8 +19,10 @@ static void find(void) {
   }
   if (gpu.driver->find_tensor_cores) gpu.driver->find_tensor_cores(has);
   if (!gpu_has_shader(GPU_SHADER_gemm_matrix_bf16)) has->bf16.why_not = OLD_SDK;
-  const bool allows_flexible =
-      gpu.driver->language != GPU_SPIRV || !vg_is_set_to("VULKGRAD_TENSOR_CORES", "khr");
+  const bool is_plain = vg_is_set_to("VULKGRAD_TENSOR_CORES", "khr");
+  const bool allows_flexible = gpu.driver->language != GPU_SPIRV || !is_plain;
+  has->f16.has_warpgroups &= !is_plain;
+  has->bf16.has_warpgroups &= !is_plain;
   has->f16.are_flexible &= allows_flexible && gpu_has_shader(GPU_SHADER_attention_matrix_f16);
   has->bf16.are_flexible &= allows_flexible && gpu_has_shader(GPU_SHADER_attention_matrix_bf16);
 }

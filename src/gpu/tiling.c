@@ -4,9 +4,7 @@
 
 #include "gpu/tensor_cores.h"
 
-// Of a large GPU; Vulkan has no query for it.
-#define MULTIPROCESSORS 132L
-#define MOST_GROUPS_OF_PARTS (4 * MULTIPROCESSORS)
+#define MOST_GROUPS_OF_PARTS (4 * GPU_MULTIPROCESSORS)
 #define SHORTEST_PART 64
 // In microseconds: a launch that adds up the parts, and its time for each number.
 #define JOIN_TIME 2.8
@@ -48,7 +46,8 @@ gpu_variant gpu_sliced_variant(const gpu_product *p, bool joins) {
   // Where few threads would share a small tile, a group takes a larger one.
   const bool has_few_threads = joins || vg_min(p->m, p->n) <= 8;
   const int64_t share = joins ? 2 : 4;
-  const uint32_t side = has_few_threads && gpu_tile_count(p, 32, 32) >= MULTIPROCESSORS ? 32 : 16;
+  const uint32_t side =
+      has_few_threads && gpu_tile_count(p, 32, 32) >= GPU_MULTIPROCESSORS ? 32 : 16;
   uint32_t tile_m = extent_up_to(p->m, side), tile_n = extent_up_to(p->n, side);
   uint32_t slice_size = tile_m * tile_n / 16, slices = 1;
   while (slices < 32 && share * slices < p->k && 2 * slices * slice_size <= gpu.group_size)
@@ -107,14 +106,14 @@ static bool keeps_busy(const gpu_product *p, int64_t tile_m, int64_t tile_n, int
 static bool suits_tall_tiles(const gpu_product *p, int64_t tile_m, int64_t tile_n) {
   const bool fits =
       8 * gpu.has.subgroup_size <= gpu.group_size && (tile_m + 4) * tile_n <= gpu.has.shared_bytes;
-  return fits && keeps_busy(p, tile_m, tile_n, MULTIPROCESSORS);
+  return fits && keeps_busy(p, tile_m, tile_n, GPU_MULTIPROCESSORS);
 }
 
 // Half the threads with twice the sums read less shared memory, but are slower at all else. A
 // driver offers narrow subgroups when it has too few registers for wide ones.
 static bool suits_many_sums(const gpu_product *p) {
   return gpu.has.least_subgroup_size >= 32 && (p->m | p->n | p->k) % 4 == 0 &&
-         keeps_busy(p, 128, 128, 2 * MULTIPROCESSORS);
+         keeps_busy(p, 128, 128, 2 * GPU_MULTIPROCESSORS);
 }
 
 static double time_of_terms(const candidate *c, int64_t groups) {
@@ -124,7 +123,8 @@ static double time_of_terms(const candidate *c, int64_t groups) {
 
 // The busiest multiprocessor takes its groups in rounds.
 static double estimate(const gpu_product *p, const candidate *c, int64_t tiles, int64_t parts) {
-  const int64_t groups = vg_ceil_div(tiles * parts, MULTIPROCESSORS), rounds = groups / c->resident;
+  const int64_t groups = vg_ceil_div(tiles * parts, GPU_MULTIPROCESSORS),
+                rounds = groups / c->resident;
   const double each =
       (double)rounds * time_of_terms(c, c->resident) + time_of_terms(c, groups % c->resident);
   const double join = JOIN_TIME + JOIN_TIME_EACH * (double)(parts * p->m * p->n * p->batch);
@@ -137,7 +137,8 @@ static void consider(const gpu_product *p, const candidate *c, gpu_variant varia
                      gpu_tiling *best, double *least) {
   const int64_t tiles = gpu_tile_count(p, variant.constant[TILE_M], variant.constant[TILE_N]);
   const int64_t most = p->may_cut ? p->k / SHORTEST_PART : 1;
-  for (int64_t groups = 0, tried = 0; groups <= MOST_GROUPS_OF_PARTS; groups += MULTIPROCESSORS) {
+  for (int64_t groups = 0, tried = 0; groups <= MOST_GROUPS_OF_PARTS;
+       groups += GPU_MULTIPROCESSORS) {
     const int64_t parts = vg_max(1, vg_min(most, groups / tiles));
     const double time = parts > tried ? estimate(p, c, tiles, parts) : INFINITY;
     tried = parts;

@@ -4,6 +4,9 @@
 
 #include "gpu/work.h"
 
+// Of a large GPU; Vulkan has no query for it.
+#define GPU_MULTIPROCESSORS 132L
+
 // product.glsl's constants.
 enum {
   A_ALONG_K = 1,

@@ -24,9 +24,17 @@ typedef struct {
   int64_t inputs, outputs; // channels in each group
 } gpu_convolution;
 
+// Whether it is of halves on tensor cores, and any gradient of its input can go by phases.
+bool gpu_suits_tensor_cores(const vg_window *w, const gpu_convolution *c);
+// Writes the weights' gradient from a product of [channels, taps, outputs], with any padding that
+// the channels have.
+void gpu_reorder_weights(gpu_work *work, const gpu_convolution *c, const vg_tensor *product,
+                         int64_t channels);
+
 // Each lowers the node if it suits, and says whether it did.
 bool gpu_convolve_directly(gpu_work *work, const vg_node *node, const gpu_convolution *c);
 bool gpu_convolve_pointwise(gpu_work *work, const vg_node *node, const gpu_convolution *c);
+bool gpu_convolve_with_halo(gpu_work *work, const vg_node *node, const gpu_convolution *c);
 bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolution *c);
 
 #endif

@@ -237,13 +237,12 @@ void spv_call(spv_printer *p, uint32_t function, spv_value result) {
 
 void spv_run_call(spv_printer *p, const spv_instruction *in) {
   uint32_t function = spv_word(p, in, 0);
-  if (spv_id_of(p, function)->packs_bf16) {
-    const spv_ref low = spv_get(p, spv_operand(p, in, 1), 0),
-                  high = spv_get(p, spv_operand(p, in, 2), 0);
-    spv_set(p, spv_result(p, in), 0, SPV_NODE(p, FORMULA, U32, "vg_pack_bf16($0, $1)", low, high));
+  const spv_intrinsic *intrinsic = spv_id_of(p, function)->intrinsic;
+  if (intrinsic && intrinsic->run) {
+    intrinsic->run(p, in);
     return;
   }
-  if (spv_id_of(p, function)->awaits_kernel) spv_statement(p, EFFECT, "vg_begin()");
+  if (intrinsic) spv_statement(p, EFFECT, intrinsic->statement);
   for (uint32_t i = 1; i < in->count; i++) {
     spv_instruction parameter = spv_parameter(p, function, i - 1);
     spv_value value = spv_result(p, &parameter);

@@ -54,6 +54,7 @@ static spv_ref element(spv_printer *p, stored x, uint32_t row, uint32_t column, 
 void spv_load_fragment(spv_printer *p, const spv_instruction *in) {
   spv_value x = spv_result(p, in);
   fragment(p, in, x, x.type->use == SPV_USE_A ? SPV_USE_A : SPV_USE_B);
+  if (x.type->columns % 16) spv_refuse(p, in);
   stored from = stored_matrix(p, in, 1, 2);
   spv_ref corner[2];
   corner[0] = lane_field(p, 8, 2, 8);

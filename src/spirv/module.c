@@ -30,9 +30,7 @@ void spv_run(spv_printer *p, const spv_instruction *in) {
   // NOLINTEND(bugprone-branch-clone)
 }
 
-// Whether the string from operand `first` on starts with `length` bytes of `text`.
-static bool starts_with(const spv_instruction *in, uint32_t first, const char *text,
-                        size_t length) {
+bool spv_starts_with(const spv_instruction *in, uint32_t first, const char *text, size_t length) {
   for (size_t i = 0; i < length; i++) {
     size_t word = first + i / 4;
     if (word >= in->count || (in->operands[word] >> i % 4 * 8 & 255) != (unsigned char)text[i])
@@ -41,27 +39,18 @@ static bool starts_with(const spv_instruction *in, uint32_t first, const char *t
   return true;
 }
 
-void spv_note_name(spv_printer *p, const spv_instruction *in) {
-  static const char pack[] = "pack_bf16(f1;f1;", await[] = "await_last_kernel(";
-  if (p->is_users || p->request->language != SPV_CUDA) return;
-  spv_id *id = spv_id_of(p, spv_word(p, in, 0));
-  id->packs_bf16 = starts_with(in, 1, pack, sizeof pack);
-  id->awaits_kernel = starts_with(in, 1, await, sizeof await);
-  p->waits_later |= id->awaits_kernel;
-}
-
 void spv_declare(spv_printer *p, const spv_instruction *in) {
   spv_require(p, !p->function);
   if (in->op == OpEntryPoint) {
     const char *name = p->request->entry_point;
-    if (spv_word(p, in, 0) == COMPUTE_MODEL && starts_with(in, 2, name, strlen(name) + 1))
+    if (spv_word(p, in, 0) == COMPUTE_MODEL && spv_starts_with(in, 2, name, strlen(name) + 1))
       p->entry = spv_word(p, in, 1);
     return;
   }
   spv_id *id = spv_id_of(p, spv_word(p, in, 0));
   if (in->op == OpExtInstImport) {
-    id->is_glsl = starts_with(in, 1, "GLSL.std.450", sizeof "GLSL.std.450");
-    id->is_ignored = starts_with(in, 1, "NonSemantic.", strlen("NonSemantic."));
+    id->is_glsl = spv_starts_with(in, 1, "GLSL.std.450", sizeof "GLSL.std.450");
+    id->is_ignored = spv_starts_with(in, 1, "NonSemantic.", strlen("NonSemantic."));
   } else if (in->op == OpExecutionMode || in->op == OpExecutionModeId) {
     SPV_PUSH(p, p->modes, *in);
   } else if (in->op == OpDecorate && spv_word(p, in, 1) == NO_CONTRACTION) {

@@ -11,6 +11,10 @@
     name,                                                                                          \
         "#ifndef VG_EMULATED\nstatic __device__ __forceinline__ " type " " name rest "\n#endif\n"  \
   }
+#define PTX_MACRO(name, rest)                                                                      \
+  { name, "#ifndef VG_EMULATED\n#define " name rest "\n#endif\n" }
+#define ORDERING(name, parameters, instruction)                                                    \
+  PTX_MACRO(name, parameters " asm volatile(\"" instruction ";\" ::: \"memory\")")
 #define APPROXIMATION(name, instruction)                                                           \
   PTX("float", name,                                                                               \
       "(float x) { asm(\"" instruction " %0, %1;\" : \"=f\"(x) : \"f\"(x)); return x; }")
@@ -43,6 +47,8 @@ const spv_definition spv_cuda_prelude[] = {
     {"", "typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;\n"
          "typedef unsigned long long u64; typedef int i32; typedef long long i64;\n"},
     MACRO("VG_KERNEL", "(x, y, z) extern \"C\" __global__ void __launch_bounds__(x * y * z)"),
+    MACRO("VG_RESIDENT_KERNEL",
+          "(x, y, z, groups) extern \"C\" __global__ void __launch_bounds__(x * y * z, groups)"),
     MACRO("VG_SHARED", " __shared__"),
     MACRO("vg_global", "(T, address) (*(T *)__cvta_global_to_generic(address))"),
     MACRO("vg_shared", "(T, array, at, more) (*(T *)((char *)array + (i32)(at) + (i32)(more)))"),
@@ -79,6 +85,11 @@ const spv_definition spv_cuda_prelude[] = {
     MACRO("vg_leading_zeros", "(x) ((u32)__clz((i32)(x)))"),
     MACRO("vg_count_bits", "(x) ((u32)__popc(x))"),
 
+    // As assembly, so that the compiler does not keep each multiple of a step in registers.
+    PTX("u64", "vg_past_halves",
+        "(u64 address, u32 count) {\n"
+        "  asm(\"mad.wide.u32 %0, %1, 2, %0;\" : \"+l\"(address) : \"r\"(count));\n"
+        "  return address;\n}"),
     PTX("float", "vg_divide",
         "(float a, float b) {\n"
         "  asm(\"div.full.f32 %0, %1, %2;\" : \"=f\"(a) : \"f\"(a), \"f\"(b));\n"
@@ -126,4 +137,30 @@ const spv_definition spv_cuda_prelude[] = {
         MMA_START "#if __CUDA_ARCH__ >= 800\n" MMA_16("f16") "#else\n" MMA_8("a0", "a1", "b0")
             MMA_8("a2", "a3", "b1") "#endif\n" MMA_END),
     PTX("float4", "vg_mma_bf16", MMA_START MMA_16("bf16") MMA_END),
+
+    // A descriptor's low word is `at + more`, and holds the step along k; its high word is the step
+    // along n. It is made in the assembly, or the compiler would keep each one in registers.
+    PTX_MACRO(
+        "vg_warpgroup_product",
+        "(type, n, adds, turns, matrices, low, high, a0, a1, a2, a3, array, at, more, step, \\\n"
+        "  ...) asm volatile(\"{.reg .b32 low; .reg .b64 b; add.u32 low, \" low \";\" \\\n"
+        "  \"mov.b64 b, {low, \" high \"}; wgmma.mma_async.sync.aligned.m64n\" #n \\\n"
+        "  \"k16.f32.\" #type \".\" #type \" \" matrices \", b, \" #adds \", 1, 1, \" #turns \\\n"
+        "  \";}\" : __VA_ARGS__ : \"r\"(a0), \"r\"(a1), \"r\"(a2), \"r\"(a3), \\\n"
+        "  \"r\"((u32)__cvta_generic_to_shared(array) / 16 + at), \"n\"(more), \"n\"(step) \\\n"
+        "  : \"memory\")"),
+    PTX_MACRO("vg_old_sum", "(x) \"+f\"(x)"),
+    PTX_MACRO("vg_new_sum", "(x) \"=f\"(x)"),
+    PTX("float", "vg_pin_float", "(float x) { asm volatile(\"\" : \"+f\"(x)); return x; }"),
+    PTX("u32", "vg_pin_word", "(u32 x) { asm volatile(\"\" : \"+r\"(x)); return x; }"),
+    PTX("void", "vg_copy_octet",
+        "(uint4 *to, const uint4 *from) {\n"
+        "  asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16;\" ::\n"
+        "    \"r\"((u32)__cvta_generic_to_shared(to)), \"l\"(__cvta_generic_to_global(from)) : "
+        "\"memory\");\n}"),
+    ORDERING("vg_await_copies", "()", "cp.async.wait_all"),
+    ORDERING("vg_warpgroup_publish", "()", "fence.proxy.async.shared::cta"),
+    ORDERING("vg_warpgroup_begin", "()", "wgmma.fence.sync.aligned"),
+    ORDERING("vg_warpgroup_commit", "()", "wgmma.commit_group.sync.aligned"),
+    ORDERING("vg_warpgroup_wait", "(pending)", "wgmma.wait_group.sync.aligned \" #pending \""),
     {NULL, NULL}};

@@ -18,6 +18,7 @@
 #define SPV_MOST_BINDINGS 32
 #define SPV_ARGUMENT_BYTES 128
 #define SPV_BARRIER "vg_barrier()"
+#define SPV_BEGIN "vg_begin()"
 
 enum {
   GLSL_FIRST = 0x10000,
@@ -97,6 +98,7 @@ typedef struct {
 } spv_node;
 
 typedef struct spv_type spv_type;
+typedef struct spv_intrinsic spv_intrinsic;
 
 // How memory holds a member of a block.
 typedef struct {
@@ -165,7 +167,7 @@ typedef struct {
   uint32_t owner; // a label's function
   uint32_t cell;  // a phi's
   bool is_precise, needs_memory, is_running, has_phis, has_array, is_glsl, is_ignored;
-  bool packs_bf16, awaits_kernel; // functions of ours that CUDA has an instruction for
+  const spv_intrinsic *intrinsic;
 } spv_id;
 
 // A jump whose label is still to come, with the cells as they were.
@@ -208,7 +210,7 @@ typedef struct {
   uint32_t steps, depth, running_op;
 
   spv_id *ids;
-  uint32_t id_count, entry, group_size[3];
+  uint32_t id_count, entry, group_size[3], resident_groups; // the last may be 0, for any
   SPV_LIST(spv_instruction) modes, globals;
   SPV_LIST(spv_array) arrays;
 
@@ -256,6 +258,14 @@ spv_id *spv_id_of(spv_printer *p, uint32_t id);
 void spv_read_module(spv_printer *p);
 void spv_run(spv_printer *p, const spv_instruction *in);
 bool spv_decoration(spv_printer *p, uint32_t id, uint32_t decoration, uint32_t *value);
+// Whether the string from operand `first` on starts with `length` bytes of `text`.
+bool spv_starts_with(const spv_instruction *in, uint32_t first, const char *text, size_t length);
+
+// intrinsics.c. A call of one is a statement, or else is run.
+struct spv_intrinsic {
+  const char *name, *statement;
+  void (*run)(spv_printer *p, const spv_instruction *in);
+};
 
 // types.c
 enum { SPV_PHYSICAL_STORAGE = 5349 };
@@ -364,6 +374,10 @@ void spv_call(spv_printer *p, uint32_t function, spv_value result);
 // fragments.c
 enum { SPV_USE_A, SPV_USE_B, SPV_USE_SUMS };
 void spv_convert_fragment(spv_printer *p, const spv_instruction *in);
+
+// warpgroups.c
+spv_ref spv_largest_shared_array(spv_printer *p);
+void spv_warpgroup_product(spv_printer *p, const spv_instruction *in);
 
 // lifetimes.c. For each node, the last one that may need its value.
 spv_ref *spv_last_uses(spv_printer *p);

@@ -98,8 +98,8 @@ static void define_fragment(spv_printer *p, spv_type *type, const spv_instructio
   uint32_t use = spv_constant_operand(p, in, 5);
   const spv_type *element = spv_type_of(p, spv_word(p, in, 1));
   if (p->request->language != SPV_CUDA || spv_constant_operand(p, in, 2) != SUBGROUP_SCOPE ||
-      rows % 16 || columns % 16 || !rows || !columns || rows > 512 || columns > 512 ||
-      use > SPV_USE_SUMS || element->op != OpTypeFloat ||
+      rows % 16 || columns % (use == SPV_USE_A ? 16 : 8) || !rows || !columns || rows > 512 ||
+      columns > 512 || use > SPV_USE_SUMS || element->op != OpTypeFloat ||
       element->width != (use == SPV_USE_SUMS ? 32 : 16))
     spv_refuse(p, in);
   define_sequence(p, type, in->operands[1], rows * columns / (use == SPV_USE_SUMS ? 32 : 64));

@@ -304,12 +304,14 @@ static void put_kernel(writer *w) {
     put_number(w, "typedef struct { struct { u64 address, bytes; } at[", p->request->binding_count,
                "]; } vg_bindings;\n");
   }
+  put(w, p->resident_groups ? "VG_RESIDENT_KERNEL(" : "VG_KERNEL(");
   for (int axis = 0; axis < 3; axis++)
-    put_number(w, axis ? ", " : "VG_KERNEL(", w->last_uses ? 1 : p->group_size[axis], "");
+    put_number(w, axis ? ", " : "", w->last_uses ? 1 : p->group_size[axis], "");
+  if (p->resident_groups) put_number(w, ", ", p->resident_groups, "");
   put(w, ") " SPV_KERNEL_NAME "(vg_arguments a");
   put(w, p->request->binding_count ? ", vg_bindings b) {\n" : ") {\n");
   put_arrays(w, true, "];\n");
-  if (p->request->language == SPV_CUDA && !p->waits_later) put(w, "vg_begin();\n");
+  if (p->request->language == SPV_CUDA && !p->waits_later) put(w, SPV_BEGIN ";\n");
   if (w->last_uses) {
     put_start_of_turn(w);
   } else {

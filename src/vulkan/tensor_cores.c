@@ -46,7 +46,7 @@ static gpu_tensor_cores largest_fragment(const vk_adapter *adapter, VkComponentT
                 f->scope == VK_SCOPE_SUBGROUP_KHR && is_usable_extent(f->MSize) &&
                 is_usable_extent(f->NSize) && is_usable_extent(f->KSize);
     if (fits && f->MSize * f->NSize * f->KSize > best.m * best.n * best.k) {
-      best = (gpu_tensor_cores){NULL, f->MSize, f->NSize, f->KSize, false};
+      best = (gpu_tensor_cores){NULL, f->MSize, f->NSize, f->KSize, .are_flexible = false};
     }
   }
   return best;

@@ -9,9 +9,8 @@ if (!has_gpu && nzchar(Sys.getenv("VULKGRAD_TEST_NEEDS_GPU"))) {
 skip_without_gpu <- function() testthat::skip_if_not(has_gpu, "no GPU")
 
 # Software devices are too slow for the largest cases.
-has_real_gpu <- has_gpu &&
-  vulkgrad:::gpu_in_use()$type != "software" &&
-  !nzchar(Sys.getenv("MOCK_CUDA"))
+has_mock_gpu <- has_gpu && nzchar(Sys.getenv("MOCK_CUDA"))
+has_real_gpu <- has_gpu && vulkgrad:::gpu_in_use()$type != "software" && !has_mock_gpu
 
 local_defaults <- function(device = "cpu", dtype = "f32", envir = parent.frame()) {
   previous <- list(device = ag_device(device), dtype = ag_dtype(dtype))

@@ -34,6 +34,15 @@ test_devices(
   }
 )
 
+# Each width has its own tiles, and a compiler has been wrong at single ones.
+test_devices("attention is right at every width of fragments", placements = c(gpu = "bf16"), {
+  for (width in if (has_real_gpu) c(16, 29, 48, 64, 80, 96, 107, 128) else if (has_mock_gpu) 29) {
+    check_large_case(attention_case(c(width, width), 150, 200, c(2, 1), causal = TRUE), width)
+  }
+  skip_if_not(has_real_gpu || has_mock_gpu, "too slow for a software GPU")
+  check_large_case(attention_case(c(64, 50), 1030, 1100, c(1, 1), causal = TRUE), "long")
+})
+
 test_devices(
   "attention of halves is right as peaks rise, under masks and with dropout",
   placements = c(cpu = "f16", gpu = "f16", gpu = "bf16"),

@@ -130,6 +130,39 @@ test_devices("wide convolutions are right at any stride", placements = half_plac
   for (i in seq_along(geometries)) check_large_case(do.call(convolution_case, geometries[[i]]), i)
 })
 
+test_devices("wide convolutions of random geometry are right", placements = half_placements, {
+  pair <- function(values) sample(values, 2, replace = TRUE)
+  # Lavapipe and PoCL are slow to compile.
+  trials <- if (device == "cpu" || has_mock_gpu) 8 else if (has_real_gpu) 40 else 1
+  for (trial in seq_len(trials)) {
+    kernel <- pair(c(1:5, 3, 3, 11))
+    dilation <- pair(c(1, 1, 1, 2, 9))
+    groups <- sample(c(1, 1, 2), 1)
+    channels <- pair(if (has_real_gpu) 5:150 else 5:40)
+    image <- (kernel - 1) * dilation + c(sample(if (has_real_gpu) 200 else 20, 1), sample(9, 1))
+    case <- convolution_case(
+      c(image, groups * channels[[1]], sample(3, 1)),
+      c(kernel, channels * c(1, groups)),
+      stride = pair(c(1, 1, 2, 3)),
+      padding = pair(0:3),
+      dilation = dilation,
+      groups = groups
+    )
+    check_large_case(case, paste("trial", trial))
+  }
+})
+
+# The CPU's Winograd method takes differences of pixels.
+test_devices("an infinite pixel reaches only its own windows", placements = c(gpu = "bf16"), {
+  x <- replace(array(1, c(9, 7, 19, 2)), cbind(5, 4, 19, 1), Inf)
+  for (stride in 1:2) {
+    found <- ag_conv2d(x, array(1, c(3, 3, 19, 5)), stride = stride, padding = 1)$data
+    reached <- function(at, size) abs(seq(1, size, stride) - at) <= 1
+    expected <- reached(5, 9) %o% reached(4, 7) %o% rep(1, 5) %o% 1:0
+    expect_identical(found == Inf, expected == 1)
+  }
+})
+
 test_devices("uneven padding equals zeros that are put in first", placements = half_placements, {
   # Small whole numbers keep every sum exact.
   whole <- function(...) ag_param(array(sample(-1:1, prod(...), TRUE), c(...)))

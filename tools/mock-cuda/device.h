@@ -81,6 +81,9 @@ template <class T> T __shfl_xor_sync(unsigned mask, T x, int bits) {
   return mock_shuffle(mask, &x, sizeof x, bits, true), x;
 }
 
+inline unsigned long long vg_past_halves(unsigned long long address, unsigned count) {
+  return address + 2ull * count;
+}
 inline float vg_divide(float a, float b) { return a / b; }
 inline float vg_exp2(float x) { return x < -126 ? 0 : exp2f(x); } // .ftz
 inline float vg_log2(float x) { return log2f(x); }
@@ -98,8 +101,35 @@ uint4 vg_load_transposed(const void *row);
 float4 vg_mma_f16(MOCK_MMA_PARAMETERS);
 #endif
 #if __CUDA_ARCH__ >= 800
+inline void vg_copy_octet(uint4 *to, const uint4 *from) { *to = *from; }
+inline void vg_await_copies() {}
 unsigned vg_pack_bf16(float low, float high);
 float4 vg_mma_bf16(MOCK_MMA_PARAMETERS);
+#endif
+#if __CUDA_ARCH__ == 900
+// The products are done at once.
+struct mock_factor {
+  const uint4 *first;
+  unsigned k_step, n_step;
+  bool is_turned;
+};
+void mock_warpgroup_product(bool is_bf16, bool adds, uint4 a, mock_factor b, float *const *sums,
+                            int n);
+#define vg_warpgroup_product(type, n, adds, turns, matrices, low, high, a0, a1, a2, a3, array, at, \
+                             more, step, ...)                                                      \
+  do {                                                                                             \
+    float *const sums[] = {__VA_ARGS__};                                                           \
+    const mock_factor b = {array + (at + more) % 65536, (at + more) >> 16, step, turns};           \
+    mock_warpgroup_product(#type[0] == 'b', adds, {a0, a1, a2, a3}, b, sums, n);                   \
+  } while (0)
+#define vg_old_sum(x) &x
+#define vg_new_sum(x) &x
+#define vg_pin_float
+#define vg_pin_word
+#define vg_warpgroup_publish()
+#define vg_warpgroup_begin()
+#define vg_warpgroup_commit()
+#define vg_warpgroup_wait(pending)
 #endif
 
 template <auto kernel> struct mock_call;

@@ -145,9 +145,10 @@ cu_result cuDeviceGetName(char *name, int room, int device) {
 cu_result cuDeviceGetAttribute(int *value, int which, int device) {
   if (!is_device(device)) return INVALID_DEVICE;
   const int sm = architectures[device];
-  const int known[][2] = {{1, 1024},      {2, 1024},     {3, 1024},    {4, 64},
-                          {5, INT32_MAX}, {6, 65535},    {7, 65535},   {8, MOST_SHARED_BYTES},
-                          {18, 0},        {75, sm / 10}, {76, sm % 10}};
+  const int known[][2] = {
+      {1, 1024},      {2, 1024},     {3, 1024},     {4, 64},
+      {5, INT32_MAX}, {6, 65535},    {7, 65535},    {8, MOST_SHARED_BYTES},
+      {18, 0},        {75, sm / 10}, {76, sm % 10}, {81, sm < 80 ? 65536 : 233472}};
   for (const auto &pair : known) {
     if (pair[0] == which) return *value = pair[1], 0;
   }

@@ -147,3 +147,16 @@ float4 vg_mma_f16(MOCK_MMA_PARAMETERS) {
 float4 vg_mma_bf16(MOCK_MMA_PARAMETERS) {
   return mma({{a0, a1, a2, a3}, {b0, b1}, {c0, c1, c2, c3}}, multiply<from_bf16>);
 }
+
+// wgmma.m64nNk16 without swizzling, of which this warp has 16 rows.
+void mock_warpgroup_product(bool is_bf16, bool adds, uint4 a, mock_factor b, float *const *sums,
+                            int n) {
+  const uint4 *row = b.first + threadIdx.x % 8 + threadIdx.x / 8 % 2 * b.k_step;
+  for (; n > 0; n -= 8, sums += 4, row += b.n_step) {
+    const uint4 own = b.is_turned ? vg_load_transposed(row) : vg_load_matrices(row);
+    for (int i = 0; i < 4 && !adds; i++) *sums[i] = 0;
+    const float4 c = (is_bf16 ? vg_mma_bf16 : vg_mma_f16)(a.x, a.y, a.z, a.w, own.x, own.y,
+                                                          *sums[0], *sums[1], *sums[2], *sums[3]);
+    *sums[0] = c.x, *sums[1] = c.y, *sums[2] = c.z, *sums[3] = c.w;
+  }
+}
