@@ -41,6 +41,8 @@ test-cuda: $(INSTALLED)
 test-current: check-code
 	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 VULKGRAD_TEST_PLACEMENTS='gpu f16' \
 	  Rscript tools/run-tests.R '$(or $(value FILTER),^(half|op-(attention|image))$$)'
+	for gpu in 80 90; do tools/with-mock-cuda $(CURRENT) MOCK_CUDA_GPUS=$$gpu VULKGRAD_TEST_SHARE=1/1 \
+	  VULKGRAD_TEST_PLACEMENTS='gpu bf16' Rscript tools/run-tests.R '^op-(attention|image)$$' || exit; done
 	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 tools/mock-vulkan/run \
 	  Rscript tools/run-tests.R '^vulkan-drivers$$'
 	$(CURRENT) Rscript tools/run-tests.R '^(parallel|tidymodels|lift|mlr3|vetiver|workers)$$'

@@ -173,7 +173,10 @@ note_tensor_read <- function(unused) {
   refuse_replay(
     "it reads a tensor's value",
     "A tensor's value was read",
-    "Return the tensor and read it outside, or choose with ag_where() in place of `if`."
+    paste(
+      "Return the tensor and read it outside, or choose with ag_where() in place of `if`.",
+      "`$data` and `$grad` are values; ag_grad() gives gradients as tensors."
+    )
   )
 }
 

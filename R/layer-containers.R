@@ -66,9 +66,18 @@ format.ag_sequential <- function(x, ...) {
 #' names(residual$parameters())
 #' @export
 ag_module <- function(forward, ...) {
-  check_function(forward, "forward")
   members <- list(...)
   labels <- names(members) %||% character(length(members))
+  written <- names(match.call(function(...) NULL, sys.call(), envir = parent.frame()))[-1L]
+  # R takes a member such as `f` for `forward`.
+  short <- which(nzchar(written) & startsWith("forward", as.character(written)))
+  if (length(short) == 1L && !"forward" %in% written && sum(!nzchar(labels)) == 1L) {
+    given <- structure(append(members, list(forward), short - 1L), names = written)
+    forward <- given[[which(!nzchar(written))]]
+    members <- given[nzchar(written)]
+    labels <- names(members)
+  }
+  check_function(forward, "forward")
   if (!all(nzchar(labels)) || anyDuplicated(labels)) {
     abort("value", "Every member of a module needs a name of its own.")
   }

@@ -1,7 +1,8 @@
 #' See where the time goes
 #'
 #' Evaluates `expr` and times each kernel that it runs: on a GPU with the device's own timestamps,
-#' and on the CPU with a clock. Compiled functions show their fused kernels.
+#' and on the CPU with a clock. Compiled functions show their fused kernels. Indexing, resizing,
+#' adaptive pooling and most padding show as `gather`, and their gradients as `scatter_add`.
 #'
 #' While it profiles, a GPU runs one kernel at a time and a plan is not replayed as a whole, so the
 #' wall time is longer than usual. The first use of a kernel also compiles it: run the code twice
@@ -9,6 +10,7 @@
 #' or larger batches will help.
 #'
 #' @param expr The code to run, in the caller's frame.
+#' @param by_shape Whether a kernel gets a row for each set of shapes, which tells layers apart.
 #' @param x A profile.
 #' @param n How many of the costliest kernels to show.
 #' @param ... For `plot()`, passed to [graphics::barplot()].
@@ -19,6 +21,7 @@
 #' * `gflop_per_second`: a multiply-add counts as two operations and an elementwise step as one.
 #'   `NA` for kernels that have no customary count.
 #' * `share`: its part of the wall time.
+#' * `shapes`, with `by_shape`: of its result, and then of its first two inputs.
 #'
 #' The attributes are `wall_seconds`, `busy` (the sum of the shares) and `transfer_seconds` (of
 #' copies to and from the GPU, which are in no row).
@@ -28,8 +31,10 @@
 #' profile <- ag_profile(for (i in 1:20) backward(with_grad_tape(sum(model$forward(x)^2))))
 #' profile
 #' plot(profile)
+#' ag_profile(model$forward(x), by_shape = TRUE)
 #' @export
-ag_profile <- function(expr) {
+ag_profile <- function(expr, by_shape = FALSE) {
+  by_shape <- check_flag(by_shape, "by_shape")
   refuse_in_recording("ag_profile() cannot be used", "Profile a call of the compiled function.")
   if (isTRUE(state$profiling)) {
     abort("value", "ag_profile() cannot be used inside another ag_profile().")
@@ -40,12 +45,14 @@ ag_profile <- function(expr) {
     .Call(C_stop_profile)
   })
   state$profiling <- TRUE
-  .Call(C_start_profile)
+  .Call(C_start_profile, by_shape)
   began <- .Call(C_seconds)
   force(expr)
   ag_synchronize()
   wall_seconds <- .Call(C_seconds) - began
-  new_profile(.Call(C_profile_rows), wall_seconds, gpu_transfer_seconds() - transfers_before)
+  rows <- .Call(C_profile_rows)
+  rows$shapes <- if (by_shape) rows$shapes
+  new_profile(rows, wall_seconds, gpu_transfer_seconds() - transfers_before)
 }
 
 # Also waits for the GPU.
@@ -64,6 +71,7 @@ new_profile <- function(rows, wall_seconds, transfer_seconds) {
     gflop_per_second = rate(rows$operations),
     share = rows$seconds / wall_seconds
   )
+  profile$shapes <- rows$shapes
   profile <- profile[order(profile$seconds, decreasing = TRUE), ]
   structure(
     profile,
@@ -86,7 +94,10 @@ format_seconds <- function(seconds) {
 }
 
 kernel_labels <- function(x, width) {
-  labels <- ifelse(nchar(x$kernel) > width, paste0(strtrim(x$kernel, width - 3L), "..."), x$kernel)
+  # Long chains differ most at their ends.
+  sizes <- nchar(x$kernel)
+  cut <- paste0(strtrim(x$kernel, width - 15L), "...", substring(x$kernel, sizes - 11L))
+  labels <- ifelse(sizes > width, cut, x$kernel)
   if (length(unique(x$device)) > 1L) paste(x$device, labels) else labels
 }
 
@@ -114,6 +125,10 @@ print.ag_profile <- function(x, n = 15, ...) {
       sprintf("%.1f%%", 100 * top$share)
     ))
     names(shown) <- c(labels[[1L]], "calls", "time", "GB/s", "GFLOP/s", "share")
+    if (!is.null(top$shapes)) {
+      shapes <- format(c("shapes", top$shapes))
+      shown[[shapes[[1L]]]] <- shapes[-1L]
+    }
     print(shown, row.names = FALSE)
   }
   if (nrow(x) > nrow(top)) {

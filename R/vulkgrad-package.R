@@ -58,7 +58,7 @@
 #' * `VULKGRAD_BACKEND`: the one driver to try: `vulkan`, `cuda` or `opencl`.
 #' * `VULKGRAD_NVRTC`: the file or folder of NVRTC, which CUDA needs; see [ag_device()].
 #' * `VULKGRAD_TENSOR_CORES`: if `0`, tensor cores are neither used nor asked after. If `khr`,
-#'   Vulkan reaches them without NVIDIA's own extension.
+#'   Vulkan reaches them without NVIDIA's own extension, and CUDA without Hopper's instructions.
 #' * `VULKGRAD_CUBLAS`: if `0`, CUDA never uses cuBLASLt; if `1`, also for small products of halves.
 #' * `VULKGRAD_THREADS`: the initial number of CPU threads.
 #' * `VULKGRAD_SESSION`: set by the package, so that workers find the session's device and threads.

@@ -43,8 +43,8 @@ choose_device <- function(arguments) {
 
 on_gpu <- function() vulkgrad::ag_default_device() == "gpu"
 
-# The rows of name, mode and value that a script prints. They gather in out/bench, where they outlast
-# a run that is stopped. PYTHON names an interpreter that has torch.
+# The rows of name, mode and value that a script prints. They gather in out/bench, where they
+# outlast a run that is stopped. PYTHON names an interpreter that has torch.
 ask_script <- function(script, ...) {
   program <- if (endsWith(script, ".R")) file.path(R.home("bin"), "Rscript")
   program <- c(program, Sys.getenv("PYTHON", "python3"))[[1]]

@@ -6,7 +6,7 @@
 \alias{plot.ag_profile}
 \title{See where the time goes}
 \usage{
-ag_profile(expr)
+ag_profile(expr, by_shape = FALSE)
 
 \method{print}{ag_profile}(x, n = 15, ...)
 
@@ -14,6 +14,8 @@ ag_profile(expr)
 }
 \arguments{
 \item{expr}{The code to run, in the caller's frame.}
+
+\item{by_shape}{Whether a kernel gets a row for each set of shapes, which tells layers apart.}
 
 \item{x}{A profile.}
 
@@ -30,6 +32,7 @@ A data frame with a row for each kind of kernel, the costliest first:
 \item \code{gflop_per_second}: a multiply-add counts as two operations and an elementwise step as one.
 \code{NA} for kernels that have no customary count.
 \item \code{share}: its part of the wall time.
+\item \code{shapes}, with \code{by_shape}: of its result, and then of its first two inputs.
 }
 
 The attributes are \code{wall_seconds}, \code{busy} (the sum of the shares) and \code{transfer_seconds} (of
@@ -37,7 +40,8 @@ copies to and from the GPU, which are in no row).
 }
 \description{
 Evaluates \code{expr} and times each kernel that it runs: on a GPU with the device's own timestamps,
-and on the CPU with a clock. Compiled functions show their fused kernels.
+and on the CPU with a clock. Compiled functions show their fused kernels. Indexing, resizing,
+adaptive pooling and most padding show as \code{gather}, and their gradients as \code{scatter_add}.
 }
 \details{
 While it profiles, a GPU runs one kernel at a time and a plan is not replayed as a whole, so the
@@ -51,4 +55,5 @@ x <- ag_randn(c(100, 64))
 profile <- ag_profile(for (i in 1:20) backward(with_grad_tape(sum(model$forward(x)^2))))
 profile
 plot(profile)
+ag_profile(model$forward(x), by_shape = TRUE)
 }

@@ -99,7 +99,7 @@ the class \code{vulkgrad_message}.
 \item \code{VULKGRAD_BACKEND}: the one driver to try: \code{vulkan}, \code{cuda} or \code{opencl}.
 \item \code{VULKGRAD_NVRTC}: the file or folder of NVRTC, which CUDA needs; see \code{\link[=ag_device]{ag_device()}}.
 \item \code{VULKGRAD_TENSOR_CORES}: if \code{0}, tensor cores are neither used nor asked after. If \code{khr},
-Vulkan reaches them without NVIDIA's own extension.
+Vulkan reaches them without NVIDIA's own extension, and CUDA without Hopper's instructions.
 \item \code{VULKGRAD_CUBLAS}: if \code{0}, CUDA never uses cuBLASLt; if \code{1}, also for small products of halves.
 \item \code{VULKGRAD_THREADS}: the initial number of CPU threads.
 \item \code{VULKGRAD_SESSION}: set by the package, so that workers find the session's device and threads.

@@ -49,12 +49,6 @@ uint other_at(uint line, uint octet) {
   return BY_WARPGROUPS ? octet * PLANE + line : line * PITCH + octet;
 }
 
-// Eight halves of a position as they were loaded. Nothing is done to them yet, so nothing waits.
-struct Octet {
-  uvec4 words;
-  uint spare, shift; // in bits: 16 if the first half is the upper one of its word
-};
-
 Octet fetched[LOADS];
 
 // Zeros past an edge, but for those halves beyond the width that settled() clears.
@@ -71,10 +65,9 @@ Octet fetch_octet(uvec2 base, uint width, uint position, uint count, uint dimens
 
 uvec4 settled(Octet o, uint width, uint dimension) {
   if (ALIGNED) return o.words;
-  uvec4 words = o.shift == 0 ? o.words : o.words >> 16 | uvec4(o.words.yzw, o.spare) << 16;
   uvec4 even = dimension + uvec4(0, 2, 4, 6);
-  return words & (uvec4(lessThan(even, uvec4(width))) * 0xffffu |
-                  uvec4(lessThan(even + 1, uvec4(width))) * 0xffff0000u);
+  return settled(o) & (uvec4(lessThan(even, uvec4(width))) * 0xffffu |
+                       uvec4(lessThan(even + 1, uvec4(width))) * 0xffff0000u);
 }
 
 uvec4 load_octet(uvec2 base, uint width, uint position, uint count, uint dimension) {

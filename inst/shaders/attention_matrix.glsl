@@ -20,11 +20,12 @@ const int ALONG_ROWS = gl_CooperativeMatrixReduceRowNV;
   PAIRS inner_products_of_##side() {                                                               \
     if (BY_WARPGROUPS) {                                                                           \
       load_own_##side();                                                                           \
-      return warpgroup_product_with_##side(own_##side, first * PLANE, PLANE, true, true, PAIRS(0.0)); \
+      return warpgroup_product_with_##side(own_##side, first * PLANE, PLANE, true, true,           \
+                                           PAIRS(0.0));                                            \
     }                                                                                              \
     OTHER(span, OTHERS) others;                                                                    \
     coopMatLoad(others, lines, first, PITCH, BY_COLUMNS);                                          \
-    return coopMatMulAdd(own_##side, others, PAIRS(0.0));                                                 \
+    return coopMatMulAdd(own_##side, others, PAIRS(0.0));                                          \
   }                                                                                                \
   SUMS(span) plus_weighted_##side(const SUMS(span) sums, const PAIRS weights) {                    \
     OWN(OTHERS) factors = OWN(OTHERS)(weights);                                                    \

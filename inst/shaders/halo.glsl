@@ -1,6 +1,6 @@
 // Convolutions of halves on the tensor cores, with no copy of the image. The pixels of all samples
-// are numbered along padded lines, so a tap is only an offset. A tile of pixels is then staged once,
-// with the *halo* that the taps reach, and serves them all. Nothing keeps the padding's sums.
+// are numbered along padded lines, so a tap is only an offset. A tile of pixels is staged once, with
+// the *halo* that the taps reach, and serves them all. Nothing keeps the padding's sums.
 //
 // A window that is too large, or strided, has several *passes*, which stage the image anew.
 #include "product.glsl"
@@ -17,7 +17,7 @@ layout(constant_id = 41) const uint DILATION_X = 1;
 layout(constant_id = 42) const uint DILATION_Y = 1;
 layout(constant_id = 43) const uint TAPS_X = 1; // of a pass
 layout(constant_id = 44) const uint TAPS_Y = 1;
-layout(constant_id = 45) const uint SPAN = 64;     // at least a tile's pixels and their halo
+layout(constant_id = 45) const uint SPAN = 64;    // at least a tile's pixels and their halo
 layout(constant_id = 46) const uint CHANNELS = 1; // of the image and of the result, in one group
 layout(constant_id = 47) const uint COLUMNS = 1;
 layout(constant_id = 48) const uint RESIDENT = 1;
@@ -62,7 +62,7 @@ SUM_FRAGMENT sums[(OF_WEIGHTS ? TAPS : 1) * BLOCKS_M * BLOCKS_N];
 uvec2 corner; // of this subgroup's fragments in a block
 uint channel_group;
 
-// Asks CUDA's compiler, by its name, for few enough registers that so many groups work side by side.
+// For CUDA this limits the registers, by its name, so that so many groups work side by side.
 void keep_resident(const uint groups) {}
 
 WARPGROUP_PRODUCT(warpgroup_product, A_FRAGMENT, SUM_FRAGMENT)
@@ -121,7 +121,9 @@ uint element_at(uvec2 size, uint channels, uvec3 place, uint channel) {
 }
 
 // For CUDA this is printed as one instruction, by its name.
-uvec2 past_halves(const uvec2 address, const uint count) { return advanced_by(address, BF16, count); }
+uvec2 past_halves(const uvec2 address, const uint count) {
+  return advanced_by(address, BF16, count);
+}
 
 // A pixel's channels from one of them on. Those that are not `present` are zeros.
 struct Pixel {
@@ -142,7 +144,7 @@ Pixel image_pixel(uint first, uint line, uint pass, uint channel) {
   return pixel_of(p.image, p.image_size, CHANNELS, place, channel, line < SPAN);
 }
 
-// Eight halves as they were loaded. Nothing is done to them yet, so nothing waits.
+// An octet of channels, each still in a register of its own.
 struct Fetched {
   uint halves[8];
 };

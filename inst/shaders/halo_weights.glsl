@@ -5,9 +5,10 @@
 void stage_pixels(uint first, uint pass) {
   const uint A_OCTETS = TILE_M / 8, B_OCTETS = TILE_N / 8;
   Fetched gradient[A_OCTETS], image[OF_WEIGHTS ? PIXEL_LOADS * B_OCTETS : 1];
-  Pixel pixel = pixel_of(p.other, p.result_size, COLUMNS, place_of(first + share(0)), first_row, true);
+  uint own = share(0);
+  Pixel pixel = pixel_of(p.other, p.result_size, COLUMNS, place_of(first + own), first_row, true);
   [[unroll]] for (uint j = 0; j < A_OCTETS; j++) gradient[j] = fetched(pixel, j);
-  [[unroll]] for (uint j = 0; j < A_OCTETS; j++) tiles[share(0) * A_PITCH + j] = joined(gradient[j]);
+  [[unroll]] for (uint j = 0; j < A_OCTETS; j++) tiles[own * A_PITCH + j] = joined(gradient[j]);
   [[unroll]] for (uint i = 0; i < PIXEL_LOADS; i++) {
     pixel = image_pixel(first, share(i), pass, first_column);
     [[unroll]] for (uint j = 0; j < B_OCTETS; j++) image[i * B_OCTETS + j] = fetched(pixel, j);

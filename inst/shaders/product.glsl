@@ -42,15 +42,7 @@ bool locate_tile();
 // not end within the four.
 vec4 fetch_a(uint row, uint start, uint k, bool inside);
 vec4 fetch_b(uint column, uint start, uint k, bool inside);
-// Eight halves likewise, as they were loaded. Nothing is done to them yet, so nothing waits.
-struct Octet {
-  uvec4 words;
-  uint spare, shift; // in bits: 16 if the first half is the upper one of its word
-};
-Octet whole_octet(uvec4 words) { return Octet(words, 0, 0); }
-uvec4 settled(Octet o) {
-  return o.shift == 0 ? o.words : o.words >> 16 | uvec4(o.words.yzw, o.spare) << 16;
-}
+// Eight halves likewise.
 Octet fetch_octet_a(uint row, uint start, uint k, bool inside);
 Octet fetch_octet_b(uint column, uint start, uint k, bool inside);
 // Both take the rows of a column that rows_from() gives.

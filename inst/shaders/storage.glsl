@@ -138,6 +138,16 @@ mat2x4 load_octet(uvec2 base, uint type, uint octet) {
                 unpacked(words.w, type));
 }
 
+// Eight halves as they were loaded. Nothing is done to them yet, so nothing waits.
+struct Octet {
+  uvec4 words;
+  uint spare, shift; // in bits: 16 if the first half is the upper one of its word
+};
+Octet whole_octet(uvec4 words) { return Octet(words, 0, 0); }
+uvec4 settled(Octet o) {
+  return o.shift == 0 ? o.words : o.words >> 16 | uvec4(o.words.yzw, o.spare) << 16;
+}
+
 bool starts_quad(uvec2 base, uint type, uint at) {
   return (base.x % (is_half(type) ? 8 : 16) | at % 4) == 0;
 }

@@ -1,6 +1,6 @@
 // Under CUDA on Hopper, four subgroups multiply together as a *warpgroup*, which reads its second
-// factor straight from the kernel's largest shared array. There each octet of the factor's lines has
-// a `plane` of its own. The printer knows these functions by their names.
+// factor straight from the kernel's largest shared array. There each octet of the factor's lines
+// has a `plane` of its own. The printer knows these functions by their names.
 layout(constant_id = 35) const bool BY_WARPGROUPS = false;
 
 // Adds `a` times the factor at `b_at` to the sums. A product that `is_alone` is finished when it

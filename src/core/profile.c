@@ -8,7 +8,10 @@
 #include "core/backend.h"
 #include "core/recurrent.h"
 
+#define MOST_INPUTS_SHOWN 2
+
 bool vg_profiling;
+static bool goes_by_shape;
 static vg_profile_row *rows;
 
 static bool has_program(const vg_node *node) {
@@ -31,6 +34,18 @@ static void write_name(char *name, size_t room, const vg_node *node) {
   for (int i = 0; i < steps && used < room; i++) {
     used += (size_t)snprintf(name + used, room - used, "%s%s%s", i == 0 ? "(" : ", ",
                              vg_op_names[node->program.step[i].op], i == steps - 1 ? ")" : "");
+  }
+}
+
+// As in "3x5 <- 3x4, 4x5": the first result, and the first few inputs.
+static void write_shapes(char *text, size_t room, const vg_node *node) {
+  size_t used = 0;
+  for (int i = -1; i < vg_min(vg_input_count(node), MOST_INPUTS_SHOWN); i++) {
+    const vg_shape *shape = i < 0 ? &node->operand->shape : &vg_inputs(node)[i].shape;
+    const char *before = i < 0 ? "" : i == 0 ? " <- " : ", ";
+    for (int axis = 0; axis < shape->rank && used < room; axis++, before = "x")
+      used +=
+          (size_t)snprintf(text + used, room - used, "%s%.0f", before, (double)shape->dim[axis]);
   }
 }
 
@@ -83,8 +98,11 @@ static double operations_of(const vg_node *node) {
 static vg_profile_row *row_for(const vg_node *node) {
   vg_profile_row wanted = {.device = vg_device_of(node->operand), .next = rows};
   write_name(wanted.kernel, sizeof wanted.kernel, node);
+  if (goes_by_shape) write_shapes(wanted.shapes, sizeof wanted.shapes, node);
   for (vg_profile_row *row = rows; row; row = row->next) {
-    if (row->device == wanted.device && strcmp(row->kernel, wanted.kernel) == 0) return row;
+    if (row->device == wanted.device && strcmp(row->kernel, wanted.kernel) == 0 &&
+        strcmp(row->shapes, wanted.shapes) == 0)
+      return row;
   }
   vg_profile_row *row = vg_calloc(1, sizeof *row);
   *row = wanted;
@@ -106,7 +124,8 @@ const vg_profile_row *vg_profile_rows(void) {
   return rows;
 }
 
-void vg_profile_start(void) {
+void vg_profile_start(bool by_shape) {
+  goes_by_shape = by_shape;
   while (rows) {
     vg_profile_row *row = rows;
     if (row->device == VG_GPU) vg_backends[VG_GPU]->settle_times(false);

@@ -5,7 +5,7 @@
 #include "core/node.h"
 
 typedef struct vg_profile_row {
-  char kernel[160];
+  char kernel[160], shapes[160]; // the second is empty unless rows go by shape
   vg_device device;
   double calls, bytes;
   double operations; // NaN where there is no customary count
@@ -17,7 +17,7 @@ typedef struct vg_profile_row {
 extern bool vg_profiling;
 
 // Forgets the earlier rows.
-void vg_profile_start(void);
+void vg_profile_start(bool by_shape);
 // Counts the node in its row, and runs it.
 void vg_profile_run(const vg_node *node);
 // Waits for the times that are still to come.

@@ -12,27 +12,38 @@ static int64_t position_of(const vg_node *node, int32_t id) {
   return position >= 0 && position < node->split.length ? position : -1;
 }
 
+// Where `bytes` is a constant, a copy is one move.
+static inline __attribute__((always_inline)) void gather_slices(const vg_node *node, int64_t first,
+                                                                int64_t end, size_t bytes) {
+  const int32_t *ids = vg_host_data(&node->operand[2]);
+  const int64_t id_count = vg_count(&node->operand[2]), base = node->ids.base;
+  const uint64_t length = node->split.length;
+  char *to = (char *)vg_host_data(&node->operand[0]) + first * bytes;
+  const char *from = (char *)vg_host_data(&node->operand[1]) + first / id_count * length * bytes;
+  for (int64_t i = first % id_count; first < end; i = 0, from += length * bytes) {
+    const int64_t stop = vg_min(id_count, i + end - first);
+    for (first += stop - i; i < stop; i++, to += bytes) {
+      const uint64_t position = ids[i] - base;
+      if (position < length) {
+        memcpy(to, from + position * bytes, bytes);
+      } else {
+        memset(to, 0, bytes);
+      }
+    }
+  }
+}
+
 static void gather_part(const void *data, int part, int parts) {
   const vg_node *node = data;
-  const int32_t *ids = vg_host_data(&node->operand[2]);
-  int64_t id_count = vg_count(&node->operand[2]), slices = id_count * node->split.outer;
-  size_t bytes = node->split.inner * vg_dtype_size(node->operand->dtype);
-  int64_t first = vg_part_start(slices, part, parts), end = vg_part_start(slices, part + 1, parts);
-  char *to = (char *)vg_host_data(&node->operand[0]) + first * bytes;
-  const char *from =
-      (char *)vg_host_data(&node->operand[1]) + first / id_count * node->split.length * bytes;
-  for (int64_t slice = first, i = first % id_count; slice < end; slice++, to += bytes) {
-    int64_t position = position_of(node, ids[i]);
-    if (position < 0) {
-      memset(to, 0, bytes);
-    } else if (bytes == 4) {
-      memcpy(to, from + position * 4, 4);
-    } else {
-      memcpy(to, from + position * bytes, bytes);
-    }
-    if (++i < id_count) continue;
-    i = 0;
-    from += node->split.length * bytes;
+  const int64_t slices = vg_count(&node->operand[2]) * node->split.outer;
+  const int64_t first = vg_part_start(slices, part, parts),
+                end = vg_part_start(slices, part + 1, parts);
+  const size_t bytes = node->split.inner * vg_dtype_size(node->operand->dtype);
+  switch (bytes) {
+  case 2: gather_slices(node, first, end, 2); break;
+  case 4: gather_slices(node, first, end, 4); break;
+  case 8: gather_slices(node, first, end, 8); break;
+  default: gather_slices(node, first, end, bytes);
   }
 }
 
@@ -70,35 +81,15 @@ void vg_cpu_gather(const vg_node *node) {
               vg_parts_for(work, VG_ELEMENTS_PER_PART));
 }
 
-static void add_slice(const vg_node *node, int64_t to, int64_t from) {
-  int64_t count = node->split.inner;
-  if (node->operand->dtype == VG_F64) {
-    double *sums = (double *)vg_host_data(&node->operand[0]) + to * count;
-    const double *values = (double *)vg_host_data(&node->operand[1]) + from * count;
-    for (int64_t i = 0; i < count; i++) sums[i] += values[i];
-  } else {
-    float *sums = (float *)vg_host_data(&node->operand[0]) + to * count;
-    const float *values = (float *)vg_host_data(&node->operand[1]) + from * count;
-    for (int64_t i = 0; i < count; i++) sums[i] += values[i];
-  }
-}
-
 // Each thread owns a range of the output's slices, so sums keep the order of the ids.
 static void scatter_part(const void *data, int part, int parts) {
   const vg_node *node = data;
-  const int32_t *ids = vg_host_data(&node->operand[2]);
-  int64_t id_count = vg_count(&node->operand[2]), length = node->split.length;
-  int64_t first = vg_part_start(length * node->split.outer, part, parts);
-  int64_t end = vg_part_start(length * node->split.outer, part + 1, parts);
-  size_t bytes = node->split.inner * vg_dtype_size(node->operand->dtype);
+  const int64_t slices = node->split.length * node->split.outer;
+  const int64_t first = vg_part_start(slices, part, parts),
+                end = vg_part_start(slices, part + 1, parts);
+  const size_t bytes = node->split.inner * vg_dtype_size(node->operand->dtype);
   memset((char *)vg_host_data(node->operand) + first * bytes, 0, (end - first) * bytes);
-  for (int64_t outer = first / length; outer * length < end; outer++) {
-    for (int64_t i = 0; i < id_count; i++) {
-      int64_t position = position_of(node, ids[i]), slice = outer * length + position;
-      if (position >= 0 && slice >= first && slice < end)
-        add_slice(node, slice, outer * id_count + i);
-    }
-  }
+  vg_kernels_for(node->operand->dtype)->scatter(node, first, end);
 }
 
 void vg_cpu_scatter_add(const vg_node *node) {

@@ -125,6 +125,11 @@ typedef struct {
   // out[i] <- x[i, 0 .. length) reduced, for i below `width`; x has `stride` rows.
   void (*reduce)(vg_reduction kind, void *out, const void *x, int64_t width, int64_t stride,
                  int64_t length, double divisor);
+  // The same for `count` lines that follow each other.
+  void (*reduce_lines)(vg_reduction kind, void *out, const void *x, int64_t length, int64_t count,
+                       double divisor);
+  // Adds a scatter's values to those slices of its result that are from `first` up to `end`.
+  void (*scatter)(const vg_node *node, int64_t first, int64_t end);
   double (*sum_squares)(const void *x, int64_t count);
   // Runs a node for the channels from `begin` to `end`.
   void (*moments)(const vg_node *node, int64_t begin, int64_t end);

@@ -7,6 +7,8 @@
 // on the shape alone, so results do not depend on the number of threads.
 #define PIECE_ELEMENTS 32768
 #define STRIP_WIDTH 256
+// To start a line takes as long as to add this many elements.
+#define ELEMENTS_PER_LINE 16
 
 typedef struct {
   vg_reduction kind;
@@ -40,8 +42,21 @@ static void reduce_part(const void *data, int part, int parts) {
   }
 }
 
+static void reduce_part_of_lines(const void *data, int part, int parts) {
+  const reduce_job *job = data;
+  const int64_t first = vg_part_start(job->split.outer, part, parts), length = job->split.length;
+  const size_t bytes = vg_dtype_size(job->x->dtype);
+  vg_kernels_for(job->x->dtype)
+      ->reduce_lines(job->kind, (char *)vg_host_data(job->out) + first * bytes,
+                     (char *)vg_host_data(job->x) + first * length * bytes, length,
+                     vg_part_start(job->split.outer, part + 1, parts) - first, job->divisor);
+}
+
 static void reduce_in_parallel(const reduce_job *job) {
-  vg_parallel(reduce_part, job, vg_parts_for((double)vg_count(job->x), 2 * VG_ELEMENTS_PER_PART));
+  const bool by_lines = job->split.inner == 1 && job->pieces == 1 && job->kind != VG_ARGMAX;
+  const double work = (double)vg_count(job->x) + ELEMENTS_PER_LINE * (double)job->split.outer;
+  vg_parallel(by_lines ? reduce_part_of_lines : reduce_part, job,
+              vg_parts_for(work, 2 * VG_ELEMENTS_PER_PART));
 }
 
 void vg_cpu_reduce(const vg_node *node) {

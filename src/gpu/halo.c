@@ -6,8 +6,8 @@
 #include "gpu/tiling.h"
 
 #define MOST_TAPS_OF_AXIS 9
-#define MOST_SUMS_OF_WEIGHTS 144 // of a thread
-#define MOST_FETCHED 128         // likewise
+#define MOST_SUMS 144    // of a thread
+#define MOST_FETCHED 128 // likewise
 #define SPARE_REGISTERS 24
 #define REGISTERS_OF_UNIT 65536
 #define LONGEST_PART (1 << 20) // terms
@@ -95,8 +95,7 @@ static int64_t resident_groups(const gpu_halo *h) {
   const int64_t bytes = vg_max(16 * (a + b), 4 * (HALO_BLOCK_ROWS + 4) * (h->tile_n + 4));
   const int64_t sums = h->tile_m * h->tile_n * (h->of_weights ? taps : 1) / HALO_GROUP_SIZE;
   const int64_t fetched = vg_ceil_div(h->span, HALO_GROUP_SIZE) * width;
-  if (bytes > gpu.has.shared_bytes || sums > MOST_SUMS_OF_WEIGHTS || fetched > MOST_FETCHED)
-    return 0;
+  if (bytes > gpu.has.shared_bytes || sums > MOST_SUMS || fetched > MOST_FETCHED) return 0;
   const int64_t registers = sums + SPARE_REGISTERS + (h->of_weights ? 64 : vg_max(32, fetched));
   const int64_t by_registers = REGISTERS_OF_UNIT / HALO_GROUP_SIZE / vg_round_up(registers, 8);
   return vg_min(by_registers, gpu.has.shared_bytes_of_unit / (bytes + 1024));
@@ -133,7 +132,7 @@ static void consider(gpu_halo h, int64_t tile_m, int64_t tile_n, int64_t tile_k,
 static void consider_tiles(const gpu_halo *h, choice *best) {
   const int64_t taps = taps_of(h), unit = h->by_warpgroups ? 8 : HALO_FRAGMENT;
   if (h->of_weights) {
-    const int64_t most = vg_min(104, 2 * MOST_SUMS_OF_WEIGHTS / taps);
+    const int64_t most = vg_min(104, 2 * MOST_SUMS / taps);
     for (int64_t widest = most; widest >= most / 2 && widest > 0; widest = widest * 3 / 4) {
       const int64_t tile_n = even_tile(h->channels, widest, h->by_warpgroups ? unit : 2 * unit);
       consider(*h, HALO_BLOCK_ROWS, tile_n, HALO_GROUP_SIZE, best);

@@ -27,6 +27,7 @@ enum { FORWARD, TO_QUERIES, TO_KEYS };
 // In a tile whose pairs pass through shared memory.
 #define STAGED_OTHERS 32
 #define MANY_KEYS 1024
+#define KEY_BOUNDS_BYTES 8
 
 typedef struct {
   uint64_t q, k, v, y, g, mask, gradient, value_gradient, log_totals, overlaps, seed;
@@ -64,7 +65,7 @@ static bool suits_tensor_cores(const vg_attention_operands *a) {
   const uint32_t for_pairs = STAGED_OTHERS * (4 * span + 16) + lines * (8 * STAGED_OTHERS + 40);
   const int64_t bytes =
       cores->are_flexible ? for_sums : vg_max(for_sums, for_pairs) + 16L * gpu.has.subgroup_size;
-  return span <= 128 && bytes + 8 <= gpu.has.shared_bytes;
+  return span <= 128 && bytes + KEY_BOUNDS_BYTES <= gpu.has.shared_bytes;
 }
 
 // More of them need fewer barriers, but their registers leave room for fewer groups.
@@ -83,7 +84,8 @@ static void tile_for_warpgroups(const vg_attention_operands *a, uint32_t form, u
     c[0] *= 2;
     c[TILE] *= 2;
   }
-  const uint32_t own_bytes = c[TILE] * (2 * (form == FORWARD ? c[KEY_SPAN] : width) + 24) + 8;
+  const uint32_t own_bytes =
+      c[TILE] * (2 * (form == FORWARD ? c[KEY_SPAN] : width) + 24) + KEY_BOUNDS_BYTES;
   c[GPU_BY_WARPGROUPS] = true;
   c[OTHERS] = form == FORWARD && span > 32 && span <= 64 ? 64 : 32;
   if (own_bytes + (c[OTHERS] + 1) * 2 * width > gpu.has.shared_bytes) c[OTHERS] /= 2;

@@ -1,7 +1,7 @@
-# Turns each SPIR-V file of a folder into a C initializer, which takes a third of the room. It has the
+# Turns each SPIR-V file of a folder into a C initializer, in about a third of the room. It has the
 # count of words and the header, then each instruction's opcode, count of operands, and operands.
 # An operand is given by how it differs from that of the last instruction of its kind, with the sign
-# in the lowest bit. Each number goes seven bits at a time, lowest first. pipeline.c undoes all this.
+# in the lowest bit. Each number goes seven bits at a time, lowest first. pipeline.c unpacks it.
 numbers_of <- function(words) {
   code <- words[-(1:5)]
   is_start <- logical(length(code))

@@ -51,7 +51,7 @@
   X(concatenate, 2) X(checked_ids, 5) X(reshape_operand, 2) X(expand, 2) X(gather, 4) \
   X(element_positions, 2) X(last_position, 2) \
   /* call_kernel.c, call_stochastic.c, call_profile.c */ \
-  X(launch, 4) X(stream_product, 5) X(start_profile, 0) X(stop_profile, 0) X(profile_rows, 0) \
+  X(launch, 4) X(stream_product, 5) X(start_profile, 1) X(stop_profile, 0) X(profile_rows, 0) \
   /* call_optimizer.c, call_settings.c */ \
   X(update, 5) X(norm, 2) X(step_settings, 2) X(count_step, 2) X(begin_step, 2) \
   /* gradient_history.c, tape_notes.c */ \

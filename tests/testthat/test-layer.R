@@ -40,6 +40,16 @@ test_devices("containers name and find all parameters", {
   expect_identical(module$parameters()$blocks_2_W, module$blocks[[2]]$W)
 })
 
+test_that("a module's member may be named by the start of `forward`", {
+  twice <- function(self, x) self$f$forward(x) * self$g
+  wrapped <- function(...) ag_module(...)
+  module <- wrapped(a = ag_param(1), twice, f = ag_linear(2, 1), g = ag_param(2))
+  expect_named(module$parameters(), c("a", "f_W", "f_b", "g"))
+  expect_close(module$forward(1:2), 2 * module$f$forward(1:2)$data)
+  expect_close(ag_module(forw = function(self, x) x + self$g, g = 2)$forward(1), 3)
+  expect_refusal(ag_module(forward = twice, ag_linear(2, 1)), "value", "name of its own")
+})
+
 test_devices("the mode reaches every nested layer", {
   drops <- replicate(3, ag_dropout(0.5))
   own <- list2env(list(inner = drops[[1]], forward = drops[[1]]$forward, parameters = list))

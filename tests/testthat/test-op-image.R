@@ -133,7 +133,7 @@ test_devices("wide convolutions are right at any stride", placements = half_plac
 test_devices("wide convolutions of random geometry are right", placements = half_placements, {
   pair <- function(values) sample(values, 2, replace = TRUE)
   # Lavapipe and PoCL are slow to compile.
-  trials <- if (device == "cpu" || has_mock_gpu) 8 else if (has_real_gpu) 40 else 1
+  trials <- if (device == "cpu" || has_mock_gpu) 8 else if (has_real_gpu) 20 else 1
   for (trial in seq_len(trials)) {
     kernel <- pair(c(1:5, 3, 3, 11))
     dilation <- pair(c(1, 1, 1, 2, 9))

@@ -19,6 +19,17 @@ test_devices("a profile counts each kernel's calls, bytes and operations", {
   expect_lte(attr(profile, "busy"), 1)
 })
 
+test_devices("a profile by shape tells layers apart", {
+  model <- ag_sequential(ag_linear(3, 7), ag_linear(7, 7), ag_linear(7, 7))
+  x <- ag_randn(c(3, 5))
+  expect_null(ag_profile(model$forward(x))$shapes)
+  profile <- ag_profile(model$forward(x), by_shape = TRUE)
+  rows <- match(c("7x5 <- 7x3, 3x5", "7x5 <- 7x7, 7x5"), profile$shapes)
+  expect_identical(profile$calls[rows], c(1, 2))
+  expect_output(print(profile), "7x5 <- 7x3, 3x5")
+  expect_refusal(ag_profile(1, by_shape = NA), "value", "by_shape")
+})
+
 test_devices("convolutions and attention have their customary counts", {
   operations <- function(profile, kernel) {
     row <- profile[profile$kernel == kernel, ]

@@ -21,6 +21,7 @@
 #include "cpu/kernels/recurrent.h"
 #include "cpu/kernels/reduce.h"
 #include "cpu/kernels/scalars.h"
+#include "cpu/kernels/scatter.h"
 #include "cpu/kernels/softmax.h"
 #include "cpu/kernels/streams.h"
 #include "cpu/kernels/update.h"
@@ -32,10 +33,10 @@
 #define F64_KERNELS NULL, NULL, NULL
 #endif
 
-const vg_kernels KERNELS = {TILE_ROWS,        map_block,       gemm_block,      reduce_block,
-                            sum_squares,      channel_moments, softmax_columns, layer_norm_columns,
-                            pool_planes,      move_box,        multiply_listed, dot_listed,
-                            WINOGRAD_KERNELS, STENCIL_KERNEL,  attend,          attention_gradients,
-                            pack_recurrent,   recur,           update_range,    substitute,
-                            eliminate,        cholesky_leaf,   RANDOM_KERNEL,   STREAM_KERNELS,
-                            F64_KERNELS};
+const vg_kernels KERNELS = {TILE_ROWS,       map_block,           gemm_block,       reduce_block,
+                            reduce_lines,    scatter_slices,      sum_squares,      channel_moments,
+                            softmax_columns, layer_norm_columns,  pool_planes,      move_box,
+                            multiply_listed, dot_listed,          WINOGRAD_KERNELS, STENCIL_KERNEL,
+                            attend,          attention_gradients, pack_recurrent,   recur,
+                            update_range,    substitute,          eliminate,        cholesky_leaf,
+                            RANDOM_KERNEL,   STREAM_KERNELS,      F64_KERNELS};

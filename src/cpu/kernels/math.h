@@ -33,67 +33,62 @@ FUNCTION bool in_every_lane(mask holds) {
   return all != 0;
 }
 
-// R differs from C only in giving NaN for more negative bases. Squares and their gradients are
-// most powers, and need no call.
-FUNCTION vector v_pow(vector a, vector b) {
-  const mask is_low = (mask)OR(EQ(b, K(2)), EQ(b, K(1))), base = (mask)a, power = (mask)b;
-  const vector low = PICK(EQ(b, K(2)), a * a, a + K(0));
-  if (in_every_lane(is_low)) return low;
-  for (int i = 0; i < LANES; i++) {
-    if (is_low[i] || (i > 0 && base[i] == base[i - 1] && power[i] == power[i - 1])) {
-      a[i] = is_low[i] ? low[i] : a[i - 1];
-      continue;
-    }
-    bool whole = b[i] - floor(b[i]) == 0;
-    a[i] = a[i] < 0 && !whole ? (real)NAN : BY_TYPE(powf, pow)(a[i] == 0 ? 0 : a[i], b[i]);
-  }
-  return a;
-}
-
 #ifndef v_sqrt
 BY_LANE(v_sqrt, sqrt)
 #endif
-BY_LANE(v_sin, BY_TYPE(sinf, sin))
-BY_LANE(v_cos, BY_TYPE(cosf, cos))
 BY_LANE(v_lgamma, lgamma)
 BY_LANE(v_digamma, vg_digamma)
 
-#if REAL_BITS == 64
+// From this size on, every number is whole. Ties go to the even one, and a zero keeps its sign.
+#define LEAST_WITHOUT_FRACTION BY_TYPE(0x1p23, 0x1p52)
+FUNCTION vector v_round(vector x) {
+  const vector size = v_abs(x),
+               whole = (size + K(LEAST_WITHOUT_FRACTION)) - K(LEAST_WITHOUT_FRACTION);
+  return PICK(LT(size, K(LEAST_WITHOUT_FRACTION)), (vector)((mask)whole | ((mask)x ^ (mask)size)),
+              x);
+}
 
+FUNCTION vector v_floor(vector x) { return PICK(LT(x, v_round(x)), v_round(x) - K(1), v_round(x)); }
+
+#if REAL_BITS == 64
 static inline double normal_cdf(double x) { return 0.5 * erfc(-x * 0.70710678118654752); }
 #include "cpu/kernels/math_f64.h"
+BY_LANE(v_sin, sin)
+BY_LANE(v_cos, cos)
 BY_LANE(v_tanh, tanh)
 BY_LANE(v_pnorm, normal_cdf)
-
 #else
-
-FUNCTION vector small_expm1(vector x);
-
-// exp(x) = 2^n exp(r). Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
-// Results too small to be normal are zero, as on a GPU; subnormals are slow on many processors.
-FUNCTION vector v_exp(vector x) {
-  const vector least = K(-87.33), bounded = LARGER(least, SMALLER(K(89), x));
-  vector rounded = FMA(bounded, K(1.4426950408889634), K(12582912.0));
-  vector n = rounded - K(12582912.0);
-  vector r = FMA(n, K(2.1219444005469057e-4), FMA(n, K(-0.693359375), bounded));
-#if VECTOR_BITS == 512
-  return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, least, _CMP_NLT_UQ), small_expm1(r) + K(1),
-                                n);
-#else
-  words half = (words)rounded >> 1, rest = (words)rounded - half;
-  vector result = (small_expm1(r) + K(1)) * (vector)((half + 127) << 23);
-  return PICK(LT(x, least), K(0), result * (vector)((rest + 127) << 23));
+#include "cpu/kernels/math_f32.h"
 #endif
+
+// R differs from C only in giving NaN for more negative bases. Squares and their gradients are
+// most powers.
+FUNCTION vector v_pow(vector a, vector b) {
+  mask is_done = (mask)OR(EQ(b, K(2)), EQ(b, K(1)));
+  vector result = PICK(EQ(b, K(2)), a * a, a + K(0));
+  if (in_every_lane(is_done)) return result;
+  const mask is_whole = (mask)EQ(b - v_round(b), K(0));
+#if REAL_BITS == 32
+  mask is_usual;
+  const vector size = power_of_size(a, b, &is_usual);
+  const vector of_negative = PICK(EQ(v_round(b * K(0.5)) * K(2), b), size, -size);
+  const mask vanishes = (mask)EQ(a, K(0)) & (mask)LT(K(0), b);
+  const vector usual = PICK(LT(a, K(0)), pick(is_whole, of_negative, V_NAN), size);
+  result = pick(is_done, result, pick(vanishes, K(0), usual));
+  is_done |= is_usual | vanishes;
+  if (in_every_lane(is_done)) return result;
+#endif
+  const mask base = (mask)a, power = (mask)b;
+  for (int i = 0; i < LANES; i++) {
+    if (is_done[i]) continue;
+    if (i > 0 && base[i] == base[i - 1] && power[i] == power[i - 1]) {
+      result[i] = result[i - 1];
+    } else {
+      result[i] =
+          a[i] < 0 && !is_whole[i] ? (real)NAN : BY_TYPE(powf, pow)(a[i] == 0 ? 0 : a[i], b[i]);
+    }
+  }
+  return result;
 }
 
-// x is mantissa * 2^exponent, with the mantissa from sqrt(1/2) to sqrt(2).
-FUNCTION words exponent_bits(vector x) { return ((words)x - 0x3f3504f3U) & 0xff800000U; }
-FUNCTION vector v_nearest_mantissa(vector x) { return (vector)((words)x - exponent_bits(x)); }
-FUNCTION vector v_nearest_exponent(vector x) {
-  return (vector)(((mask)exponent_bits(x) >> 23) + (mask)K(12582912.0)) - K(12582912.0);
-}
-
-#include "series.def"
-
-#endif
 #endif

@@ -22,7 +22,7 @@ FUNCTION real combine_lanes(vg_reduction kind, vector x) {
   return x[0];
 }
 
-FUNCTION real reduce_contiguous(vg_reduction kind, const real *x, int64_t length) {
+FUNCTION vector reduce_to_lanes(vg_reduction kind, const real *x, int64_t length) {
   const vector empty = K(identity(kind));
   vector total = empty;
   int64_t i = 0;
@@ -39,7 +39,20 @@ FUNCTION real reduce_contiguous(vg_reduction kind, const real *x, int64_t length
   }
   for (; i < length; i += LANES)
     total = combine(kind, total, load_padded(x + i, length - i, identity(kind)));
-  return combine_lanes(kind, total);
+  return total;
+}
+
+FUNCTION real reduce_contiguous(vg_reduction kind, const real *x, int64_t length) {
+  return combine_lanes(kind, reduce_to_lanes(kind, x, length));
+}
+
+// Each lane of the result has the bits that combine_lanes() gives for one of the vectors.
+FUNCTION vector combine_each(vg_reduction kind, vector *x) {
+  UNROLLED for (int64_t left = LANES / 2; left > 0; left /= 2) {
+    UNROLLED for (int64_t i = 0; i < left; i++) x[i] =
+        combine(kind, ZIP(x[i], x[i + left], 0), ZIP(x[i], x[i + left], LANES / 2));
+  }
+  return x[0];
 }
 
 FUNCTION void reduce_rows(vg_reduction kind, real *out, const real *x, int64_t width,
@@ -95,6 +108,25 @@ KERNEL void reduce_block(vg_reduction kind, void *out, const void *x, int64_t wi
   case VG_ARGMAX: find_largest(out, x, width, stride, length); break;
   }
   for (int64_t i = 0; divisor != 1 && i < width; i++) ((real *)out)[i] /= (real)divisor;
+}
+
+FUNCTION void reduce_lines_by(vg_reduction kind, real *out, const real *x, int64_t length,
+                              int64_t count, real divisor) {
+  vector totals[LANES] = {0};
+  for (int64_t first = 0; first < count; first += LANES) {
+    for (int64_t i = 0; i < vg_min(LANES, count - first); i++, x += length)
+      totals[i] = reduce_to_lanes(kind, x, length);
+    store_some(out + first, combine_each(kind, totals) / divisor, count - first);
+  }
+}
+
+KERNEL void reduce_lines(vg_reduction kind, void *out, const void *x, int64_t length, int64_t count,
+                         double divisor) {
+  switch (kind) {
+  case VG_MAXIMUM: reduce_lines_by(VG_MAXIMUM, out, x, length, count, 1); break;
+  case VG_MINIMUM: reduce_lines_by(VG_MINIMUM, out, x, length, count, 1); break;
+  default: reduce_lines_by(VG_SUM, out, x, length, count, (real)divisor);
+  }
 }
 
 KERNEL double sum_squares(const void *data, int64_t count) {

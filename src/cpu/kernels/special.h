@@ -15,8 +15,6 @@
     return x;                                                                                      \
   }
 
-BY_LANE(v_floor, BY_TYPE(floorf, floor))
-BY_LANE(v_round, BY_TYPE(rintf, rint))
 BY_LANE(v_sinpi, vg_sinpi)
 BY_LANE(v_erf, BY_TYPE(erff, erf))
 BY_LANE(v_erfc, BY_TYPE(erfcf, erfc))
