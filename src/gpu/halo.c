@@ -118,9 +118,9 @@ static void consider(gpu_halo h, int64_t tile_m, int64_t tile_n, int64_t tile_k,
   const int64_t terms = h.chunks * tile_k * (h.of_weights ? 1 : taps_of(&h));
   const double packed = (double)terms * (double)(h.groups * across * (tile_n + 8));
   if (h.resident == 0 || h.tiles > INT32_MAX / 2 || (!h.of_weights && packed > INT32_MAX)) return;
+  const int64_t fewest_parts = vg_ceil_div(terms, LONGEST_PART);
   for (int64_t rounds = 0; rounds <= 2 * h.resident; rounds++) {
-    const int64_t wished =
-        vg_max(rounds * GPU_MULTIPROCESSORS / h.tiles, vg_ceil_div(terms, LONGEST_PART));
+    const int64_t wished = vg_max(1, vg_max(rounds * GPU_MULTIPROCESSORS / h.tiles, fewest_parts));
     const int64_t parts = vg_ceil_div(h.chunks, vg_ceil_div(h.chunks, wished));
     if (parts == h.parts || (double)parts * (double)h.result_count > INT32_MAX) continue;
     h.parts = parts;

@@ -63,7 +63,7 @@ test_devices("max pooling passes on NaN and -Inf, and gives ties to the first", 
   expect_close(gradient_of(function(x) ag_max_pool2d(x, 2), array(1, c(2, 2, 1, 1))), c(1, 0, 0, 0))
 })
 
-test_devices("an empty batch, or no channels, gives empty or constant images", {
+test_devices("an empty batch, or no channels, gives plain images", placements = half_placements, {
   weight <- ag_param(normal(3, 3, 2, 4))
   out <- with_grad_tape(sum(ag_upsample2d(
     ag_max_pool2d(ag_conv2d(array(0, c(6, 6, 2, 0)), weight), 2),

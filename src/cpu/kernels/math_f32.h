@@ -46,7 +46,7 @@ FUNCTION vector shifted_sine(vector x, uint32_t quarters) {
   const vector even =
       FMA(FMA(FMA(K(-1.0 / 3628800), z, K(1.0 / 40320)), z, K(-1.0 / 720)), z, K(1.0 / 24));
   const words turn = (words)rounded + quarters;
-  const words sign = (turn << 30 ^ (quarters == 0 ? (words)x : turn ^ turn)) & 0x80000000U;
+  const words sign = (quarters == 0 ? turn << 30 ^ (words)x : turn << 30) & 0x80000000U;
   vector result = PICK((turn & 1) == 0, FMA(odd * z, r, r), FMA(FMA(even, z, K(-0.5)), z, K(1)));
   result = (vector)((words)result ^ sign);
   const mask is_near = (mask)LT(size, K(LARGEST_REDUCED_ANGLE));
