@@ -1,9 +1,7 @@
 // What both kinds of attention on the tensor cores share: how positions pass through shared memory.
 // A subgroup has ROWS own positions, and a matrix of pairs has a column for each of OTHERS. Scores
 // count in powers of two, and so do the logs of the totals.
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
-#extension GL_KHR_shader_subgroup_basic : require
+#include "tensor_cores.glsl"
 #include "attention.glsl"
 #include "warpgroups.glsl"
 
@@ -14,8 +12,6 @@ layout(constant_id = 14) const uint KEY_SPAN = 16;
 layout(constant_id = 15) const uint VALUE_SPAN = 16;
 layout(constant_id = 19) const bool IN_WORDS = false; // every position of every input starts one
 
-const int BY_ROWS = gl_CooperativeMatrixLayoutRowMajor,
-          BY_COLUMNS = gl_CooperativeMatrixLayoutColumnMajor;
 const float LOG2_E = 1.4426950408889634, BELOW_ALL_SCORES = -3.0e38;
 // A staged line is one position: its octets in a tensor as wide as the keys, then in one as wide as
 // the values. The odd one after them spreads the lines over the banks. Sums leave the same way.

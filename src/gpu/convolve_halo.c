@@ -18,20 +18,6 @@ enum {
 // While one group stages, others must have room to multiply.
 #define LEAST_SHARED_BYTES_OF_UNIT (96 << 10)
 
-static gpu_halo_axis axis_of(const vg_window *w, const gpu_convolution *c, int i) {
-  const int64_t stride = w->stride[i], padding = w->padding[i], dilation = w->dilation[i];
-  const int64_t x = c->x->shape.dim[i], y = c->y->shape.dim[i];
-  if (c->form != TO_INPUT)
-    return (gpu_halo_axis){w->size[i], stride, dilation, x, padding, .grid = y};
-  const int64_t size = vg_ceil_div(w->size[i], stride);
-  return (gpu_halo_axis){size,
-                         1,
-                         dilation,
-                         y,
-                         (size - 1) * dilation - padding / stride,
-                         .grid = (x - 1 + padding) / stride - padding / stride + 1};
-}
-
 static uint32_t shader_for(vg_dtype dtype) {
   return dtype == VG_BF16 ? GPU_SHADER_halo_matrix_bf16 : GPU_SHADER_halo_matrix_f16;
 }
@@ -71,7 +57,7 @@ static gpu_variant variant_of(const vg_window *w, const gpu_convolution *c, cons
 // Gives the address of the copy.
 static uint64_t pack_weights(gpu_work *work, const vg_window *w, const gpu_convolution *c,
                              const gpu_halo *h) {
-  const gpu_halo_axis *x = h->axis, *y = x + 1;
+  const gpu_axis *x = h->axis, *y = x + 1;
   const int64_t pitch = gpu_halo_pitch(h);
   struct {
     uint64_t result, source;
@@ -106,7 +92,7 @@ bool gpu_convolve_with_halo(gpu_work *work, const vg_node *node, const gpu_convo
   const bool to_input = c->form == TO_INPUT, to_weight = c->form == TO_WEIGHT;
   gpu_halo h = {to_weight,
                 gpu_tensor_cores_for(c->y->dtype)->has_warpgroups,
-                {axis_of(w, c, 0), axis_of(w, c, 1)},
+                {gpu_axis_of(w, c, 0), gpu_axis_of(w, c, 1)},
                 to_input ? c->outputs : c->inputs,
                 to_input ? c->inputs * w->stride[0] * w->stride[1] : c->outputs,
                 w->groups,
@@ -119,7 +105,7 @@ bool gpu_convolve_with_halo(gpu_work *work, const vg_node *node, const gpu_convo
     operand[0] = gpu_scratch(work, VG_F32, c->weight->shape);
     own.operand = operand;
   }
-  const gpu_halo_axis *x = h.axis, *y = x + 1;
+  const gpu_axis *x = h.axis, *y = x + 1;
   const gpu_pair phases_before = {w->padding[0] % w->stride[0], w->padding[1] % w->stride[1]};
   struct {
     uint64_t out, image, other, bias;

@@ -11,23 +11,6 @@ enum { IMAGE, WEIGHTS, TURNED_WEIGHTS };
 // A large stride, dilation or padding can make a packed image far larger than its tensors.
 #define MOST_GROWTH 8
 
-// One axis of the plain convolution that stands for the node.
-typedef struct {
-  int64_t taps, grid, before, packed;
-} axis;
-
-static axis axis_of(const vg_window *w, const gpu_convolution *c, int i) {
-  const int64_t stride = w->stride[i], padding = w->padding[i];
-  axis a = {w->size[i], c->y->shape.dim[i], padding, 0};
-  if (c->form == TO_INPUT) {
-    a.taps = vg_ceil_div(a.taps, stride);
-    a.grid = (c->x->shape.dim[i] - 1 + padding) / stride - padding / stride + 1;
-    a.before = (a.taps - 1) * w->dilation[i] - padding / stride;
-  }
-  a.packed = (a.grid - 1) * (c->form == TO_INPUT ? 1 : stride) + (a.taps - 1) * w->dilation[i] + 1;
-  return a;
-}
-
 // `extents` and `before` are as pack.comp has them. Gives the address of the copy.
 static uint64_t pack(gpu_work *work, int form, const vg_tensor *source, const int64_t *extents,
                      gpu_pair before, int64_t channels, int64_t groups) {
@@ -52,15 +35,16 @@ static uint64_t pack(gpu_work *work, int form, const vg_tensor *source, const in
   return p.result;
 }
 
-static bool suits(const vg_window *w, const gpu_convolution *c, const axis *a, int64_t channels) {
+static bool suits(const vg_window *w, const gpu_convolution *c, const gpu_axis *a,
+                  int64_t channels) {
   if (!gpu_suits_tensor_cores(w, c)) return false;
   const double rounded = (double)vg_round_up(channels, 8);
-  const double packed = (double)a[0].packed * (double)a[1].packed * rounded *
+  const double packed = (double)a[0].padded * (double)a[1].padded * rounded *
                         (double)(w->groups * c->x->shape.dim[3]);
   const double largest =
       (double)vg_max(vg_count(c->weight), vg_max(vg_count(c->x), vg_count(c->y)));
   return (channels >= FEWEST_CHANNELS || c->form == FORWARD) &&
-         rounded * (double)(a[0].taps * a[1].taps) <= LONGEST_SUM &&
+         rounded * (double)(a[0].size * a[1].size) <= LONGEST_SUM &&
          packed <= MOST_GROWTH * largest &&
          vg_max((int64_t)packed, 2 * (int64_t)largest) <
              vg_min(INT32_MAX, (int64_t)gpu.buffer_limit / 4);
@@ -69,11 +53,11 @@ static bool suits(const vg_window *w, const gpu_convolution *c, const axis *a, i
 bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolution *c) {
   const vg_window *w = &node->window;
   const bool to_input = c->form == TO_INPUT, to_weight = c->form == TO_WEIGHT;
-  const axis a[2] = {axis_of(w, c, 0), axis_of(w, c, 1)};
+  const gpu_axis a[2] = {gpu_axis_of(w, c, 0), gpu_axis_of(w, c, 1)};
   const int64_t channels = to_input ? c->outputs : c->inputs, octets = vg_ceil_div(channels, 8);
   if (!suits(w, c, a, channels)) return false;
   const int64_t samples = c->x->shape.dim[3], area = a[0].grid * a[1].grid;
-  const int64_t pixels = area * samples, depth = 8 * octets * a[0].taps * a[1].taps;
+  const int64_t pixels = area * samples, depth = 8 * octets * a[0].size * a[1].size;
   const int64_t columns = to_input ? c->inputs * w->stride[0] * w->stride[1] : c->outputs;
   const bool has_phases = to_input && w->stride[0] * w->stride[1] > 1;
   const gpu_product product = {
@@ -89,22 +73,22 @@ bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolut
                                   : (int64_t)vg_address(node->operand + node->operand_count - 1),
          gpu_divisor(a[0].grid),
          gpu_divisor(area),
-         {w->dilation[0], w->dilation[1] * a[0].packed},
-         a[0].packed,
-         a[0].packed * a[1].packed,
-         a[0].packed * a[1].packed * samples,
+         {w->dilation[0], w->dilation[1] * a[0].padded},
+         a[0].padded,
+         a[0].padded * a[1].padded,
+         a[0].padded * a[1].padded * samples,
          product.m,
          product.n,
          product.k,
          .groups = w->groups,
          {w->padding[0] % w->stride[0], w->padding[1] % w->stride[1]}};
-  p.a = pack(work, IMAGE, node->operand + 1, (int64_t[]){a[0].packed, a[1].packed, samples, octets},
+  p.a = pack(work, IMAGE, node->operand + 1, (int64_t[]){a[0].padded, a[1].padded, samples, octets},
              (gpu_pair){a[0].before, a[1].before}, channels, w->groups);
   p.b = to_weight ? pack(work, IMAGE, c->y,
                          (int64_t[]){a[0].grid, a[1].grid, samples, vg_ceil_div(columns, 8)},
                          (gpu_pair){0, 0}, columns, w->groups)
                   : pack(work, to_input ? TURNED_WEIGHTS : WEIGHTS, c->weight,
-                         (int64_t[]){columns, a[0].taps, a[1].taps, octets}, pair_of(w->stride),
+                         (int64_t[]){columns, a[0].size, a[1].size, octets}, pair_of(w->stride),
                          channels, w->groups);
   gpu_share_turn(work);
 
@@ -118,7 +102,7 @@ bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolut
   uint32_t *k = launch.variant.constant;
   k[FORM] = c->form;
   for (int i = 0; i < 2; i++) {
-    k[TAPS_X + i] = a[i].taps;
+    k[TAPS_X + i] = a[i].size;
     k[STRIDE_X + i] = w->stride[i];
   }
   k[A_ALONG_K] = k[B_ALONG_K] = !to_weight;

@@ -28,7 +28,7 @@ typedef struct {
 } choice;
 
 // Lines that follow each other share the zeros between them.
-static void tile_axis(gpu_halo_axis *a, bool shares) {
+static void tile_axis(gpu_axis *a, bool shares) {
   const int64_t phases = vg_ceil_div(a->size, a->step);
   if (!shares || (a->step > 1 && (a->dilation > 1 || phases > MOST_TAPS_OF_AXIS))) {
     a->taps = 1;
@@ -64,7 +64,7 @@ static double chunk_time(const gpu_halo *h) {
                            ? LOAD_TIME * (double)(h->tile_k * vg_min(h->tile_m, h->columns))
                            : COPY_TIME * (double)(taps * h->tile_k * gpu_halo_pitch(h));
   // A pass over an image skips the taps that the window lacks.
-  const gpu_halo_axis *x = h->axis, *y = x + 1;
+  const gpu_axis *x = h->axis, *y = x + 1;
   const double used =
       h->of_weights ? (double)taps : (double)(x->size * y->size) / (double)(x->passes * y->passes);
   return CHUNK_TIME + image + other + product_time(h) * used * (double)h->tile_k / HALO_FRAGMENT;
@@ -102,7 +102,7 @@ static int64_t resident_groups(const gpu_halo *h) {
 }
 
 static void consider(gpu_halo h, int64_t tile_m, int64_t tile_n, int64_t tile_k, choice *best) {
-  const gpu_halo_axis *x = h.axis, *y = x + 1;
+  const gpu_axis *x = h.axis, *y = x + 1;
   const double pixels = (double)x->padded * (double)y->padded * (double)h.samples;
   if (pixels > INT32_MAX / 2) return;
   const int64_t halo = (x->taps - 1) * x->dilation + (y->taps - 1) * y->dilation * x->padded;

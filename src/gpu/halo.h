@@ -4,16 +4,9 @@
 
 #include "gpu/window.h"
 
-// One axis of the convolution that stands for the node.
-typedef struct {
-  int64_t size, step, dilation; // of the window
-  int64_t image, before, grid;  // the image's extent, the zeros before it, and the result's extent
-  int64_t taps, passes, padded; // as tiled
-} gpu_halo_axis;
-
 typedef struct {
   bool of_weights, by_warpgroups;
-  gpu_halo_axis axis[2];
+  gpu_axis axis[2];
   int64_t channels, columns, groups, samples, result_count; // the columns count phases too
   // As tiled. Each tile's sum has so many chunks, and is cut into parts.
   int64_t tile_m, tile_n, tile_k, span, resident, tiles, chunks, parts;

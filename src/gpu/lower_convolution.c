@@ -4,6 +4,20 @@
 
 #define MOST_PHASES_OF_AXIS 4
 
+gpu_axis gpu_axis_of(const vg_window *w, const gpu_convolution *c, int i) {
+  const int64_t stride = w->stride[i], padding = w->padding[i], x = c->x->shape.dim[i];
+  gpu_axis a = {w->size[i], stride, w->dilation[i], x, padding, .grid = c->y->shape.dim[i]};
+  if (c->form == TO_INPUT) {
+    a.size = vg_ceil_div(a.size, stride);
+    a.step = 1;
+    a.image = a.grid;
+    a.before = (a.size - 1) * a.dilation - padding / stride;
+    a.grid = (x - 1 + padding) / stride - padding / stride + 1;
+  }
+  a.padded = (a.grid - 1) * a.step + (a.size - 1) * a.dilation + 1;
+  return a;
+}
+
 bool gpu_suits_tensor_cores(const vg_window *w, const gpu_convolution *c) {
   for (int i = 0; i < 2 && c->form == TO_INPUT; i++) {
     if (w->stride[i] > 1 && (w->dilation[i] > 1 || w->stride[i] > MOST_PHASES_OF_AXIS))

@@ -24,6 +24,16 @@ typedef struct {
   int64_t inputs, outputs; // channels in each group
 } gpu_convolution;
 
+// One axis of the plain convolution that stands for a node. For the input's gradient that has no
+// stride, but a result for each phase of it.
+typedef struct {
+  int64_t size, step, dilation; // of the window
+  int64_t image, before, grid;  // the image's extent, the zeros before it, and the result's extent
+  int64_t padded;               // the image's extent with its zeros
+  int64_t taps, passes;         // of halo.glsl
+} gpu_axis;
+
+gpu_axis gpu_axis_of(const vg_window *w, const gpu_convolution *c, int i);
 // Whether it is of halves on tensor cores, and any gradient of its input can go by phases.
 bool gpu_suits_tensor_cores(const vg_window *w, const gpu_convolution *c);
 // Writes the weights' gradient from a product of [channels, taps, outputs], with any padding that
