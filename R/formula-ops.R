@@ -89,16 +89,19 @@ apply_op <- function(op, operands) {
 
 # src/r/call_math.c calls this from within apply_op(), with the stretched operand and the result.
 warn_of_outer_product <- function(pair) {
+  count <- dim_of(pair[[2L]])[[1L]]
   warn_at(
     user_call(sys.nframe() - 1L),
     "shape",
-    paste(
-      "A plain vector is a column, so these %d numbers and a %s operand give a %s result.",
-      "Use `t()` on the vector to pair the elements, or give it a `dim` if you mean all the pairs."
-    ),
-    dim_of(pair[[2L]])[[1L]],
+    "A plain vector is a column, so these %d numbers and a %s operand give a %s result. %s",
+    count,
     format_dim(dim_of(pair[[1L]])),
-    format_dim(dim_of(pair[[2L]]))
+    format_dim(dim_of(pair[[2L]])),
+    if (count == dim_of(pair[[1L]])[[2L]]) {
+      "Use `t()` on the vector to pair the elements, or give it a `dim` if you mean all the pairs."
+    } else {
+      "Give it a `dim` if you mean all the pairs."
+    }
   )
 }
 

@@ -33,3 +33,9 @@ test_devices("so does one that a compiled function or a fit's loss gets", {
   expect_no_warning(fit(function(out, target) mean((out - target)^2)))
   expect_one_warning(fit(function(out, target) mean(y * (out - target)^2)), "shape", "4 x 4")
 })
+
+test_that("a vector beside a row is told to turn only if it would then fit", {
+  row <- ag_ones(c(1, 3))
+  expect_warning(row - 1:3, "3 x 3 result. Use `t()`", fixed = TRUE)
+  expect_warning(row - 1:4, "4 x 3 result. Give it a `dim`", fixed = TRUE)
+})
