@@ -184,7 +184,11 @@ if __name__ == "__main__":
     # The nets with the most C++ to compile take the cores that the others have left.
     builders = str(1 if ON_GPU else max(1, int(sys.argv[2]) // 4))
     os.environ |= {"TORCHINDUCTOR_COMPILE_THREADS": builders, "TORCHINDUCTOR_FREEZING": is_frozen}
-    context = multiprocessing.get_context("spawn")
+    # Asked any other way, PyTorch starts CUDA, which a forked process then cannot use.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    # These take longer to import than a small net to compile, so all processes share one import.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch._inductor.compile_fx", "torch._dynamo", "optax"])
     paths = sys.argv[4:]
     shared = context.Barrier(len(paths)), context.Lock()
     workers = [context.Process(target=measure_or_stop_all, args=(path, *shared)) for path in paths]
