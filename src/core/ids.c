@@ -19,7 +19,7 @@ static double half_element(uint16_t bits, int digits, int bias) {
   return (bits & 0x7fff) == 0 ? 0 : bits >> 15 ? -size : size;
 }
 
-static double element(const void *data, vg_dtype dtype, int64_t i) {
+static inline double element(const void *data, vg_dtype dtype, int64_t i) {
   switch (dtype) {
   case VG_F32: return ((const float *)data)[i];
   case VG_F64: return ((const double *)data)[i];
@@ -123,24 +123,75 @@ bool vg_is_additive_mask(const vg_tensor *x) {
   return hides;
 }
 
+// Loops over a whole block have no branch and a fixed length, so compilers vectorize them.
+#define BLOCK 256
+
+static inline bool read_ids_as(int32_t *ids, const void *data, vg_dtype dtype, int64_t first,
+                               int count) {
+  for (int i = 0; i < count; i++) {
+    const double value = element(data, dtype, first + i);
+    if (!is_whole(value)) return false;
+    ids[i] = (int32_t)value;
+  }
+  for (int i = count; i < BLOCK; i++) ids[i] = ids[0];
+  return true;
+}
+
+// False unless all are whole. The common dtypes get a loop each.
+static bool read_ids(int32_t *ids, const vg_tensor *host, int64_t first, int count) {
+  const void *data = vg_host_data(host);
+  switch (host->dtype) {
+  case VG_F32: return read_ids_as(ids, data, VG_F32, first, count);
+  case VG_F64: return read_ids_as(ids, data, VG_F64, first, count);
+  case VG_I32: return read_ids_as(ids, data, VG_I32, first, count);
+  default: return read_ids_as(ids, data, host->dtype, first, count);
+  }
+}
+
+static void widen(vg_id_range *range, double value) {
+  if (value < range->next_lowest && value != range->lowest) {
+    range->next_lowest = fmax(value, range->lowest);
+    range->lowest = fmin(value, range->lowest);
+  }
+  if (value > range->next_highest && value != range->highest) {
+    range->next_highest = fmin(value, range->highest);
+    range->highest = fmax(value, range->highest);
+  }
+}
+
+static void widen_by_block(vg_id_range *range, const int32_t *ids) {
+  int32_t lowest = INT32_MAX, highest = INT32_MIN;
+  for (int i = 0; i < BLOCK; i++) {
+    lowest = ids[i] < lowest ? ids[i] : lowest;
+    highest = ids[i] > highest ? ids[i] : highest;
+  }
+  if (lowest >= range->next_lowest && highest <= range->next_highest) return;
+  int32_t next_lowest = highest, next_highest = lowest;
+  for (int i = 0; i < BLOCK; i++) {
+    const int32_t low = ids[i] == lowest ? highest : ids[i],
+                  high = ids[i] == highest ? lowest : ids[i];
+    next_lowest = low < next_lowest ? low : next_lowest;
+    next_highest = high > next_highest ? high : next_highest;
+  }
+  const int32_t ends[] = {lowest, next_lowest, next_highest, highest};
+  for (int i = 0; i < 4; i++) widen(range, ends[i]);
+}
+
 vg_id_range vg_scan_ids(const vg_tensor *host) {
   vg_id_range range = {true, INFINITY, INFINITY, -INFINITY, -INFINITY, .rows = 0};
-  const int64_t rows = host->shape.dim[0] <= VG_MOST_ID_ROWS ? host->shape.dim[0] : 1;
-  range.rows = rows > 1 ? (int)rows : 0;
+  const int rows = host->shape.dim[0] <= VG_MOST_ID_ROWS ? (int)vg_max(1, host->shape.dim[0]) : 1;
+  range.rows = rows > 1 ? rows : 0;
   for (int row = 0; row < rows; row++) range.highest_in_row[row] = -INT32_MAX;
-  const void *data = vg_host_data(host);
-  for (int64_t i = 0, row = 0, count = vg_count(host); i < count; i++) {
-    double value = element(data, host->dtype, i);
-    if (!is_whole(value)) return (vg_id_range){.is_additive_mask = vg_is_additive_mask(host)};
-    if (value > range.highest_in_row[row]) range.highest_in_row[row] = (int32_t)value;
-    row = row + 1 == rows ? 0 : row + 1;
-    if (value < range.next_lowest && value != range.lowest) {
-      range.next_lowest = fmax(value, range.lowest);
-      range.lowest = fmin(value, range.lowest);
-    }
-    if (value > range.next_highest && value != range.highest) {
-      range.next_highest = fmin(value, range.highest);
-      range.highest = fmax(value, range.highest);
+  for (int64_t first = 0, total = vg_count(host); first < total; first += BLOCK - BLOCK % rows) {
+    const int count = (int)vg_min(BLOCK - BLOCK % rows, total - first);
+    int32_t ids[BLOCK];
+    if (!read_ids(ids, host, first, count))
+      return (vg_id_range){.is_additive_mask = vg_is_additive_mask(host)};
+    widen_by_block(&range, ids);
+    for (int row = 0; row < range.rows; row++) {
+      int32_t highest = range.highest_in_row[row];
+      for (int i = row; i < count; i += rows) highest = ids[i] > highest ? ids[i] : highest;
+      range.highest_in_row[row] = highest;
     }
   }
   range.is_additive_mask = range.lowest <= VG_HIDING_SCORE && vg_is_additive_mask(host);

@@ -34,3 +34,32 @@ test_devices("an id is refused if only another row's table has it, in any view",
     expect_error(compiled(ids), "ids are whole numbers from 0 to 4")
   }
 })
+
+test_devices("among many ids, one past either end is refused wherever it stands", {
+  for (turn in 1:12) {
+    rows <- sample(c(1, 2, 7, 32, 33), 1)
+    values <- matrix(sample(0:8, rows * sample(30:300, 1), TRUE), rows)
+    dtype <- sample(c("i32", "f32", "bf16"), 1)
+    table <- ag_embedding(9, 1)
+    ag_perf_stats(reset = TRUE)
+    table$forward(ag_tensor(values, dtype = dtype))
+    expect_identical(ag_perf_stats()$bytes_from_device, 0)
+    place <- sample(c(length(values), sample(length(values), 2)), 1)
+    for (wrong in c(-1, 9)) {
+      ids <- ag_tensor(replace(values, place, wrong), dtype = dtype)
+      expect_refusal(table$forward(ids), "index", paste("holds", wrong))
+      expect_refusal(table$forward(ids[row(values)[[place]], ]), "index", paste("holds", wrong))
+    }
+  }
+})
+
+test_devices("an ignored id hides none that lies between it and the classes", {
+  scores <- ag_zeros(c(3, 700))
+  for (ignored in c(-5, 9)) {
+    for (place in c(1, 256, 257, 700)) {
+      ids <- replace(sample(c(0:2, ignored), 700, TRUE), place, sign(ignored) * 4)
+      target <- ag_tensor(t(ids), dtype = "i32")
+      expect_refusal(ag_softmax_cross_entropy_loss(scores, target, ignore = ignored), "index", "4")
+    }
+  }
+})
