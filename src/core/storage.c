@@ -91,30 +91,41 @@ static vg_storage *allocate(vg_device device, size_t bytes) {
   return storage;
 }
 
-vg_storage *vg_storage_new(vg_device device, size_t bytes) {
-  vg_backends[device]->admit(bytes);
-  if (vg_fault_strikes(VG_AT_ALLOCATION)) fail_out_of_memory(device, bytes);
+// The place in the class's list of the first buffer that is large enough, or the list's end.
+static vg_storage **first_cached(pool *p, int index, size_t bytes) {
+  vg_storage **link = &p->cached[index];
+  while (*link && (*link)->bytes < bytes) link = &(*link)->next_cached;
+  return link;
+}
+
+static vg_storage *take(vg_device device, size_t requested_bytes, bool is_lasting) {
+  vg_backends[device]->admit(requested_bytes);
+  if (vg_fault_strikes(VG_AT_ALLOCATION)) fail_out_of_memory(device, requested_bytes);
   pool *p = &pools[device];
-  const size_t requested_bytes = bytes;
-  int index = size_class(&bytes);
-  if (!p->cached[index]) relieve_pressure(device, (double)bytes);
+  size_t bytes = requested_bytes;
+  const int index = size_class(&bytes);
+  if (is_lasting) bytes = vg_round_up(vg_max((int64_t)requested_bytes, 1), SMALLEST_BYTES);
+  if (!*first_cached(p, index, requested_bytes)) relieve_pressure(device, (double)bytes);
   scope.items = vg_grow(scope.items, &scope.capacity, scope.count + 1, sizeof(vg_storage *));
-  vg_storage *storage = p->cached[index];
+  vg_storage **link = first_cached(p, index, requested_bytes), *storage = *link;
   if (storage) {
-    p->cached[index] = storage->next_cached;
-    p->stats.cached -= (double)bytes;
+    *link = storage->next_cached;
+    p->stats.cached -= (double)storage->bytes;
   } else {
     storage = allocate(device, bytes);
   }
   storage->references = 1;
   storage->requested_bytes = requested_bytes;
   storage->ids = (vg_id_range){0};
-  p->stats.used += (double)bytes;
+  p->stats.used += (double)storage->bytes;
   p->stats.allocations++;
   if (p->stats.used > p->stats.peak) p->stats.peak = p->stats.used;
   scope.items[scope.count++] = storage;
   return storage;
 }
+
+vg_storage *vg_storage_new(vg_device device, size_t bytes) { return take(device, bytes, false); }
+vg_storage *vg_storage_to_last(vg_device device, size_t bytes) { return take(device, bytes, true); }
 
 void vg_storage_retain(vg_storage *storage) {
   if (storage) storage->references++;
@@ -128,8 +139,8 @@ void vg_storage_release(vg_storage *storage) {
   int index = size_class(&bytes);
   storage->next_cached = p->cached[index];
   p->cached[index] = storage;
-  p->stats.used -= (double)bytes;
-  p->stats.cached += (double)bytes;
+  p->stats.used -= (double)storage->bytes;
+  p->stats.cached += (double)storage->bytes;
 }
 
 void vg_scope_hold(vg_storage *storage) {

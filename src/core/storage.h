@@ -35,6 +35,8 @@ typedef struct {
 
 // The current scope owns the one reference of the result.
 vg_storage *vg_storage_new(vg_device device, size_t bytes);
+// The same for a buffer that will be held for long, which is not rounded up to its size class.
+vg_storage *vg_storage_to_last(vg_device device, size_t bytes);
 void vg_storage_retain(vg_storage *storage);
 void vg_storage_release(vg_storage *storage);
 

@@ -157,7 +157,8 @@ static void reserve_surplus(gpu_spares *spares, const vg_node *nodes, int count)
   }
   spares->is_trial = false;
   vg_scope_release_to(mark);
-  if (most > 0) spares->surplus = vg_storage_new(VG_GPU, vg_min(most, (int64_t)gpu.buffer_limit));
+  if (most > 0)
+    spares->surplus = vg_storage_to_last(VG_GPU, vg_min(most, (int64_t)gpu.buffer_limit));
 }
 
 void gpu_record(void **result, const vg_node *nodes, int count, vg_lender lender) {

@@ -44,7 +44,7 @@ void vg_plan_bind(vg_plan *plan, int slot, const vg_tensor *value) {
 static void prepare_slots(vg_plan *plan) {
   for (vg_arena *arena = plan->arenas; arena < plan->arenas + plan->arena_count; arena++) {
     if (arena->storage) continue;
-    arena->storage = vg_storage_new(arena->device, arena->bytes);
+    arena->storage = vg_storage_to_last(arena->device, arena->bytes);
     vg_storage_retain(arena->storage);
   }
   const int count = plan->has_run ? plan->moving_count : plan->slot_count - 1;
