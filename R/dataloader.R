@@ -38,7 +38,7 @@ ag_dataloader <- function(
     shuffle = check_flag(shuffle, "shuffle"),
     drop_last = check_flag(drop_last, "drop_last")
   )
-  data <- paired_samples(x, y, check_flag(col_major, "col_major"))
+  data <- paired_samples(x, y, check_flag(col_major, "col_major"), first_device_for(list(x, y)))
   self <- new_object(
     "ag_dataloader",
     c(

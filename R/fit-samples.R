@@ -89,7 +89,7 @@ new_samples <- function(given, name) {
   if (is_stock_loader(source)) {
     given[c("x", "y")] <- list(source$.data$x, source$.data$y)
   }
-  data <- checked_samples(given, "cpu")
+  data <- checked_samples(given, first_device_for(given))
   list(data = resident(data, state$device), positions = seq_len(sample_count(data)))
 }
 

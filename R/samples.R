@@ -115,6 +115,16 @@ picked_part <- function(part, positions, device, name) {
   with_levels_of(picked, part)
 }
 
+# Where to put arrays as they are converted. They go straight to a GPU that surely has room, also
+# for a transposed copy.
+first_device_for <- function(given) {
+  if (state$device == "cpu") {
+    return("cpu")
+  }
+  elements <- vapply(parts_in(given), function(part) max(length(part), prod(dim(part))), 0)
+  if (fits_on_gpu(8 * elements)) "gpu" else "cpu"
+}
+
 resident <- function(data, device) {
   to_move <- Filter(function(part) device_of(part) != device, parts_in(data))
   if (
