@@ -72,7 +72,8 @@ print.ag_device_info <- function(x, ...) {
 #' `ag_perf_stats()`: for the default device, `kernel_launches`, `submissions`, `bytes_to_device`,
 #' `bytes_from_device`, `kernel_seconds` and `transfer_seconds`. It waits for queued work. To time a
 #' transfer of up to 64 KiB takes longer than to make it, so only the first 64 after each call are
-#' timed apart from the kernels. In both lists, what a device cannot tell is `NA`.
+#' timed apart from the kernels. Likewise, after 64 waits for a little work on an idle GPU, the
+#' host's clock times such work. In both lists, what a device cannot tell is `NA`.
 #'
 #' `ag_threads()`: the number of threads; when setting it, the previous number, invisibly.
 #'

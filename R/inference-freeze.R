@@ -4,11 +4,11 @@
 frozen_copy <- function(model, placement, input_shape) {
   copy <- ag_eval(unserialize(serialize(model, NULL)))
   only_for_tables <- FALSE
-  if (inherits(copy, "ag_sequential")) {
+  if (is_plain_chain(copy)) {
     # The folds are worked out in R, and their results rounded only once.
     folded <- with_placement(
       c("cpu", "f64"),
-      preserving_seed(simplified(chain_of(copy), length(input_shape) < 3L))
+      preserving_seed(simplified(chain_of(copy, is_plain_chain), length(input_shape) < 3L))
     )
     copy$layers <- folded$layers
     only_for_tables <- folded$trusts_input

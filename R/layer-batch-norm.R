@@ -79,16 +79,19 @@ batch_norm_forward <- function(self, x) {
   if (.subset2(self, "training") && length(x) > 0) {
     return(normalize_batch(self, x, axis))
   }
-  if (is.null(gamma) || is_half(gamma)) {
+  if (is.null(state$tape) && is.null(state$trace)) {
+    normalize_in_one_pass(self, x, axis)
+  } else if (is.null(gamma) || is_half(gamma)) {
     through_f32(x, function(x) normalize_as_tracked(self, x, axis))
   } else {
     normalize_as_tracked(self, widened(x), axis)
   }
 }
 
+feature_dim <- function(x, axis) replace(rep(1L, max(axis, 2L)), axis, dim_of(x)[[axis]])
+
 normalize_batch <- function(self, x, axis) {
-  weight_dim <- replace(rep(1L, max(axis, 2L)), axis, dim_of(x)[[axis]])
-  found <- standardized_by(self, x, c(axis, axis), weight_dim)
+  found <- standardized_by(self, x, c(axis, axis), feature_dim(x, axis))
   running <- .subset2(self, ".buffers")
   track(running$running_mean, found[[2L]]$mean, .subset2(self, "momentum"))
   track(running$running_var, found[[2L]]$variance, .subset2(self, "momentum"))
@@ -109,6 +112,23 @@ normalize_as_tracked <- function(self, x, axis) {
   }
   weights <- list(.subset2(self, "gamma"), beta, running$running_mean, running$running_var)
   as_one_step("batch_norm", out, list(x, weights, axis, .subset2(self, "eps")))
+}
+
+# The same numbers, where no step has to be noted.
+normalize_in_one_pass <- function(self, x, axis) {
+  running <- .subset2(self, ".buffers")
+  gamma <- .subset2(self, "gamma")
+  slope <- prim_map(
+    quote(gamma / sqrt(variance + eps)),
+    list(gamma = gamma %||% 1, variance = running$running_var, eps = .subset2(self, "eps"))
+  )
+  line <- list(mean = running$running_mean, slope = slope, beta = .subset2(self, "beta") %||% 0)
+  line <- lapply(line, spread_weight, feature_dim(x, axis), prim_reshape)
+  formula <- quote((x - mean) * slope + beta)
+  stays_half <- is_half(x) && (is.null(gamma) || is_half(gamma))
+  out <- prim_map(if (stays_half) call("narrow", formula) else formula, c(list(x = x), line))
+  # Beside f64, a map neither reads nor writes halves.
+  if (stays_half && !is_half(out)) convert(out, NULL, dtype_of(x)) else out
 }
 
 track <- function(running, batch, momentum) {

@@ -40,3 +40,42 @@ refuse_repeats <- function(layers) {
     abort("value", "This chain runs one layer several times, which needs a cache for each time.")
   }
 }
+
+# Whether it runs its layers in turn: its `$forward` may be replaced.
+is_plain_chain <- function(model) {
+  inherits(model, "ag_sequential") && is.null(.subset2(model, "forward"))
+}
+
+# The layers of a model, through the chains within it that it `opens()`.
+chain_of <- function(model, opens = function(layer) inherits(layer, "ag_sequential")) {
+  if (!opens(model)) {
+    return(list(model))
+  }
+  c(list(), do.call(c, lapply(unname(member_of(model, "layers")), chain_of, opens)))
+}
+
+# These keep neither their input nor their result.
+forgetful_layers <- c(
+  "ag_linear", "ag_conv", "ag_conv_transpose", "ag_temporal_conv", "ag_batch_norm",
+  "ag_group_norm", "ag_layer_norm", "ag_activation", "ag_pool", "ag_flatten", "ag_dropout"
+)
+
+# A model's `$forward()` for use with no tape. What passes between those layers is freed at once.
+freeing_forward <- function(model) {
+  links <- chain_of(model, is_plain_chain)
+  forgets <- vapply(links, is_stock, NA, forgetful_layers)
+  forwards <- lapply(links, function(link) {
+    if (is.function(link)) link else member_of(link, "forward")
+  })
+  function(x) {
+    is_ours <- FALSE
+    for (i in seq_along(links)) {
+      out <- forwards[[i]](x)
+      is_new <- forgets[[i]] && !identical(out, x)
+      if (is_ours && is_new) prim_release(x)
+      is_ours <- is_new || (is_ours && forgets[[i]])
+      x <- out
+    }
+    x
+  }
+}

@@ -81,13 +81,6 @@ print.ag_summary <- function(x, ...) {
 `[.ag_summary` <- function(x, ...) plain_frame(x)[...]
 
 # The layers that run one after another, with nested chains opened up.
-chain_of <- function(model) {
-  if (!inherits(model, "ag_sequential")) {
-    return(list(model))
-  }
-  c(list(), do.call(c, lapply(unname(member_of(model, "layers")), chain_of)))
-}
-
 table_shape <- function(model) {
   first <- c(chain_of(model), list(NULL))[[1L]]
   if (inherits(first, "ag_linear")) {

@@ -27,7 +27,8 @@ predict.ag_layer <- function(object, x, batch_size = 256, ...) {
   with_placement(
     placement,
     with_mode(object, FALSE, layers = layers, {
-      ag_no_grad(run_in_batches(member_of(object, "forward"), x, batch_size, intake))
+      forward <- member_of(object, "forward")
+      ag_no_grad(run_in_batches(forward, x, batch_size, intake, freeing_forward(object)))
     })
   )
 }
@@ -79,7 +80,7 @@ batch_of <- function(x, first, count, like) {
 # Results wait on the device until they are this many elements, so that there are few reads.
 max_waiting_elements <- 2^22
 
-run_in_batches <- function(forward, x, batch_size, intake) {
+run_in_batches <- function(forward, x, batch_size, intake, forward_of_many = forward) {
   if (is.list(x)) {
     x <- paired_samples(check_samples(x), NULL, TRUE)$x
   }
@@ -91,7 +92,7 @@ run_in_batches <- function(forward, x, batch_size, intake) {
   done <- waiting <- list()
   elements <- 0
   for (first in seq.int(1L, count, batch_size)) {
-    out <- run_batch(forward, x, first, min(batch_size, count - first + 1L), intake$like)
+    out <- run_batch(forward_of_many, x, first, min(batch_size, count - first + 1L), intake$like)
     waiting[[length(waiting) + 1L]] <- out
     elements <- elements + sum(lengths(unlist(list(out))))
     if (elements > max_waiting_elements || count - first < batch_size) {

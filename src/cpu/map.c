@@ -46,13 +46,13 @@ static void map_part(const void *data, int part, int parts) {
   }
 }
 
-static double work_of(vg_op op) {
+static double work_of(vg_op op, vg_dtype compute) {
   switch (op) {
   case VG_OP_lgamma:
-  case VG_OP_digamma:
+  case VG_OP_digamma: return 16;
   case VG_OP_power:
   case VG_OP_sin:
-  case VG_OP_cos: return 16;
+  case VG_OP_cos: return compute == VG_F64 ? 16 : 4;
   case VG_OP_exp:
   case VG_OP_expm1:
   case VG_OP_log:
@@ -64,9 +64,9 @@ static double work_of(vg_op op) {
   }
 }
 
-static double work_per_element(const vg_program *program) {
+static double work_per_element(const vg_program *program, vg_dtype compute) {
   double work = 1;
-  for (int i = 0; i < program->step_count; i++) work += work_of(program->step[i].op);
+  for (int i = 0; i < program->step_count; i++) work += work_of(program->step[i].op, compute);
   return work;
 }
 
@@ -89,6 +89,6 @@ void vg_cpu_map(const vg_node *node) {
   }
   job.kernels = vg_kernels_for(compute);
   vg_collapse(job.operand, job.count, 0);
-  double work = (double)vg_count(job.operand) * work_per_element(job.program);
+  double work = (double)vg_count(job.operand) * work_per_element(job.program, compute);
   vg_parallel(map_part, &job, vg_parts_for(work, VG_ELEMENTS_PER_PART));
 }

@@ -35,41 +35,14 @@ static double garbage_allowance(double bytes_each) {
   return fmin(512 * MEBIBYTE, fmax(32 * MEBIBYTE, heap / 32)) + fmin(32 * bytes_each, heap / 10);
 }
 
-static bool must_wait(const vg_node *node, const gpu_work *work, const gpu_launch *launch) {
-  if (launch > work->launch) return launch->turn > launch[-1].turn;
-  for (int i = 0; i < node->operand_count + work->scratch_count; i++) {
-    if (gpu_conflicts(&gpu_pending, gpu_access_at(node, work, i))) return true;
-  }
-  return false;
-}
-
-// The user may interrupt wherever room is made, and a handler may then use the device.
-static void queue_launch(const vg_node *node, const gpu_work *work, const gpu_launch *launch,
-                         double *seconds) {
-  const size_t binding_bytes = launch->kernel->binding_count * sizeof(gpu_range);
-  for (uint32_t piece = 0; piece < launch->pieces; piece++) {
-    gpu_make_room(0);
-    const bool begins_timing = seconds && launch == work->launch && piece == 0;
-    if (begins_timing) gpu_time_into(seconds);
-    gpu_command *command =
-        gpu_add_command(GPU_LAUNCH, piece == 0 && (begins_timing || must_wait(node, work, launch)));
-    gpu_write_piece(command, work, launch, piece);
-    if (binding_bytes > 0) command->launch.bindings = gpu_keep(work->bindings, binding_bytes);
-    for (int i = 0; piece == 0 && i < node->operand_count + work->scratch_count; i++)
-      gpu_note_access(&gpu_pending, gpu_access_at(node, work, i));
-    if (seconds && launch == work->launch + work->launch_count - 1 && piece == launch->pieces - 1)
-      gpu_time_into(NULL);
-    gpu_queue_account(1, launch->piece_cost);
-  }
-}
-
 // Untimed if `seconds` is null.
 static void run_timed(const vg_node *node, double *seconds) {
   gpu_require_device();
   gpu_work work;
   gpu_lower(&work, node, NULL);
   if (gpu.guard_bytes) gpu_place_guards(node, &work);
-  for (int i = 0; i < work.launch_count; i++) queue_launch(node, &work, &work.launch[i], seconds);
+  for (int i = 0; i < work.launch_count; i++)
+    gpu_queue_launch(node, &work, &work.launch[i], seconds);
   if (gpu.guard_bytes) gpu_check_guards(node, &work);
 }
 

@@ -55,8 +55,9 @@ static gpu_variant variant_of(const vg_window *w, const gpu_convolution *c, cons
 }
 
 // Gives the address of the copy.
-static uint64_t pack_weights(gpu_work *work, const vg_window *w, const gpu_convolution *c,
+static uint64_t pack_weights(gpu_work *work, const vg_node *node, const gpu_convolution *c,
                              const gpu_halo *h) {
+  const vg_window *w = &node->window;
   const gpu_axis *x = h->axis, *y = x + 1;
   const int64_t pitch = gpu_halo_pitch(h);
   struct {
@@ -78,11 +79,12 @@ static uint64_t pack_weights(gpu_work *work, const vg_window *w, const gpu_convo
          h->tile_n,
          h->groups};
   for (int i = 0; i < 9; i++) p.count *= p.extents[i];
-  const vg_tensor copy = gpu_scratch(work, c->y->dtype, vg_matrix_shape(8, p.count));
+  const vg_tensor copy = gpu_room_for_weights(work, node, vg_matrix_shape(8, p.count));
   p.result = vg_address(&copy);
   gpu_variant variant = gpu_variant_of(GPU_SHADER_halo_pack);
   variant.constant[1] = c->form == TO_INPUT;
   gpu_add_launch(work, &variant, gpu_groups_for(p.count), &p, sizeof p);
+  gpu_keep_weights(work, node);
   return p.result;
 }
 
@@ -114,7 +116,7 @@ bool gpu_convolve_with_halo(gpu_work *work, const vg_node *node, const gpu_convo
     float constants[VG_MAX_GEMM_CONSTANTS];
   } p = {0,
          vg_address(node->operand + 1),
-         to_weight ? vg_address(c->y) : pack_weights(work, w, c, &h),
+         to_weight ? vg_address(c->y) : pack_weights(work, node, c, &h),
          to_input ? phases_before.x | (uint64_t)phases_before.y << 32
                   : vg_address(node->operand + node->operand_count - 1),
          gpu_divisor(x->padded),

@@ -12,10 +12,13 @@ enum { IMAGE, WEIGHTS, TURNED_WEIGHTS };
 #define MOST_GROWTH 8
 
 // `extents` and `before` are as pack.comp has them. Gives the address of the copy.
-static uint64_t pack(gpu_work *work, int form, const vg_tensor *source, const int64_t *extents,
-                     gpu_pair before, int64_t channels, int64_t groups) {
+static uint64_t pack(gpu_work *work, const vg_node *node, int form, const vg_tensor *source,
+                     const int64_t *extents, gpu_pair before, int64_t channels) {
+  const int64_t groups = node->window.groups;
   const int64_t count = extents[0] * extents[1] * extents[2] * extents[3] * groups;
-  const vg_tensor copy = gpu_scratch(work, source->dtype, vg_matrix_shape(8, count));
+  const vg_shape shape = vg_matrix_shape(8, count);
+  const vg_tensor copy = form == IMAGE ? gpu_scratch(work, source->dtype, shape)
+                                       : gpu_room_for_weights(work, node, shape);
   const struct {
     uint64_t result, source;
     gpu_pair extents[4], size, before;
@@ -82,15 +85,17 @@ bool gpu_convolve_packed(gpu_work *work, const vg_node *node, const gpu_convolut
          product.k,
          .groups = w->groups,
          {w->padding[0] % w->stride[0], w->padding[1] % w->stride[1]}};
-  p.a = pack(work, IMAGE, node->operand + 1, (int64_t[]){a[0].padded, a[1].padded, samples, octets},
-             (gpu_pair){a[0].before, a[1].before}, channels, w->groups);
-  p.b = to_weight ? pack(work, IMAGE, c->y,
+  p.a = pack(work, node, IMAGE, node->operand + 1,
+             (int64_t[]){a[0].padded, a[1].padded, samples, octets},
+             (gpu_pair){a[0].before, a[1].before}, channels);
+  p.b = to_weight ? pack(work, node, IMAGE, c->y,
                          (int64_t[]){a[0].grid, a[1].grid, samples, vg_ceil_div(columns, 8)},
-                         (gpu_pair){0, 0}, columns, w->groups)
-                  : pack(work, to_input ? TURNED_WEIGHTS : WEIGHTS, c->weight,
+                         (gpu_pair){0, 0}, columns)
+                  : pack(work, node, to_input ? TURNED_WEIGHTS : WEIGHTS, c->weight,
                          (int64_t[]){columns, a[0].size, a[1].size, octets}, pair_of(w->stride),
-                         channels, w->groups);
+                         channels);
   gpu_share_turn(work);
+  gpu_keep_weights(work, node);
 
   vg_tensor operand[3] = {node->operand[0], node->operand[1], node->operand[2]};
   vg_node own = *node;

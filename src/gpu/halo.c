@@ -148,8 +148,12 @@ static void consider_tiles(const gpu_halo *h, choice *best) {
 bool gpu_tile_halo(gpu_halo *h) {
   choice best = {.time = INFINITY};
   for (int shared_axes = 0; shared_axes < 4; shared_axes++) {
-    for (int i = 0; i < 2; i++) tile_axis(&h->axis[i], shared_axes >> i & 1);
-    consider_tiles(h, &best);
+    bool is_new = true;
+    for (int i = 0; i < 2; i++) {
+      tile_axis(&h->axis[i], shared_axes >> i & 1);
+      is_new &= h->axis[i].taps > 1 || !(shared_axes >> i & 1);
+    }
+    if (is_new) consider_tiles(h, &best);
   }
   *h = best.tiled;
   return best.time < INFINITY;

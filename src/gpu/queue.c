@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "gpu/compiler.h"
 #include "gpu/submitter.h"
 
 // A device pauses between batches, so they are long unless it would otherwise sit idle.
@@ -15,6 +16,7 @@
 #define SLEEP_SECONDS 0.05
 #define SMALL_TRANSFER_BYTES 65536
 #define TIMED_SMALL_TRANSFERS 64
+#define STAMPED_BRIEF_BATCHES 64
 
 // What runs from one stamp to the next.
 typedef struct {
@@ -25,6 +27,7 @@ typedef struct {
 typedef struct {
   int command_count, stamp_count, launches;
   double cost;
+  double began; // by the host's clock, if it has no stamps
   size_t staged, kept_words;
 } tally;
 
@@ -41,12 +44,16 @@ static batch batches[GPU_BATCHES];
 static int64_t submitted, retired; // batches, ever
 static batch *gathering;           // NULL if none is open
 static double *profile;
-static int64_t small_transfers;
+static int64_t small_transfers, brief_batches;
 
 static batch *numbered(int64_t number) { return &batches[number % GPU_BATCHES]; }
 
 static void read_times(int64_t number) {
   const batch *b = numbered(number);
+  if (b->used.stamp_count == 0) {
+    if (b->used.launches > 0) gpu_stats.kernel_seconds += vg_seconds() - b->used.began;
+    return;
+  }
   double at[GPU_MAX_STAMPS];
   const bool is_timed =
       gpu.has.has_timer &&
@@ -79,12 +86,26 @@ static void stamp(bool is_transfer) {
   if (gpu.has.has_timer) gpu_add_command(GPU_STAMP, false);
 }
 
+// Stamps are much of the time of a brief batch. If it starts at once and the host waits for it, the
+// host's clock will do.
+static bool needs_no_stamps(const tally *used) {
+  return gpu.has.has_timer && used->stamp_count == 1 && !profile && retired == submitted &&
+         used->cost < gpu_cost_per_batch() && !gpu_is_compiling() &&
+         brief_batches++ >= STAMPED_BRIEF_BATCHES;
+}
+
 static void submit(bool host_will_wait) {
   if (!gathering) return;
-  stamp(false);
   batch *b = gathering;
+  const int skipped = host_will_wait && needs_no_stamps(&b->used);
+  if (skipped) {
+    b->used.stamp_count = 0;
+    b->used.began = vg_seconds();
+  } else {
+    stamp(false);
+  }
   gathering = NULL;
-  gpu_hand_over(b->commands, b->used.command_count, host_will_wait);
+  gpu_hand_over(b->commands + skipped, b->used.command_count - skipped, host_will_wait);
   gpu_stats.submissions++;
   submitted++;
 }
@@ -188,6 +209,6 @@ void gpu_queue_finish(void) {
 
 vg_perf_stats *gpu_read_stats(void) {
   gpu_queue_finish();
-  small_transfers = 0;
+  small_transfers = brief_batches = 0;
   return &gpu_stats;
 }

@@ -62,6 +62,34 @@ void gpu_write_piece(gpu_command *command, const gpu_work *work, const gpu_launc
   groups[1] = 1;
 }
 
+static bool must_wait(const vg_node *node, const gpu_work *work, const gpu_launch *launch) {
+  if (launch > work->launch) return launch->turn > launch[-1].turn;
+  for (int i = 0; i < node->operand_count + work->scratch_count; i++) {
+    if (gpu_conflicts(&gpu_pending, gpu_access_at(node, work, i))) return true;
+  }
+  return false;
+}
+
+// The user may interrupt wherever room is made, and a handler may then use the device.
+void gpu_queue_launch(const vg_node *node, const gpu_work *work, const gpu_launch *launch,
+                      double *seconds) {
+  const size_t binding_bytes = launch->kernel->binding_count * sizeof(gpu_range);
+  for (uint32_t piece = 0; piece < launch->pieces; piece++) {
+    gpu_make_room(0);
+    const bool begins_timing = seconds && launch == work->launch && piece == 0;
+    if (begins_timing) gpu_time_into(seconds);
+    gpu_command *command =
+        gpu_add_command(GPU_LAUNCH, piece == 0 && (begins_timing || must_wait(node, work, launch)));
+    gpu_write_piece(command, work, launch, piece);
+    if (binding_bytes > 0) command->launch.bindings = gpu_keep(work->bindings, binding_bytes);
+    for (int i = 0; piece == 0 && i < node->operand_count + work->scratch_count; i++)
+      gpu_note_access(&gpu_pending, gpu_access_at(node, work, i));
+    if (seconds && launch == work->launch + work->launch_count - 1 && piece == launch->pieces - 1)
+      gpu_time_into(NULL);
+    gpu_queue_account(1, launch->piece_cost);
+  }
+}
+
 gpu_variant gpu_variant_of(uint32_t shader) {
   return (gpu_variant){shader, {gpu.group_size}, false};
 }
@@ -173,6 +201,27 @@ uint64_t gpu_table(gpu_work *work, const void *words, int64_t count) {
   vg_tensor table = own_scratch(work, VG_F32, vg_matrix_shape(count, 1));
   gpu_upload(&table, words);
   return vg_address(&table);
+}
+
+static bool keeps(const gpu_work *work, const vg_node *node) {
+  return node->kept && !(work->spares && work->spares->is_trial);
+}
+
+vg_tensor gpu_room_for_weights(gpu_work *work, const vg_node *node, vg_shape shape) {
+  const vg_dtype dtype = node->operand[2].dtype;
+  if (!keeps(work, node)) return gpu_scratch(work, dtype, shape);
+  if (!*node->kept) return own_scratch(work, dtype, shape);
+  return work->scratch[work->scratch_count++] = vg_tensor_over(*node->kept, dtype, &shape);
+}
+
+void gpu_keep_weights(gpu_work *work, const vg_node *node) {
+  if (!keeps(work, node)) return;
+  const gpu_launch *launch = &work->launch[--work->launch_count];
+  if (*node->kept) return;
+  gpu_work once = {1, 1, {*launch}, .scratch = {work->scratch[work->scratch_count - 1]}};
+  once.marks = work->marks | gpu_marks_of(once.scratch, 1);
+  gpu_queue_launch(node, &once, once.launch, NULL);
+  vg_storage_retain(*node->kept = once.scratch->storage);
 }
 
 uint32_t gpu_run_length(const vg_tensor *x, int64_t steps) {

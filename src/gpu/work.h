@@ -61,6 +61,9 @@ gpu_access gpu_access_at(const vg_node *node, const gpu_work *work, int at);
 // Fills in a command, but for its bindings. A piece that begins a later round is made to wait.
 void gpu_write_piece(gpu_command *command, const gpu_work *work, const gpu_launch *launch,
                      uint32_t piece);
+// Unless `seconds` is null, the time of the work's launches is added to it.
+void gpu_queue_launch(const vg_node *node, const gpu_work *work, const gpu_launch *launch,
+                      double *seconds);
 
 // For the lowering of each primitive.
 gpu_variant gpu_variant_of(uint32_t shader);
@@ -83,6 +86,10 @@ uint32_t gpu_run_length(const vg_tensor *x, int64_t steps);
 vg_tensor gpu_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape);
 // The address of a device copy of these words.
 uint64_t gpu_table(gpu_work *work, const void *words, int64_t count);
+// Scratch for what the next launch makes of a convolution's weights. After that launch, the second
+// takes it out of the work if the weights are frozen, and runs it just once.
+vg_tensor gpu_room_for_weights(gpu_work *work, const vg_node *node, vg_shape shape);
+void gpu_keep_weights(gpu_work *work, const vg_node *node);
 
 // A number with its multiplier, for divided() in common.glsl; or any other uvec2.
 typedef struct {

@@ -1,5 +1,7 @@
 // Fuses chains of elementwise nodes: a map takes over the work of a map that only it reads. Maps of
 // constants or of single numbers are so cheap that every reader takes them over.
+#include <string.h>
+
 #include "plan/passes.h"
 
 // One more step on a single number is cheaper repeated for every element than run as a kernel.
@@ -30,6 +32,20 @@ static bool is_cheap(const vg_node *map) {
   return single && map->program.step_count <= MAX_REPEATED_STEPS;
 }
 
+// Views a map in the shape of the `whole` that it reads reshaped, if all its operands allow that.
+static bool take_shape_of(vg_tensor *operands, int count, int reader, const vg_tensor *whole) {
+  if (vg_count(operands) != vg_count(whole) || !vg_is_dense(whole) ||
+      operands[reader].offset != whole->offset || !vg_is_dense(&operands[reader]))
+    return false;
+  for (vg_tensor *x = operands; x < operands + count; x++) {
+    const bool is_single = !vg_is_dense(x);
+    if (is_single && vg_span(x) > 1) return false;
+    *x = vg_reshaped(x, &whole->shape);
+    for (int axis = 0; is_single && axis < VG_MAX_RANK; axis++) x->stride[axis] = 0;
+  }
+  return true;
+}
+
 static bool absorb_input(const vg_plan *plan, vg_slot_use *uses, vg_node *node, int input) {
   const vg_tensor *view = &vg_inputs(node)[input];
   const int slot = view->slot;
@@ -40,14 +56,21 @@ static bool absorb_input(const vg_plan *plan, vg_slot_use *uses, vg_node *node, 
                   vg_count(view) <= vg_count(producer->operand);
   if (vg_count(view) == 0 || (!only_use && !is_cheap(producer))) return false;
 
-  vg_expression inner = vg_expression_of(producer), outer = vg_expression_of(node), fused;
-  for (int i = 0; i < inner.input_count; i++) {
-    if (!line_up(&inner.input[i], producer, view)) return false;
+  vg_tensor operands[1 + VG_MAX_INPUTS];
+  vg_node reader = *node;
+  reader.operand = memcpy(operands, node->operand, node->operand_count * sizeof *operands);
+  vg_expression inner = vg_expression_of(producer), fused;
+  bool is_lined_up = true;
+  for (int i = 0; i < inner.input_count; i++)
+    is_lined_up &= line_up(&inner.input[i], producer, view);
+  if (!is_lined_up) {
+    if (!take_shape_of(operands, node->operand_count, 1 + input, producer->operand)) return false;
+    inner = vg_expression_of(producer);
   }
+  const vg_expression outer = vg_expression_of(&reader);
   if (!vg_substitute(&fused, &outer, input, &inner)) return false;
   // A producer that stays for others leaves its inputs with one more reader.
   for (int i = 0; !only_use && i < inner.input_count; i++) uses[inner.input[i].slot].readers++;
-  vg_tensor operands[1 + VG_MAX_INPUTS] = {node->operand[0]};
   for (int i = 0; i < fused.input_count; i++) operands[1 + i] = fused.input[i];
   vg_set_operands(node, operands, 1 + fused.input_count);
   node->program = fused.program;

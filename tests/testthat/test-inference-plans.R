@@ -70,3 +70,43 @@ test_devices("results that are read in several parts are joined in order", {
   x <- matrix(as.numeric(seq_len(5e6)), 5)
   expect_identical(predict(ag_module(function(self, x) -x), x, batch_size = 3e5), -x)
 })
+
+test_that("an engine on a GPU packs weights of halves once, and again when they change", {
+  skip_without_gpu()
+  local_defaults("gpu", "bf16")
+  engine <- ag_inference(ag_conv(9, 11, 3, padding = 1))
+  x <- normal(7, 5, 9, 2)
+  launches <- function(code) {
+    ag_perf_stats(reset = TRUE)
+    force(code)
+    ag_perf_stats()$kernel_launches
+  }
+  for (turn in 1:2) {
+    expected <- predict(engine$model, x)
+    for (i in 1:4) expect_identical(predict(engine, x), expected)
+    ag_profile(expect_identical(predict(engine, x), expected))
+    engine$model$W$data <- -engine$model$W$data
+  }
+  plain <- ag_compile(engine$model$forward)
+  for (i in 1:5) {
+    saved <- launches(plain(ag_tensor(x))) - launches(predict(engine, x))
+  }
+  paths <- ag_device_info()$fast_paths
+  expect_identical(saved, as.numeric(paths$on[paths$name == "tensor_cores_bf16"]))
+})
+
+test_devices("a group norm and its activation are served by one map", {
+  model <- ag_sequential(ag_group_norm(2, 6), ag_activation("silu"))
+  model$layers[[1]]$gamma$data <- normal(6, 1)
+  x <- normal(5, 3, 6, 2)
+  engine <- ag_inference(model)
+  for (i in 1:4) expect_identical(predict(engine, x), predict(engine$model, x))
+  expect_identical(engine_plans(engine)$kernels, 2)
+  others <- list(normal(5, 3, 6, 2), normal(1, 3, 6), normal(1, 1), normal(5, 1))
+  for (other in lapply(others, ag_tensor)) {
+    expect_equals_eager(function(prepare) {
+      scaled <- prepare(function(x) model$layers[[1]]$forward(x) * other)
+      lapply(1:3, function(i) scaled(ag_tensor(x^i)))
+    })
+  }
+})

@@ -86,3 +86,12 @@ test_that("forked children compute on the CPU and are refused the GPU", {
   expect_s3_class(errors[[2]], "vulkgrad_device_error")
   expect_close(x + 1, 2)
 })
+
+test_devices("brief work that is awaited keeps adding to the kernels' time", {
+  x <- ag_tensor(normal(3, 2))
+  ag_perf_stats(reset = TRUE)
+  firsts <- vapply(1:200, function(i) (x + i)$data[[1]], 0)
+  stats <- ag_perf_stats()
+  expect_close(firsts, x$data[[1]] + 1:200)
+  expect_gt(stats$kernel_seconds, 0)
+})
