@@ -218,7 +218,9 @@ void gpu_keep_weights(gpu_work *work, const vg_node *node) {
   if (!keeps(work, node)) return;
   const gpu_launch *launch = &work->launch[--work->launch_count];
   if (*node->kept) return;
-  gpu_work once = {1, 1, {*launch}, .scratch = {work->scratch[work->scratch_count - 1]}};
+  gpu_work once = {.launch_count = 1, .scratch_count = 1};
+  once.launch[0] = *launch;
+  once.scratch[0] = work->scratch[work->scratch_count - 1];
   once.marks = work->marks | gpu_marks_of(once.scratch, 1);
   gpu_queue_launch(node, &once, once.launch, NULL);
   vg_storage_retain(*node->kept = once.scratch->storage);
