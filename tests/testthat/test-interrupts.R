@@ -2,9 +2,10 @@
 expect_interrupted <- function(code) {
   testthat::skip_on_cran()
   testthat::skip_on_os("windows")
-  system2("sh", c("-c", shQuote(sprintf("sleep 0.5; kill -INT %d", Sys.getpid()))), wait = FALSE)
+  command <- shQuote(sprintf("sleep 0.5; kill -INT %d", Sys.getpid()))
   ending <- tryCatch(
     {
+      system2("sh", c("-c", command), wait = FALSE)
       force(code)
       "finished"
     },
