@@ -29,7 +29,9 @@ ag_activation <- function(name, ...) {
 }
 
 activation_forward <- function(self, x) {
-  call_with(activations[[.subset2(self, "name")]], c(list(x), .subset2(self, "arguments")))
+  activate <- activations[[.subset2(self, "name")]]
+  arguments <- .subset2(self, "arguments")
+  if (length(arguments) == 0L) activate(x) else call_with(activate, c(list(x), arguments))
 }
 
 check_activation <- function(activation) {

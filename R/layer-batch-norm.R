@@ -140,5 +140,6 @@ track <- function(running, batch, momentum) {
     batch = prim_reshape(batch, dim_of(running)),
     momentum = momentum
   )
-  write_data(running, prim_map(quote((1 - momentum) * running + momentum * batch), operands))
+  updated <- prim_map(quote((1 - momentum) * running + momentum * batch), operands)
+  .Call(C_assign, running, placed_like(updated, running, "data"))
 }

@@ -93,7 +93,8 @@ ag_upsample2d <- function(x, factor) {
 }
 
 check_pair <- function(x, name, min = 1) {
-  if (!is_whole(x) || !length(x) %in% 1:2 || any(x < min | x > 32767)) {
+  fits <- is.numeric(x) && (length(x) == 2L || length(x) == 1L) && !anyNA(x)
+  if (!fits || any(x < min | x > 32767 | x != trunc(x))) {
     refuse(x, name, sprintf("one or two whole numbers from %d to 32767", min), is.numeric(x))
   }
   rep_len(as.integer(x), 2L)
