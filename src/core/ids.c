@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "core/backend.h"
 #include "core/matrices.h"
@@ -124,28 +125,41 @@ bool vg_is_additive_mask(const vg_tensor *x) {
 }
 
 // Loops over a whole block have no branch and a fixed length, so compilers vectorize them.
-#define BLOCK 256
+#define BLOCK 128
 
-static inline bool read_ids_as(int32_t *ids, const void *data, vg_dtype dtype, int64_t first,
-                               int count) {
+typedef double two_doubles __attribute__((vector_size(16)));
+typedef int64_t two_masks __attribute__((vector_size(16)));
+typedef int32_t two_ids __attribute__((vector_size(8)));
+
+static bool read_block_of_doubles(int32_t *ids, const double *from) {
+  two_masks are_whole = {-1, -1};
+  for (int i = 0; i < BLOCK; i += 2) {
+    two_doubles given;
+    memcpy(&given, from + i, sizeof given);
+    const two_masks fit = (two_doubles)((two_masks)given & INT64_MAX) <= INT32_MAX;
+    const two_ids whole = __builtin_convertvector((two_doubles)((two_masks)given & fit), two_ids);
+    are_whole &= __builtin_convertvector(whole, two_doubles) == given;
+    memcpy(ids + i, &whole, sizeof whole);
+  }
+  return are_whole[0] && are_whole[1];
+}
+
+// Reads up to a block. False if it finds one that is not whole.
+static bool read_ids(int32_t *ids, const vg_tensor *host, int64_t first, int64_t left) {
+  const void *data = vg_host_data(host);
+  const int64_t count = vg_min(BLOCK, left);
+  if (host->dtype == VG_F64 && count == BLOCK)
+    return read_block_of_doubles(ids, (const double *)data + first);
+  if (host->dtype == VG_I32) {
+    memcpy(ids, (const int32_t *)data + first, count * sizeof *ids);
+    return true;
+  }
   for (int i = 0; i < count; i++) {
-    const double value = element(data, dtype, first + i);
+    const double value = element(data, host->dtype, first + i);
     if (!is_whole(value)) return false;
     ids[i] = (int32_t)value;
   }
-  for (int i = count; i < BLOCK; i++) ids[i] = ids[0];
   return true;
-}
-
-// False unless all are whole. The common dtypes get a loop each.
-static bool read_ids(int32_t *ids, const vg_tensor *host, int64_t first, int count) {
-  const void *data = vg_host_data(host);
-  switch (host->dtype) {
-  case VG_F32: return read_ids_as(ids, data, VG_F32, first, count);
-  case VG_F64: return read_ids_as(ids, data, VG_F64, first, count);
-  case VG_I32: return read_ids_as(ids, data, VG_I32, first, count);
-  default: return read_ids_as(ids, data, host->dtype, first, count);
-  }
 }
 
 static void widen(vg_id_range *range, double value) {
@@ -177,23 +191,26 @@ static void widen_by_block(vg_id_range *range, const int32_t *ids) {
   for (int i = 0; i < 4; i++) widen(range, ends[i]);
 }
 
+// Blocks begin with the first row, so they may overlap, and a place in them keeps its row.
 vg_id_range vg_scan_ids(const vg_tensor *host) {
   vg_id_range range = {true, INFINITY, INFINITY, -INFINITY, -INFINITY, .rows = 0};
   const int rows = host->shape.dim[0] <= VG_MOST_ID_ROWS ? (int)vg_max(1, host->shape.dim[0]) : 1;
-  range.rows = rows > 1 ? rows : 0;
-  for (int row = 0; row < rows; row++) range.highest_in_row[row] = -INT32_MAX;
-  for (int64_t first = 0, total = vg_count(host); first < total; first += BLOCK - BLOCK % rows) {
-    const int count = (int)vg_min(BLOCK - BLOCK % rows, total - first);
-    int32_t ids[BLOCK];
-    if (!read_ids(ids, host, first, count))
+  const int64_t count = vg_count(host);
+  int32_t ids[BLOCK], highest[BLOCK];
+  for (int i = 0; i < BLOCK; i++) highest[i] = -INT32_MAX;
+  for (int64_t first = 0; first < count; first += BLOCK - BLOCK % rows) {
+    if (!read_ids(ids, host, first, count - first))
       return (vg_id_range){.is_additive_mask = vg_is_additive_mask(host)};
+    for (int64_t i = count - first; i < BLOCK; i++) ids[i] = ids[i - rows];
     widen_by_block(&range, ids);
-    for (int row = 0; row < range.rows; row++) {
-      int32_t highest = range.highest_in_row[row];
-      for (int i = row; i < count; i += rows) highest = ids[i] > highest ? ids[i] : highest;
-      range.highest_in_row[row] = highest;
-    }
+    for (int i = 0; i < BLOCK; i++) highest[i] = ids[i] > highest[i] ? ids[i] : highest[i];
   }
+  // That is R's NA.
+  if (range.lowest == INT32_MIN) return (vg_id_range){0};
+  range.rows = rows > 1 ? rows : 0;
+  for (int i = BLOCK - 1; i >= rows; i--)
+    highest[i - rows] = (int32_t)vg_max(highest[i - rows], highest[i]);
+  memcpy(range.highest_in_row, highest, rows * sizeof *highest);
   range.is_additive_mask = range.lowest <= VG_HIDING_SCORE && vg_is_additive_mask(host);
   return range;
 }

@@ -70,9 +70,12 @@ static void copy_on_host(const vg_tensor *to, const vg_tensor *from) {
   if (vg_count(to) > 0) vg_backends[VG_CPU]->run(&(vg_node){.primitive = VG_MAP, 1, 2, operand});
 }
 
-static vg_tensor doubles_of(vg_storage *borrowed, SEXP x, int64_t first, const vg_shape *shape) {
-  *borrowed = (vg_storage){.device = VG_CPU, .host = (char *)(REAL_RO(x) + first)};
-  return vg_tensor_over(borrowed, VG_F64, shape);
+// R's own memory as f64, or for integers and logicals as i32.
+static vg_tensor numbers_of(vg_storage *borrowed, SEXP x, int64_t first, const vg_shape *shape) {
+  const bool is_double = TYPEOF(x) == REALSXP;
+  char *host = is_double ? (char *)(REAL_RO(x) + first) : (char *)(integers_of(x) + first);
+  *borrowed = (vg_storage){.device = VG_CPU, .host = host};
+  return vg_tensor_over(borrowed, is_double ? VG_F64 : VG_I32, shape);
 }
 
 static void write_floats(const vg_tensor *to, SEXP x, int64_t first) {
@@ -94,7 +97,7 @@ static void write_floats(const vg_tensor *to, SEXP x, int64_t first) {
     for (int64_t i = 0; i < count; i++) data[i] = isnan(from[i]) ? NAN : from[i];
   } else {
     vg_storage borrowed;
-    vg_tensor from = doubles_of(&borrowed, x, first, &to->shape);
+    vg_tensor from = numbers_of(&borrowed, x, first, &to->shape);
     copy_on_host(to, &from);
   }
 }
@@ -102,19 +105,23 @@ static void write_floats(const vg_tensor *to, SEXP x, int64_t first) {
 // Below this many elements, an upload is quicker from a copy on the host.
 #define LEAST_STAGED 4096
 
-// Converts straight into the memory that the device will copy from.
-static void stage_doubles(const vg_tensor *to, SEXP x, int64_t first) {
+// Converts straight into the memory that the device will copy from. False for integers with NA.
+static bool stage_numbers(const vg_tensor *to, SEXP x, int64_t first) {
   vg_storage borrowed;
-  vg_tensor from = doubles_of(&borrowed, x, first, &to->shape);
-  to->storage->ids = vg_ids_as(vg_scan_ids(&from), to->dtype);
+  vg_tensor from = numbers_of(&borrowed, x, first, &to->shape);
+  const vg_id_range ids = vg_scan_ids(&from);
+  if (from.dtype == VG_I32 && !ids.known) return false;
+  to->storage->ids = vg_ids_as(ids, to->dtype);
   for (int64_t done = 0, count = 0; done < vg_count(to); done += count) {
     vg_storage staged = {.device = VG_CPU,
                          .host = vg_backends[vg_device_of(to)]->stage(to, done, &count),
                          .is_outbound = true};
-    vg_shape shape = vg_matrix_shape(count, 1);
-    vg_tensor part = vg_tensor_over(&staged, to->dtype, &shape);
-    write_floats(&part, x, first + done);
+    const vg_shape shape = vg_matrix_shape(count, 1);
+    const vg_tensor part = vg_tensor_over(&staged, to->dtype, &shape);
+    from = numbers_of(&borrowed, x, first + done, &shape);
+    copy_on_host(&part, &from);
   }
+  return true;
 }
 
 static vg_tensor host_side(const vg_tensor *to) {
@@ -127,10 +134,8 @@ static void send_to_device(const vg_tensor *to, const vg_tensor *host) {
 }
 
 void r_upload_floats(const vg_tensor *to, SEXP x, int64_t first) {
-  if (vg_device_of(to) != VG_CPU && TYPEOF(x) == REALSXP && vg_count(to) >= LEAST_STAGED) {
-    stage_doubles(to, x, first);
+  if (vg_device_of(to) != VG_CPU && vg_count(to) >= LEAST_STAGED && stage_numbers(to, x, first))
     return;
-  }
   vg_tensor host = host_side(to);
   write_floats(&host, x, first);
   send_to_device(to, &host);
@@ -173,8 +178,8 @@ SEXP r_joined_doubles(SEXP arrays) {
   for (R_xlen_t i = 0, done = 0; i < XLENGTH(arrays); done += XLENGTH(VECTOR_ELT(arrays, i++))) {
     const vg_shape shape = vg_matrix_shape(XLENGTH(VECTOR_ELT(arrays, i)), 1);
     vg_storage borrowed[2];
-    const vg_tensor to = doubles_of(borrowed, joined, done, &shape),
-                    from = doubles_of(borrowed + 1, VECTOR_ELT(arrays, i), 0, &shape);
+    const vg_tensor to = numbers_of(borrowed, joined, done, &shape),
+                    from = numbers_of(borrowed + 1, VECTOR_ELT(arrays, i), 0, &shape);
     copy_on_host(&to, &from);
   }
   UNPROTECT(1);

@@ -63,3 +63,23 @@ test_devices("an ignored id hides none that lies between it and the classes", {
     }
   }
 })
+
+test_devices("large arrays of integers, logicals and doubles keep their values and their ranges", {
+  table <- ag_embedding(9, 1)
+  for (rows in c(1, 3, 32, 45)) {
+    values <- matrix(sample(0:8, rows * (5000 %/% rows), TRUE), rows)
+    place <- sample(length(values), 1)
+    for (x in list(values, values > 4, values + 0)) {
+      for (dtype in c("f32", "bf16", "f16")) {
+        expect_identical(ag_tensor(x, dtype = dtype)$data, x + 0)
+      }
+      gap <- ag_tensor(replace(x, place, NA), dtype = "f32")
+      expect_identical(gap$data, replace(x + 0, place, NaN))
+      expect_refusal(table$forward(gap), "index", "holds NA")
+    }
+    for (wrong in list(9L, -1L, 9, 0.5, 2^31, -Inf)) {
+      ids <- ag_tensor(replace(values, place, wrong), dtype = "f32")
+      expect_refusal(table$forward(ids[row(values)[[place]], ]), "index", "holds")
+    }
+  }
+})
