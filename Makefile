@@ -70,7 +70,7 @@ fuzz:
 bench: DEVICE ?= cpu
 bench: $(INSTALLED)
 	tools/install-missing demo test
-	for part in steps serving; do $(RSCRIPT) bench/zoo.R $(DEVICE) $$part $(or $(SEED),7) || exit; done
+	for part in steps serving; do $(RSCRIPT) bench/zoo.R $(DEVICE) $$part $(or $(SEED),14) || exit; done
 	for script in kernels report fit memory start stochastic scaling sizes sweep; do \
 	  $(RSCRIPT) bench/$$script.R $(DEVICE) || exit; done
 	[ "$(DEVICE)" = cpu ] || { $(RSCRIPT) bench/drivers.R && $(RSCRIPT) bench/race.R; }
