@@ -92,10 +92,13 @@ ag_upsample2d <- function(x, factor) {
   spread(x, window, 1, extents)
 }
 
+max_window <- 32767L
+
 check_pair <- function(x, name, min = 1) {
   fits <- is.numeric(x) && (length(x) == 2L || length(x) == 1L) && !anyNA(x)
-  if (!fits || any(x < min | x > 32767 | x != trunc(x))) {
-    refuse(x, name, sprintf("one or two whole numbers from %d to 32767", min), is.numeric(x))
+  if (!fits || any(x < min | x > max_window | x != trunc(x))) {
+    wanted <- sprintf("one or two whole numbers from %d to %d", min, max_window)
+    refuse(x, name, wanted, is.numeric(x))
   }
   rep_len(as.integer(x), 2L)
 }

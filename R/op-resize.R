@@ -43,14 +43,19 @@ ag_interpolate <- function(
   steps <- rep_len(if (is.null(factor)) given / size else 1 / factor, length(axes))
   x <- as_float_tensor(x)
   along_each <- function(x, resize) {
-    # Whatever shrinks goes first, so that nothing on the way is larger than both ends.
-    for (i in order(size / given)) {
+    # Whatever shrinks goes first, so that nothing on the way is larger than both ends. The first
+    # axis is gathered an element at a time, so it goes where there are the fewest.
+    for (i in order(size > given, ifelse(size > given, axes, -axes))) {
       if (size[[i]] != given[[i]]) x <- resize(x, axes[[i]], size[[i]], steps[[i]])
     }
     x
   }
   if (mode == "nearest") {
-    return(along_each(x, nearest_along))
+    sources <- Map(nearest_sources, given, size, steps)
+    if (length(axes) == 2L && all(mapply(repeats_each, sources, given))) {
+      return(ag_upsample2d(x, size / given))
+    }
+    return(along_each(x, function(x, axis, ...) gather(x, axis, sources[[match(axis, axes)]])))
   }
   through_f32(x, function(x) along_each(x, function(...) linear_along(..., align_corners)))
 }
@@ -120,9 +125,13 @@ check_resized <- function(x, axes, size) {
 in_f32 <- function(x) readBin(writeBin(x, raw(), size = 4L), "double", length(x), size = 4L)
 
 # PyTorch finds the sources in f32, which decides those that fall on a border.
-nearest_along <- function(x, axis, size, step) {
-  sources <- floor(in_f32((seq_len(size) - 1) * in_f32(step))) + 1
-  gather(x, axis, as.integer(pmin(sources, dim_of(x)[[axis]])))
+nearest_sources <- function(extent, size, step) {
+  as.integer(pmin(floor(in_f32((seq_len(size) - 1) * in_f32(step))) + 1, extent))
+}
+
+repeats_each <- function(sources, extent) {
+  times <- length(sources) %/% max(extent, 1L)
+  times <= max_window && identical(sources, rep(seq_len(extent), each = times))
 }
 
 linear_along <- function(x, axis, size, step, align_corners) {
@@ -162,6 +171,10 @@ pool_to_size <- function(x, type, axes, size) {
     x <- reshape(x, c(prod(extents[1:2]), 1L, extents[-(1:2)]))
     return(pool_along(x, type, 1L, 1))
   }
+  shrinks <- extents[axes] / size
+  if (length(axes) == 2L && all(shrinks >= 1 & shrinks < max_window - 1)) {
+    return(pool_planes(x, type, size))
+  }
   along_each <- function(x) {
     for (i in seq_along(axes)) x <- pool_along(x, type, axes[[i]], size[[i]])
     x
@@ -169,13 +182,14 @@ pool_to_size <- function(x, type, axes, size) {
   if (type == "avg" && length(axes) > 1L) through_f32(x, along_each) else along_each(x)
 }
 
-# Lays the windows side by side, all as long as the longest, and reduces each.
-pool_along <- function(x, type, axis, size) {
-  extents <- dim_of(x)
-  starts <- ((seq_len(size) - 1) * extents[[axis]]) %/% size
-  counts <- (seq_len(size) * as.double(extents[[axis]]) + size - 1) %/% size - starts
+# A list of `x` with the windows of an axis side by side, all as long as the longest, and of their
+# true `counts`.
+even_windows <- function(x, type, axis, size) {
+  extent <- dim_of(x)[[axis]]
+  starts <- ((seq_len(size) - 1) * extent) %/% size
+  counts <- (seq_len(size) * as.double(extent) + size - 1) %/% size - starts
   longest <- max(counts)
-  if (extents[[axis]] %% size != 0) {
+  if (extent %% size != 0) {
     offsets <- rep(seq_len(longest), size)
     ids <- rep(starts, each = longest) + offsets
     # A short window is filled with its first element, or with the zero that an id of 0 picks.
@@ -183,8 +197,31 @@ pool_along <- function(x, type, axis, size) {
     ids[is_past] <- if (type == "max") (ids - offsets + 1)[is_past] else 0
     x <- gather(x, axis, as.integer(ids))
   }
+  list(x = x, counts = counts)
+}
+
+pool_planes <- function(x, type, size) {
+  across <- even_windows(x, type, 1L, size[[1L]])
+  down <- even_windows(across$x, type, 2L, size[[2L]])
+  longest <- c(max(across$counts), max(down$counts))
+  window <- pool_window(longest, longest, 0L)
+  if (type == "max") {
+    return(max_pool(down$x, window))
+  }
+  counts <- outer(across$counts, down$counts)
+  if (all(counts == prod(longest))) {
+    return(pooled_sum(down$x, window, prod(longest)))
+  }
+  through_f32(down$x, function(x) ag_div(pooled_sum(x, window, 1), counts))
+}
+
+pool_along <- function(x, type, axis, size) {
+  extents <- dim_of(x)
+  even <- even_windows(x, type, axis, size)
+  counts <- even$counts
+  longest <- max(counts)
   inner <- prod(extents[seq_len(axis - 1L)])
-  windows <- reshape(x, c(inner, longest, size, length(x) / (inner * longest * size)))
+  windows <- reshape(even$x, c(inner, longest, size, length(even$x) / (inner * longest * size)))
   out <- if (type == "max") {
     first_largest(windows)
   } else if (all(counts == longest)) {

@@ -275,3 +275,33 @@ test_that("bad settings and shapes are refused by name", {
   expect_refusal(ag_cosine_loss(series, series, 0), "value", "`sign`")
   expect_refusal(ag_softmax_cross_entropy_loss(1:3, 0, label_smoothing = 2), "value", "smoothing")
 })
+
+test_devices("adaptive pooling and nearest resizing match plain loops, ties included", {
+  for (turn in 1:12) {
+    extents <- c(sample(12, 2, TRUE), 2, 1)
+    size <- sample(9, 2, TRUE)
+    x <- array(sample(4, prod(extents), TRUE), extents)
+    span <- function(i, axis) {
+      ends <- (i - 1:0) * extents[[axis]] / size[[axis]]
+      (floor(ends[[1]]) + 1):ceiling(ends[[2]])
+    }
+    means <- maxima <- array(0, c(size, 2, 1))
+    wins <- 0 * x
+    for (place in asplit(arrayInd(seq_along(means), dim(means)), 1)) {
+      inside <- as.matrix(expand.grid(span(place[[1]], 1), span(place[[2]], 2), place[[3]], 1))
+      means[t(place)] <- mean(x[inside])
+      maxima[t(place)] <- max(x[inside])
+      first <- inside[which.max(x[inside]), , drop = FALSE]
+      wins[first] <- wins[first] + 1
+    }
+    expect_close(ag_adaptive_avg_pool2d(x, size), means)
+    expect_close(ag_adaptive_max_pool2d(x, size), maxima)
+    largest <- ag_param(x)
+    backward(with_grad_tape(sum(ag_adaptive_max_pool2d(largest, size))))
+    expect_close(largest$grad, wins)
+    times <- sample(c(1, 2, 4), 2, TRUE)
+    sources <- Map(function(extent, times) rep(seq_len(extent), each = times), extents[1:2], times)
+    resized <- ag_interpolate(x, factor = times, mode = "nearest")
+    expect_close(resized, x[sources[[1]], sources[[2]], , , drop = FALSE])
+  }
+})
