@@ -141,5 +141,5 @@ track <- function(running, batch, momentum) {
     momentum = momentum
   )
   updated <- prim_map(quote((1 - momentum) * running + momentum * batch), operands)
-  .Call(C_assign, running, placed_like(updated, running, "data"))
+  prim_assign(running, placed_like(updated, running, "data"))
 }
