@@ -1,19 +1,7 @@
 # A result that a function kept from an earlier call has no gradient, so its cache must miss.
 
 # The variables that this code stores into, which may outlive it.
-stored_names <- function(code) {
-  if (!is.call(code)) {
-    return(NULL)
-  }
-  head <- if (is.name(code[[1L]]) && length(code) > 2L) as.character(code[[1L]]) else ""
-  own <- if (head == "<<-" || head %in% c("<-", "=") && is_subscript(code[[2L]])) {
-    all.vars(code[[2L]])[1L]
-  } else if (head == "assign") {
-    c(if (is.character(code[[2L]])) code[[2L]], all.vars(code[-(2:3)]))
-  }
-  parts <- as.list(code)
-  c(own, unlist(lapply(parts[vapply(parts, is.call, NA)], stored_names)))
-}
+stored_names <- function(code) root_of(unlist(lapply(calls_to(storing, code), stored_paths)))
 
 # The variable that `code` only reads from, or NA.
 variable_read <- function(code) {
@@ -56,25 +44,19 @@ cache_aware <- function(compare, name, variables, is_stored) {
       return(compare(...))
     }
     is_cache <- is_stored[[old]] && outlives_call(variables[[old]], frame)
-    missed_cache(name, operands[[3L - old]], operands[[old]], variables[[old]], is_cache) %||%
-      compare(...)
+    missed_cache(name, operands[[3L - old]], operands[[old]], is_cache) %||% compare(...)
   }
 }
 
 # The answer that makes a cache miss, or NULL for the true one.
-missed_cache <- function(name, live, old, variable, is_cache) {
+missed_cache <- function(name, live, old, is_cache) {
   is_whole <- name %in% c("identical", "all.equal")
   if (is_whole && (is_cache || !is_discrete(old))) {
     return(if (name == "identical") FALSE else "The point is from an earlier call")
   }
-  if (!is_whole && !is_cache || !is_same_point(live, old)) {
-    return(NULL)
+  if (!is_whole && is_cache && is_same_point(live, old)) {
+    with_shape(rep(name == "!=", count_of(live)), kept_shape(live))
   }
-  if (name %in% c("==", "!=")) {
-    return(with_shape(rep(name == "!=", count_of(live)), kept_shape(live)))
-  }
-  warn_of_cache(variable)
-  NULL
 }
 
 # `out`, which is made from `x` alone, and so is from an earlier call if that is.
@@ -112,16 +94,6 @@ is_same_point <- function(live, old) {
     is.numeric(old) &&
     count_of(live) == count_of(old) &&
     isTRUE(plain(lifted_all(list(c(live) == c(old)), FALSE)))
-}
-
-warn_of_cache <- function(name) {
-  warn_at(
-    written_call(),
-    "gradient",
-    "A lifted value is the same as `%s`, as in a cache. %s",
-    name,
-    "A result that was kept from an earlier call has no gradient, so compute it at each call."
-  )
 }
 
 rewritten_lookup <- function(code, context) {

@@ -27,7 +27,12 @@ most_kept_copies <- 500L
 rewritten_function <- function(arguments, body, find) {
   context <- list(find = find, arguments = names(arguments), stored = stored_names(body))
   defaults <- as.pairlist(rewritten_all(as.list(arguments), context))
-  call("function", defaults, call("{", copy_mark, rewritten(body, context)), NULL)
+  code <- rewritten(body, context)
+  kept <- if (length(context$stored) > 0L) kept_paths(names(arguments), body)
+  if (length(kept) > 0L) {
+    code <- call("{", as.call(list(note_kept, kept)), code)
+  }
+  call("function", defaults, call("{", copy_mark, code), NULL)
 }
 
 rewritten_all <- function(parts, context, wrapper = NULL) {
@@ -71,7 +76,7 @@ rewritten <- function(code, context) {
     forceAndCall = rewritten(as.call(parts[-1L]), context),
     UseMethod = rewritten_dispatch(code, context),
     .Internal = rewritten_internal(code, context),
-    identical = , all.equal = , "==" = , "!=" = , "-" = rewritten_comparison(code, context),
+    identical = , all.equal = , "==" = , "!=" = rewritten_comparison(code, context),
     exists = , get = , get0 = rewritten_lookup(code, context),
     rewritten_call(code, context)
   )

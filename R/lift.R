@@ -53,8 +53,8 @@
 #' A variable outside the function that is assigned with `<<-` holds plain numbers afterwards, and a
 #' result from an earlier call has no gradient. So caches are passed over: a memoised function is
 #' run, and for `identical()`, `all.equal()`, `==` and `!=` a lifted value differs from the point
-#' that the function stored in an earlier call. Other signs of a cache are a
-#' `vulkgrad_gradient_warning`, or an error for a key that is made of text.
+#' that the function stored in an earlier call. A cache that hits all the same, by a tolerance or a
+#' flag, gives a `vulkgrad_gradient_warning`; a key that is made of text is an error.
 #'
 #' @param fn A function.
 #' @return A function with the arguments of `fn`. Given no tensor, it calls `fn`. Given tensors,
@@ -141,6 +141,7 @@ run_lifted <- function(fn, arguments, model) {
   if (!is.null(run$refusal)) {
     stop(run$refusal)
   }
+  warn_of_stale(run)
   as_result(if (is.integer(value) && !is.object(value)) value + 0 else value, model)
 }
 

@@ -75,8 +75,8 @@ as \code{pmax(x, 0) + log1p(exp(-abs(x)))}, can have wrong derivatives at the jo
 A variable outside the function that is assigned with \verb{<<-} holds plain numbers afterwards, and a
 result from an earlier call has no gradient. So caches are passed over: a memoised function is
 run, and for \code{identical()}, \code{all.equal()}, \code{==} and \code{!=} a lifted value differs from the point
-that the function stored in an earlier call. Other signs of a cache are a
-\code{vulkgrad_gradient_warning}, or an error for a key that is made of text.
+that the function stored in an earlier call. A cache that hits all the same, by a tolerance or a
+flag, gives a \code{vulkgrad_gradient_warning}; a key that is made of text is an error.
 }
 
 \examples{

@@ -61,6 +61,80 @@ test_that("a cache of the last evaluation does not hide the gradient", {
   }
 })
 
+refresh_code <- quote(if (max(abs(p - last)) > 1e-9) {
+  last <<- p
+  state$value <- sum((p - 3)^2)
+})
+
+at_kept_point <- function(code) {
+  home <- list2env(list(last = c(Inf, Inf), value = NULL, state = new.env(), best = Inf, runs = 0))
+  home$refresh <- as.function(list(p = NULL, refresh_code), home)
+  fn <- as.function(list(p = NULL, code), home)
+  fn(c(1, 2))
+  c(ag_jacobian(fn, c(1, 2)))
+}
+
+test_that("a cache that hits is named, whatever its test", {
+  for (code in expression(
+    {
+      old <- last
+      if (all(p == old)) return(value + p[1])
+      last <<- p
+      value <<- sum((p - 3)^2)
+      value + p[1]
+    },
+    {
+      if (is.null(value)) {
+        residuals <- p - 3
+        value <<- list(total = sum(residuals^2))
+      }
+      total <- value$total
+      total + p[1]
+    },
+    {
+      refresh(p)
+      state$value + p[1]
+    },
+    {
+      if (!exists("kept", state, inherits = FALSE)) assign("kept", sum(p^2), envir = state)
+      get("kept", envir = state) + p[1]
+    }
+  )) {
+    expect_warning(at_kept_point(code), "earlier call", class = "vulkgrad_gradient_warning")
+  }
+})
+
+test_that("what a function keeps for other ends is no cache", {
+  for (code in expression(
+    {
+      total <- sum((p - 3)^2) + p[1]
+      old <- best
+      if (total < old) best <<- total
+      runs <<- runs + 1
+      total
+    },
+    {
+      if (is.null(value)) value <<- diag(length(p))
+      sum((value %*% p - 3)^2) + p[1]
+    },
+    {
+      state$target <- state$target %||% 3
+      total <- sum((p - state$target)^2) + p[1]
+      if (total < state$best %||% Inf) state$best <- total
+      total
+    },
+    {
+      centre <- function(y) {
+        if (is.null(value)) value <<- mean(y)
+        value
+      }
+      sum((p - centre(c(2, 4)))^2) + p[1]
+    }
+  )) {
+    expect_equal(expect_no_warning(at_kept_point(code)), c(-3, -2))
+  }
+})
+
 test_that("other caches are passed over or named", {
   last <- 1
   near <- function(p) {
