@@ -21,6 +21,8 @@
 #define PACKED_CHANNELS 64
 // For more rows of the weights' gradient than this, it pays to align the other factor.
 #define ALIGNED_READS 64
+// With this many weights for each element of the image, threads divide the weights instead.
+#define SHARED_WEIGHTS 3
 // To add an element to an image, in multiply-adds and beyond the cost of a move.
 #define COST_OF_FOLD 4.0
 // And to move one in and one out.
@@ -154,7 +156,8 @@ vg_convolution vg_lay_out_convolution(const vg_node *node) {
                              (double)(c.taps * weight->shape.dim[2] + PRODUCTS_PER_OUTPUT),
                          VG_PRODUCTS_PER_PART);
   // Only the sums of gathering do not depend on the patches.
-  const int64_t patches = vg_ceil_div(vg_lane_count(c.parts), window->groups);
+  const bool shares_weights = vg_count(weight) > SHARED_WEIGHTS * vg_count(c.whole.tensor);
+  const int64_t patches = shares_weights ? 1 : vg_ceil_div(vg_lane_count(c.parts), window->groups);
   if (node->primitive == VG_CONVOLVE_TO_INPUT) {
     vg_convolution trial = c;
     const double cost = tile(&c, VG_FOLDING, windows, 1);

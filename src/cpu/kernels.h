@@ -58,12 +58,15 @@ typedef struct {
   bool add; // to what `c` holds
 } vg_listed_product;
 
-// One plane of an image, that of the result, and the taps: 3, 5 or 7 lines of them.
+// One plane of an image, that of the result, and the taps: 3, 5 or 7 lines of them. For the input's
+// gradient, the image is the result's gradient, and the taps and the padding are flipped.
 #define VG_STENCIL_SIDE 7
 typedef struct {
   const float *image;
   float *grid, *taps;
-  int64_t pixels[2], places[2], size[2], padding[2], dilation; // which is along the width
+  int64_t pixels[2], places[2], size[2], padding[2];
+  int64_t stride, dilation;      // both ways, and along the width
+  int64_t image_line, grid_line; // from one line to the next
 } vg_stencil;
 
 // Rows of plain values and of Winograd's points, with an element for each square or kernel.
@@ -143,7 +146,7 @@ typedef struct {
   void (*dot_listed)(const vg_listed_product *product);
   const vg_winograd_kernels *winograd; // null in f64
   // Sets the grid, or adds to the taps. Null in f64, and without masked loads.
-  void (*slide_stencil)(const vg_stencil *stencil, bool weighs);
+  void (*slide_stencil)(const vg_stencil *stencil, vg_primitive primitive);
   void (*attend)(const vg_attention_task *task);
   // Sets the queries' gradient, and adds to those of the keys and, after them, the values. Either
   // may be null.

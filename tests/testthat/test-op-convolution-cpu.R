@@ -84,6 +84,7 @@ test_that("convolutions of many patches, slices and partial sums are exact", {
   expect_exact_convolution(c(29, 31, 53, 2), c(1, 1, 53, 41))
   expect_exact_convolution(c(19, 21, 67, 3), c(1, 1, 67, 65))
   expect_exact_convolution(c(5, 5, 31, 50), c(5, 5, 31, 7))
+  for (outputs in 39:41) expect_exact_convolution(c(13, 11, 47, 1), c(5, 3, 47, outputs))
 })
 
 test_that("Winograd's transforms are exact", {
@@ -104,6 +105,37 @@ test_that("depthwise convolutions are exact at every edge", {
   expect_exact_convolution(c(16, 13, 16, 1), c(5, 5, 1, 16), groups = 16)
   expect_exact_convolution(c(7, 5, 16, 3), c(2, 5, 1, 16), 1, c(21, 6), c(19, 1), groups = 16)
   expect_exact_convolution(c(15, 14, 19, 3), c(7, 7, 1, 19), padding = 3, groups = 19)
+})
+
+test_that("depthwise convolutions are exact with a stride or a dilation", {
+  local_defaults("cpu", "f32")
+  withr::local_seed(8)
+  for (trial in 1:18) {
+    kernel <- c(sample(7, 1), c(3, 5, 7)[[trial %% 3 + 1]])
+    stride <- if (trial <= 12) 2 else 1
+    dilation <- c(sample(3, 1), if (stride == 1) sample(2:4, 1) else 1)
+    image <- (kernel - 1) * dilation + c(9, 5 * max(stride, dilation[[2]])) + sample(0:33, 2)
+    padding <- sample(c(0:3, 9), 2, TRUE)
+    expect_exact_convolution(c(image, 16, 1), c(kernel, 1, 16), stride, padding, dilation, 16)
+  }
+  expect_exact_convolution(c(6, 2, 16, 2), c(1, 3, 1, 16), 1, c(0, 11), c(1, 4), groups = 16)
+})
+
+test_that("a depthwise NaN reaches only the outputs and the taps that see it", {
+  local_defaults("cpu", "f32")
+  withr::local_seed(9)
+  x <- whole_numbers(c(20, 16, 16, 1))
+  x[cbind(c(20, 19, 1, 8, 8, 8), c(5, 5, 1, 14:16), 1:6, 1)] <- NaN
+  for (steps in list(c(1, 1), c(2, 1), c(1, 2))) {
+    w <- ag_param(whole_numbers(c(3, 3, 1, 16)))
+    wanted <- convolution_by_taps(x, w$data, rep(steps[[1]], 2), c(0, 0), rep(steps[[2]], 2), 16)
+    loss <- with_grad_tape({
+      y <- ag_conv2d(x, w, stride = steps[[1]], dilation = steps[[2]], groups = 16)
+      sum(y * wanted$g)
+    })
+    backward(loss)
+    expect_close(c(y$data, w$grad), c(wanted$y, wanted$to_w), 0)
+  }
 })
 
 test_that("a NaN reaches only the outputs whose window has it", {

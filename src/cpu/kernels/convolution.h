@@ -5,6 +5,8 @@
 #include "cpu/kernels/gemm.h"
 
 #define LISTED_DEPTH 384
+// Narrow tiles of two vectors wait for their own sums, so a wide one with spare columns is quicker.
+#define LEAST_FOR_WIDE_TILE (TILE_VECTORS == 2 ? 3 : TILE_COLUMNS)
 #define DOT_ROWS 4
 #define DOT_COLUMNS (VECTOR_REGISTERS == 32 ? 6 : 3)
 
@@ -13,7 +15,7 @@ FUNCTION void listed_tiles(const vg_listed_product *product, int64_t first, int6
                            int vectors, int columns) {
   const vg_listed_product p = *product;
   int64_t b_offset[TILE_COLUMNS];
-  UNROLLED for (int j = 0; j < columns; j++) b_offset[j] = j * p.b_column;
+  UNROLLED for (int j = 0; j < columns; j++) b_offset[j] = vg_min(j, p.columns - 1) * p.b_column;
   for (int64_t row = first; row < end; row += vectors * LANES) {
     vector sums[TILE_COLUMNS][TILE_VECTORS];
     UNROLLED for (int j = 0; j < columns; j++) {
@@ -23,10 +25,14 @@ FUNCTION void listed_tiles(const vg_listed_product *product, int64_t first, int6
       }
     }
     const real *a = (const real *)p.a + row;
-    for (int64_t k = 0; k < p.depth; k++)
-      multiply_step(sums, a + p.a_at[k], (const real *)p.b + p.b_at[k], b_offset, vectors, columns,
-                    LANES);
+    for (int64_t k = 0; k < p.depth; k++) {
+      const real *b = (const real *)p.b + p.b_at[k];
+      // Otherwise the compiler adds the term's offset to that of each column.
+      __asm__("" : "+r"(b));
+      multiply_step(sums, a + p.a_at[k], b, b_offset, vectors, columns, LANES);
+    }
     UNROLLED for (int j = 0; j < columns; j++) {
+      if (j >= p.columns) break;
       real *c = (real *)p.c + j * p.c_column + row;
       UNROLLED for (int v = 0; v < vectors; v++, c += LANES) {
         const int64_t count = v + 1 < vectors ? LANES : end - row - v * LANES;
@@ -58,8 +64,8 @@ KERNEL void multiply_listed(const vg_listed_product *whole) {
     p.b_at += k;
     p.depth = vg_min(step, whole->depth - k);
     p.add = k > 0;
-    for (int64_t left = p.columns, taken; left > 0; left -= taken) {
-      taken = left >= TILE_COLUMNS ? TILE_COLUMNS : left >= 2 ? 2 : 1;
+    for (int64_t taken; p.columns > 0; p.columns -= taken) {
+      taken = p.columns >= LEAST_FOR_WIDE_TILE ? TILE_COLUMNS : p.columns >= 2 ? 2 : 1;
       if (taken == TILE_COLUMNS) listed_columns(&p, TILE_COLUMNS);
       if (taken == 2) listed_columns(&p, 2);
       if (taken == 1) listed_columns(&p, 1);

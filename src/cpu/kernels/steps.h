@@ -55,7 +55,7 @@ static const op_loop op_loops[VG_OP_COUNT] = {
 };
 
 // A chain keeps its running value in registers, so many elements at a time.
-#define CHAIN_VECTORS 4
+#define CHAIN_VECTORS (VECTOR_BITS == 512 ? 4 : 8)
 #define CHAIN_LENGTH (CHAIN_VECTORS * LANES)
 
 // Added to an op whose second argument is the running value.
