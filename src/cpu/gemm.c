@@ -74,6 +74,28 @@ static void columns_part(const void *data, int part, int parts) {
   }
 }
 
+// Matrices times one column each. Their results are finished together, as columns of one plane.
+static void vectors_part(const void *data, int part, int parts) {
+  const gemm_job *job = data;
+  const vg_tensor *operand = job->operand;
+  const int64_t *extent = operand->shape.dim, first = vg_part_start(extent[2], part, parts);
+  vg_gemm_block all = block_of(job, first, (vg_region){0, extent[0], 0, 1});
+  vg_map_block *finish = &all.finish;
+  finish->columns = vg_part_start(extent[2], part + 1, parts) - first;
+  for (int i = 0; i < finish->plane_count; i++)
+    finish->planes[i].column_stride = operand[i < 2 ? 0 : i + 1].stride[2];
+  const int64_t element = (int64_t)vg_dtype_size(operand->dtype);
+  vg_gemm_block one =
+      vg_plain_product(finish->planes[0], all.a, all.b, extent[0], 1, all.depth, false);
+  for (int64_t i = 0; i < finish->columns; i++) {
+    one.a.data = all.a.data + i * operand[1].stride[2] * element;
+    one.b.data = all.b.data + i * operand[2].stride[2] * element;
+    one.finish.planes[0] = vg_plane_at(finish->planes[0], 0, i);
+    job->kernels->gemm(&one, vg_packing_room(part));
+  }
+  if (!vg_program_copies(finish->program)) job->kernels->map(finish);
+}
+
 static vg_plane term_plane(const gemm_job *job, int64_t term) {
   return vg_plane_at(job->terms, 0, term * job->operand->shape.dim[1]);
 }
@@ -167,6 +189,10 @@ void vg_cpu_gemm(const vg_node *node) {
   const int64_t rows = operand->shape.dim[0], columns = operand->shape.dim[1],
                 depth = operand[1].shape.dim[1];
   vg_reserve_packing(parts);
+  if (columns == 1 && batch >= vg_max(2, parts) && batch == operand->shape.dim[2]) {
+    vg_parallel(vectors_part, &job, parts);
+    return;
+  }
   if (parts == 1 || batch >= parts || (batch > 1 && batch * columns >= LEAST_COLUMNS * parts)) {
     vg_parallel(columns_part, &job, parts);
     return;

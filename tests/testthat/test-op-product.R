@@ -144,3 +144,38 @@ test_that("threads that share a product's depth, or a batch's columns, give the 
     expect_close(results[[2]][[2]][, , 5], batch[[1]][, , 5] %*% batch[[2]][, , 5])
   }
 })
+
+test_that("a product of one column is exact at any height, and has the bits of a wider one's", {
+  local_defaults("cpu", "f32")
+  withr::local_seed(2)
+  for (isa in c("portable", "avx2", "")) {
+    local_instruction_set(isa)
+    for (rows in c(9, 17, 33, 63:65, 81, 129, 193, 203)) {
+      depth <- sample(c(1, 7, 1031), 1)
+      expect_exact_products(rows, depth, 1)
+      a <- normal(rows, depth)
+      b <- normal(depth, 50)
+      expect_identical(c(ag_matmul(a, b[, 1, drop = FALSE])$data), ag_matmul(a, b)$data[, 1])
+    }
+  }
+})
+
+test_devices("a batch of one-column layers is exact, whichever operands it shares", {
+  layer <- function(w, x, b) ag_relu(ag_matmul(w, x) + b)
+  previous <- ag_threads(several_threads)
+  withr::defer(ag_threads(previous))
+  for (size in list(c(1, 5, 7), c(67, 9, 2), c(70, 61, 53))) {
+    for (shared in 0:3) {
+      extents <- list(size[1:2], c(size[[2]], 1), c(size[[1]], 1))
+      counts <- replace(rep(size[[3]], 3), shared, 1)
+      given <- Map(function(d, n) array(small_whole(prod(d), n), c(d, n)), extents, counts)
+      wanted <- vapply(seq_len(size[[3]]), function(member) {
+        parts <- lapply(given, function(x) matrix(x[, , min(member, dim(x)[[3]])], nrow(x)))
+        pmax(c(parts[[1]] %*% parts[[2]] + parts[[3]]), 0)
+      }, numeric(size[[1]]))
+      compiled <- ag_compile(layer)
+      for (call in 1:3) y <- do.call(compiled, lapply(given, ag_tensor))
+      expect_close(c(y$data), c(wanted), 0)
+    }
+  }
+})

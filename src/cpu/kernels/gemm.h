@@ -10,8 +10,11 @@
 #define TILE_COLUMNS VG_GEMM_TILE_COLUMNS
 // With so few columns, masked loads are quicker than padding `a` to whole vectors.
 #define THIN_COLUMNS 2
+#define TALL_VECTORS 8
 // An operand that spans no more than this stays in the cache however it is walked.
 #define UNPACKED_BYTES ((int64_t)128 * 1024)
+// But for so many columns, a tile of two vectors repays packing by its unrolled loop.
+#define COLUMNS_WORTH_PACKING 48
 
 // The processor does not guess a stride as long as a large matrix's.
 #define LINES_AHEAD 4
@@ -93,6 +96,26 @@ KERNEL __attribute__((noinline)) void tile_along_columns(const tile *t) {
   multiply_tile(t, TILE_VECTORS, TILE_COLUMNS, B_ALONG_COLUMNS);
 }
 
+// One column has too few sums in an ordinary tile, and each waits for its last term. Where the
+// rows run out, vectors overlap.
+KERNEL void tall_tile(const tile *whole) {
+  const tile t = *whole;
+  vector sums[TALL_VECTORS] = {0};
+  int64_t first[TALL_VECTORS];
+  UNROLLED for (int v = 0; v < TALL_VECTORS; v++) first[v] = vg_min(v * LANES, t.rows - LANES);
+  for (int64_t k = 0; k < t.depth; k++) {
+    const real *a = t.a + k * t.a_step;
+    const vector factor = K(t.b[k * t.b_step]);
+    UNROLLED for (int v = 0; v < TALL_VECTORS; v++) {
+      sums[v] = FMA(load(a + first[v]), factor, sums[v]);
+    }
+  }
+  UNROLLED for (int v = 0; v < TALL_VECTORS; v++) {
+    if (t.add) sums[v] += load(t.c + first[v]);
+  }
+  UNROLLED for (int v = 0; v < TALL_VECTORS; v++) store(t.c + first[v], sums[v]);
+}
+
 static void (*const tile_kernels[TILE_VECTORS][3])(const tile *) = {TILE_ROW(1), TILE_ROW(2),
 #if TILE_VECTORS == 4
                                                                     TILE_ROW(3), TILE_ROW(4)
@@ -160,8 +183,10 @@ KERNEL a_block prepare_a(vg_plane a, int64_t rows, int64_t depth, int64_t column
     pack_a_rows(scratch, block.data, a.row_stride, rows, depth);
     return block;
   }
+  const bool is_cached = depth * block.lead * (int64_t)sizeof(real) <= UNPACKED_BYTES;
   // In place, only a last panel that ends inside a vector needs padding.
-  if (depth * block.lead * (int64_t)sizeof(real) <= UNPACKED_BYTES || columns <= TILE_COLUMNS) {
+  if ((is_cached && (TILE_VECTORS > 2 || columns < COLUMNS_WORTH_PACKING)) ||
+      columns <= TILE_COLUMNS) {
     block.packed_from =
         rows % LANES == 0 || columns <= THIN_COLUMNS ? rows : rows / TILE_ROWS * TILE_ROWS;
   }
@@ -183,14 +208,17 @@ KERNEL void multiply_blocks(const a_block *a, vg_plane b, vg_plane c, int64_t de
     // Eight columns are quicker as two fours than as a six and a two.
     t.columns = columns - column == 8 ? 4 : vg_min(TILE_COLUMNS, columns - column);
     t.b = (const real *)b.data + column * b.column_stride;
-    for (int64_t row = 0; row < a->rows; row += TILE_ROWS) {
+    for (int64_t row = 0; row < a->rows; row += t.rows) {
       bool packed = row >= a->packed_from;
-      t.rows = vg_min(TILE_ROWS, a->rows - row);
+      const bool is_tall = columns == 1 && a->packed_from - row > TILE_ROWS;
+      t.rows = vg_min(is_tall ? TALL_VECTORS * LANES : TILE_ROWS, a->rows - row);
       t.a = packed ? a->packed + (row - a->packed_from) * depth : a->data + row;
       t.a_step = packed ? panel_width(t.rows) : a->lead;
       t.c = (real *)c.data + column * c.column_stride + row;
       bool whole = packed && t.rows == TILE_ROWS && t.columns == TILE_COLUMNS;
-      if (whole && t.b_step == 1) {
+      if (is_tall) {
+        tall_tile(&t);
+      } else if (whole && t.b_step == 1) {
         tile_along_sum(&t);
       } else if (whole && t.b_column == 1) {
         tile_along_columns(&t);
