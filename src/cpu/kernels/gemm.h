@@ -39,24 +39,28 @@ FUNCTION void multiply_step(vector sums[][TILE_VECTORS], const real *a, const re
   }
   UNROLLED for (int j = 0; j < columns; j++) {
     vector factor = K(b[b_offset[j]]);
-    UNROLLED for (int v = 0; v < vectors; v++) sums[j][v] = FMA(rows[v], factor, sums[j][v]);
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      sums[j][v] = add_product(sums[j][v], rows[v], factor);
+    }
   }
 }
 
 FUNCTION void multiply_tile(const tile *t, int vectors, int columns, int layout) {
   vector sums[TILE_COLUMNS][TILE_VECTORS];
   int64_t b_offset[TILE_COLUMNS];
+  const int64_t height = layout == ANY_LAYOUT ? t->rows : TILE_ROWS,
+                width = layout == ANY_LAYOUT ? t->columns : TILE_COLUMNS;
   UNROLLED for (int j = 0; j < columns; j++) {
-    b_offset[j] = layout == B_ALONG_COLUMNS ? j : vg_min(j, t->columns - 1) * t->b_column;
+    b_offset[j] = layout == B_ALONG_COLUMNS ? j : vg_min(j, width - 1) * t->b_column;
     UNROLLED for (int v = 0; v < vectors; v++) {
       sums[j][v] = K(0);
-      __builtin_prefetch(t->c + vg_min(j, t->columns - 1) * t->c_column + v * LANES, 1);
+      __builtin_prefetch(t->c + vg_min(j, width - 1) * t->c_column + v * LANES, 1);
     }
   }
   const real *a = t->a, *b = t->b;
   const int64_t a_step = layout == ANY_LAYOUT ? t->a_step : TILE_ROWS,
                 b_step = layout == B_ALONG_SUM ? 1 : t->b_step;
-  const int64_t last_rows = columns == THIN_COLUMNS ? t->rows - (vectors - 1) * LANES : LANES;
+  const int64_t last_rows = columns == THIN_COLUMNS ? height - (vectors - 1) * LANES : LANES;
   int64_t k = t->depth;
   for (; layout != ANY_LAYOUT && k >= 4; k -= 4) {
     UNROLLED for (int i = 0; i < 4; i++, a += a_step, b += b_step)
@@ -66,10 +70,10 @@ FUNCTION void multiply_tile(const tile *t, int vectors, int columns, int layout)
     multiply_step(sums, a, b, b_offset, vectors, columns, last_rows);
   const tile out = *t;
   UNROLLED for (int j = 0; j < columns; j++) {
-    if (j >= out.columns) break;
+    if (j >= width) break;
     UNROLLED for (int v = 0; v < vectors; v++) {
       real *c = out.c + j * out.c_column + v * LANES;
-      int64_t count = v + 1 < vectors ? LANES : out.rows - v * LANES;
+      int64_t count = v + 1 < vectors ? LANES : height - v * LANES;
       store_some(c, out.add ? sums[j][v] + load_some(c, count) : sums[j][v], count);
     }
   }

@@ -98,6 +98,16 @@ FUNCTION vector in_register(vector x) {
   return x;
 }
 
+// An FMA that leaves the sum in its register. With AVX2's few, GCC would move sums and spill one.
+FUNCTION vector add_product(vector sum, vector a, vector b) {
+#if VECTOR_BITS == 256
+  __asm__ volatile("vfmadd231p" BY_TYPE("s", "d") " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+#else
+  return FMA(a, b, sum);
+#endif
+}
+
 // The address may lie outside the array, so it is computed as a number.
 FUNCTION void fetch_ahead(const real *place, size_t bytes) {
   __builtin_prefetch((const void *)((uintptr_t)place + bytes)); // NOLINT(performance-no-int-to-ptr)
