@@ -71,7 +71,7 @@ print.ag_device_info <- function(x, ...) {
 #'
 #' `ag_perf_stats()`: for the default device, `kernel_launches`, `submissions`, `bytes_to_device`,
 #' `bytes_from_device`, `kernel_seconds` and `transfer_seconds`. It waits for queued work. To time a
-#' transfer of up to 64 KiB takes longer than to make it, so only the first 64 after each call are
+#' transfer of up to 2 MiB adds much to its time, so only the first 64 after each call are
 #' timed apart from the kernels. Likewise, after 64 waits for a little work on an idle GPU, the
 #' host's clock times such work. In both lists, what a device cannot tell is `NA`.
 #'

@@ -25,6 +25,7 @@ typedef struct vg_storage {
   size_t bytes, requested_bytes;
   int references;
   bool is_outbound; // CPU: only a GPU will read it
+  bool is_cold;     // CPU: in no cache, and perhaps not yet mapped
   vg_id_range ids;
   struct vg_storage *next_cached;
 } vg_storage;

@@ -31,6 +31,10 @@ typedef struct {
 vg_rooms vg_reserve_rooms(int parts, int64_t bytes);
 void *vg_room_of(vg_rooms rooms, int part);
 
+// Has the system map this memory, whose contents it spoils. Threads would otherwise meet in a huge
+// page, and each clear it.
+void vg_touch_pages(char *start, size_t bytes);
+
 // Chooses the widest instruction set that the processor has, up to `widest` if that names one.
 void vg_choose_kernels(const char *widest);
 // "CPU", and the model if the processor tells it.

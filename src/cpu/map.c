@@ -2,6 +2,8 @@
 
 // About a last-level cache.
 #define CACHE_BYTES ((int64_t)32 << 20)
+// How much longer an element takes where one thread waits for each line of memory.
+#define COLD_WORK 4
 
 typedef struct {
   const vg_kernels *kernels;
@@ -90,5 +92,6 @@ void vg_cpu_map(const vg_node *node) {
   job.kernels = vg_kernels_for(compute);
   vg_collapse(job.operand, job.count, 0);
   double work = (double)vg_count(job.operand) * work_per_element(job.program, compute);
+  if (node->operand->storage->is_cold) work *= COLD_WORK;
   vg_parallel(map_part, &job, vg_parts_for(work, VG_ELEMENTS_PER_PART));
 }

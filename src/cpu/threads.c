@@ -11,8 +11,9 @@
 #include <unistd.h>
 #endif
 
-// Long enough to bridge the R code between two ops of a training step.
-#define SPIN_SECONDS 300e-6
+// Long enough to bridge the R code between two ops of a training step, or a GPU's answer to
+// a batch that the workers have converted.
+#define SPIN_SECONDS 1e-3
 // The least part takes about ten microseconds, so a round of these takes a tenth of a second.
 #define LEAST_PARTS_PER_ROUND 8192
 #define MAX_ROUNDS 65536

@@ -133,12 +133,8 @@ static cu_result add(gpu_plain_copy copy, bool is_write, cu_stream stream) {
 
 cu_result cu_gather_move(const gpu_command *c, cu_stream stream) {
   const gpu_plain_copy copy = copy_of(c);
-  if (c->kind != GPU_WRITE) return add(copy, false, stream);
-  for (uint64_t done = 0; done < copy.bytes; done += sizeof moves.words) {
-    const uint64_t bytes = vg_min(sizeof moves.words, (int64_t)(copy.bytes - done));
-    const cu_result result = add((gpu_plain_copy){copy.to + done, 0, bytes}, true, stream);
-    if (result) return result;
-    memcpy(moves.words + written_words - bytes / 4, c->copy.host + done, bytes);
-  }
-  return 0;
+  const cu_result result = add(copy, c->kind == GPU_WRITE, stream);
+  if (!result && c->kind == GPU_WRITE)
+    memcpy(moves.words + written_words - copy.bytes / 4, c->copy.host, copy.bytes);
+  return result;
 }

@@ -6,7 +6,7 @@
 #include "cuda/api.h"
 
 #define CU_MOST_MOVES 21
-#define CU_MOST_WRITTEN_WORDS 384
+#define CU_MOST_WRITTEN_WORDS (GPU_MAX_WRITE_BYTES / 4)
 #define CU_MOVER_THREADS 512
 #define CU_WORDS_PER_GROUP 4096
 

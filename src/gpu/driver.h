@@ -8,7 +8,7 @@
 #define GPU_BATCHES 8                        // that can be under way at once
 #define GPU_STAGING_BYTES ((size_t)32 << 20) // for all of them
 #define GPU_MAX_STAMPS 256                   // in one batch
-#define GPU_MAX_WRITE_BYTES 4096
+#define GPU_MAX_WRITE_BYTES 1536
 
 // A driver never calls vg_fail(), since it may be on any thread.
 typedef struct {

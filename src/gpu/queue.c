@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/profile.h"
 #include "gpu/compiler.h"
 #include "gpu/submitter.h"
 
@@ -14,7 +15,7 @@
 // Polling answers in half the time of sleeping, which counts for short waits.
 #define POLL_SECONDS 2e-3
 #define SLEEP_SECONDS 0.05
-#define SMALL_TRANSFER_BYTES 65536
+#define SMALL_TRANSFER_BYTES ((size_t)2 << 20)
 #define TIMED_SMALL_TRANSFERS 64
 #define STAMPED_BRIEF_BATCHES 64
 
@@ -159,7 +160,7 @@ void *gpu_keep(const void *data, size_t bytes) {
 }
 
 bool gpu_times_transfer(size_t bytes) {
-  return bytes > SMALL_TRANSFER_BYTES || small_transfers++ < TIMED_SMALL_TRANSFERS;
+  return vg_profiling || bytes > SMALL_TRANSFER_BYTES || small_transfers++ < TIMED_SMALL_TRANSFERS;
 }
 
 void gpu_count_as_transfer(bool is_transfer) { stamp(is_transfer); }

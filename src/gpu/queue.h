@@ -20,8 +20,8 @@ gpu_command *gpu_add_command(gpu_command_kind kind, bool waits);
 char *gpu_take_staging(size_t bytes);
 // A copy that lasts until the batch has run, of up to GPU_MAX_WRITE_BYTES.
 void *gpu_keep(const void *data, size_t bytes);
-// Stamps take longer than a small transfer, so of those only the first few are timed apart after
-// each gpu_read_stats(). The rest count with the kernels beside them.
+// Stamps add much to a small transfer, so of those only the first few are timed apart after
+// each gpu_read_stats(), except in a profile. The rest count with the kernels beside them.
 bool gpu_times_transfer(size_t bytes);
 // The time of the next commands counts as a transfer's, or else as that of kernels.
 void gpu_count_as_transfer(bool is_transfer);

@@ -6,6 +6,7 @@
 #include "core/backend.h"
 #include "core/ids.h"
 #include "core/ops.h"
+#include "cpu/cpu.h"
 
 vg_shape r_array_shape(SEXP x, const char *name) {
   bool numbers = TYPEOF(x) == REALSXP || TYPEOF(x) == INTSXP || TYPEOF(x) == LGLSXP;
@@ -115,7 +116,8 @@ static bool stage_numbers(const vg_tensor *to, SEXP x, int64_t first) {
   for (int64_t done = 0, count = 0; done < vg_count(to); done += count) {
     vg_storage staged = {.device = VG_CPU,
                          .host = vg_backends[vg_device_of(to)]->stage(to, done, &count),
-                         .is_outbound = true};
+                         .is_outbound = true,
+                         .is_cold = true};
     const vg_shape shape = vg_matrix_shape(count, 1);
     const vg_tensor part = vg_tensor_over(&staged, to->dtype, &shape);
     from = numbers_of(&borrowed, x, first + done, &shape);
@@ -188,11 +190,17 @@ SEXP r_joined_doubles(SEXP arrays) {
 
 SEXP r_download(const vg_tensor *x) {
   bool integer = x->dtype == VG_I32;
+  const size_t bytes = vg_count(x) * (integer ? sizeof(int) : sizeof(double));
+  // The GPU works while R collects garbage and the system maps the array's pages.
+  const bool overlaps = vg_device_of(x) != VG_CPU && bytes >= 2 * VG_HUGE_PAGE;
+  if (overlaps) vg_backends[vg_device_of(x)]->start();
   SEXP array = PROTECT(Rf_allocVector(integer ? INTSXP : REALSXP, (R_xlen_t)vg_count(x)));
   vg_storage borrowed = {.device = VG_CPU,
-                         .host = integer ? (char *)INTEGER(array) : (char *)REAL(array)};
+                         .host = integer ? (char *)INTEGER(array) : (char *)REAL(array),
+                         .is_cold = true};
   vg_tensor to = vg_tensor_over(&borrowed, integer ? VG_I32 : VG_F64, &x->shape);
-  vg_prefer_huge_pages(borrowed.host, vg_bytes(&to));
+  vg_prefer_huge_pages(borrowed.host, bytes);
+  if (overlaps) vg_touch_pages(borrowed.host, bytes);
   if (vg_device_of(x) == VG_CPU) {
     copy_on_host(&to, x);
   } else {

@@ -19,6 +19,14 @@ test_devices("a tensor holds what it was given", {
   expect_identical(ag_tensor(large)$data, large)
 })
 
+test_devices("values come back whole on either side of each way to transfer them", {
+  for (count in c(383:385, 767:769, 4095:4097, 2^14 + 1, 2^19 + -1:1, 2^20 + 3)) {
+    values <- matrix(sample(255L, count, TRUE))
+    expect_identical((ag_tensor(values + 0) + 1)$data, values + 1)
+    expect_identical(ag_tensor(values, dtype = "i32")$data, values)
+  }
+})
+
 test_devices("NA is never read as a number", placements = full_placements, {
   for (data in list(c(1L, NA), c(TRUE, NA), c(1, NA))) {
     expect_identical(is.nan(as.numeric(ag_tensor(data))), c(FALSE, TRUE))
