@@ -49,6 +49,8 @@ typedef struct {
   const char *why_no_binaries; // to cache; or NULL
   char compiler[128];          // with the listing, all that a compiled kernel's bytes depend on
   char *staging; // GPU_STAGING_BYTES of host memory that the device can copy to and from
+  // Where kernels find it, if they are to do small uploads. The driver then gets no GPU_WRITE.
+  uint64_t staging_address;
 } gpu_traits;
 
 typedef struct {

@@ -11,6 +11,7 @@
 #define LAUNCHES_PER_BATCH 512
 #define LAUNCHES_PER_LOOK 64
 #define COMMANDS_PER_BATCH 1024
+#define FEW_COMMANDS 16
 #define KEPT_WORDS 16384
 // Polling answers in half the time of sleeping, which counts for short waits.
 #define POLL_SECONDS 2e-3
@@ -88,11 +89,11 @@ static void stamp(bool is_transfer) {
 }
 
 // Stamps are much of the time of a brief batch. If it starts at once and the host waits for it, the
-// host's clock will do.
+// host's clock will do. Without a launch there is nothing to time.
 static bool needs_no_stamps(const tally *used) {
-  return gpu.has.has_timer && used->stamp_count == 1 && !profile && retired == submitted &&
-         used->cost < gpu_cost_per_batch() && !gpu_is_compiling() &&
-         brief_batches++ >= STAMPED_BRIEF_BATCHES;
+  if (!gpu.has.has_timer || used->stamp_count > 1 || profile) return false;
+  return used->launches == 0 || (retired == submitted && used->cost < gpu_cost_per_batch() &&
+                                 !gpu_is_compiling() && brief_batches++ >= STAMPED_BRIEF_BATCHES);
 }
 
 static void submit(bool host_will_wait) {
@@ -106,7 +107,10 @@ static void submit(bool host_will_wait) {
     stamp(false);
   }
   gathering = NULL;
-  gpu_hand_over(b->commands + skipped, b->used.command_count - skipped, host_will_wait);
+  // Another thread takes longer to wake than a few commands to send, and an idle device waits.
+  const bool is_urgent =
+      host_will_wait || (retired == submitted && b->used.command_count <= FEW_COMMANDS);
+  gpu_hand_over(b->commands + skipped, b->used.command_count - skipped, is_urgent);
   gpu_stats.submissions++;
   submitted++;
 }

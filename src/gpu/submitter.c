@@ -73,8 +73,8 @@ static void *work(void *unused) {
 }
 
 // The host does not wait for compilers here, where the user could not interrupt.
-static void set_going(bool host_will_wait) {
-  const bool wants_thread = gpu_is_compiling() || (!host_will_wait && vg_thread_count() > 1);
+static void set_going(bool is_urgent) {
+  const bool wants_thread = gpu_is_compiling() || (!is_urgent && vg_thread_count() > 1);
   if (wants_thread && !has_thread) has_thread = vg_start_thread(&thread, STACK_BYTES, work, NULL);
   if (wants_thread && has_thread) {
     pthread_cond_signal(&more_to_send);
@@ -98,7 +98,7 @@ static void check_sending(void) {
   check_or_lose(failure, "accepting work");
 }
 
-void gpu_hand_over(gpu_command *commands, int count, bool host_will_wait) {
+void gpu_hand_over(gpu_command *commands, int count, bool is_urgent) {
   if (vg_fault_strikes(VG_AT_SUBMIT)) check_or_lose(LOST, "accepting work");
   check_sending();
   gpu_reverse_if_asked(commands, count);
@@ -106,7 +106,7 @@ void gpu_hand_over(gpu_command *commands, int count, bool host_will_wait) {
   handed[handed_count % GPU_BATCHES].commands = commands;
   handed[handed_count++ % GPU_BATCHES].count = count;
   pthread_mutex_unlock(&lock);
-  set_going(host_will_wait);
+  set_going(is_urgent);
 }
 
 bool gpu_has_ended(int64_t batch, double patience) {

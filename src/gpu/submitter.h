@@ -6,8 +6,8 @@
 #include "gpu/device.h"
 
 // Batches are numbered from 0, and number n has the place n % GPU_BATCHES. The commands last until
-// it has ended. If the host is about to wait for them, it does the thread's work sooner itself.
-void gpu_hand_over(gpu_command *commands, int count, bool host_will_wait);
+// it has ended. If they are urgent, the host does the thread's work sooner itself.
+void gpu_hand_over(gpu_command *commands, int count, bool is_urgent);
 // Whether the batch has ended. `patience` is how many seconds to wait for that, or less than 0 for
 // a mere look. After any failure the device is lost, as dropped work leaves tensors undefined.
 bool gpu_has_ended(int64_t batch, double patience);

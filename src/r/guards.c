@@ -60,11 +60,11 @@ bool r_matches(SEXP pattern, SEXP x, SEXP inputs, int *count) {
   return true;
 }
 
-static bool has_value(SEXP watch) {
-  SEXP value = r_field(VECTOR_ELT(watch, ENVIRONMENT), VECTOR_ELT(watch, SUBJECT));
-  if (value == VECTOR_ELT(watch, VALUE)) return true;
+static bool has_value(SEXP watch, const SEXP *field) {
+  SEXP value = r_field(field[ENVIRONMENT], field[SUBJECT]);
+  if (value == field[VALUE]) return true;
   PROTECT(value);
-  bool equal = same(value, VECTOR_ELT(watch, VALUE));
+  bool equal = same(value, field[VALUE]);
   // An equal copy is remembered, so that the next comparison is by address again.
   if (equal) SET_VECTOR_ELT(watch, VALUE, value);
   UNPROTECT(1);
@@ -95,9 +95,10 @@ static bool has_names(SEXP environment, SEXP names) {
 }
 
 static bool holds(SEXP watch) {
-  SEXP environment = VECTOR_ELT(watch, ENVIRONMENT), subject = VECTOR_ELT(watch, SUBJECT);
-  switch (INTEGER(VECTOR_ELT(watch, KIND))[0]) {
-  case VARIABLE: return has_value(watch);
+  const SEXP *field = DATAPTR_RO(watch);
+  SEXP environment = field[ENVIRONMENT], subject = field[SUBJECT];
+  switch (INTEGER(field[KIND])[0]) {
+  case VARIABLE: return has_value(watch, field);
   case PROBE: return gives_value(watch);
   case NO_FUNCTION: return !Rf_isFunction(r_field(environment, subject));
   case NO_VARIABLES: return lacks_all(environment, subject);
@@ -108,7 +109,7 @@ static bool holds(SEXP watch) {
 }
 
 int r_first_failure(SEXP watches) {
-  for (int i = 0; i < LENGTH(watches); i++) {
+  for (int i = 0, count = LENGTH(watches); i < count; i++) {
     if (!holds(VECTOR_ELT(watches, i))) return i + 1;
   }
   return 0;

@@ -35,7 +35,7 @@
 #define VK_DEVICE_FUNCTIONS(X) \
   X(AllocateCommandBuffers) X(AllocateMemory) X(BeginCommandBuffer) X(BindBufferMemory) \
   X(CmdBindPipeline) X(CmdCopyBuffer) X(CmdDispatch) X(CmdExecuteCommands) X(CmdPipelineBarrier) \
-  X(CmdPushConstants) X(CmdResetQueryPool) X(CmdUpdateBuffer) X(CmdWriteTimestamp) \
+  X(CmdPushConstants) X(CmdResetQueryPool) X(CmdWriteTimestamp) \
   X(CreateBuffer) X(CreateCommandPool) X(CreateComputePipelines) X(CreateFence) \
   X(CreatePipelineCache) X(CreatePipelineLayout) X(CreateQueryPool) X(CreateShaderModule) \
   X(DestroyBuffer) X(DestroyCommandPool) X(DestroyDevice) X(DestroyFence) X(DestroyPipeline) \

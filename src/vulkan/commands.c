@@ -55,10 +55,6 @@ static VkResult write_launch(const vk_commands *to, const gpu_command *command) 
 
 static void write_copy(VkCommandBuffer buffer, const gpu_command *command) {
   const VkDescriptorBufferInfo device = place_of(&command->copy.device);
-  if (command->kind == GPU_WRITE) {
-    vk.CmdUpdateBuffer(buffer, device.buffer, device.offset, device.range, command->copy.host);
-    return;
-  }
   const VkDeviceSize staged = command->copy.host - vk_staging.mapped;
   if (command->kind == GPU_UPLOAD) {
     vk.CmdCopyBuffer(buffer, vk_staging.handle, device.buffer, 1,

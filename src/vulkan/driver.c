@@ -54,7 +54,8 @@ static void describe(const vk_adapter *adapter, gpu_traits *has) {
                       .checks_bounds = vk_checks_bounds(),
                       .is_validating = vk_is_validating(),
                       .lacks_fences = vk_is_over_metal(adapter) || adapter->is_minimal,
-                      .staging = vk_staging.mapped};
+                      .staging = vk_staging.mapped,
+                      .staging_address = vk_staging.address};
   for (int axis = 0; axis < 3; axis++) {
     has->largest_group[axis] = limits->maxComputeWorkGroupSize[axis];
     has->most_groups[axis] = limits->maxComputeWorkGroupCount[axis];

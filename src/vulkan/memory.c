@@ -5,6 +5,9 @@
 
 vk_buffer vk_staging;
 
+static const VkMemoryAllocateFlagsInfo with_address = {
+    VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO, .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+
 static int find_memory_type(uint32_t allowed, VkMemoryPropertyFlags wanted, int heap) {
   const VkPhysicalDeviceMemoryProperties *memory = &vk_device.adapter->memory;
   for (uint32_t i = 0; i < memory->memoryTypeCount; i++) {
@@ -22,7 +25,7 @@ static VkResult allocate_staging(const VkMemoryRequirements *needs, VkDeviceMemo
   int type =
       find_memory_type(needs->memoryTypeBits, needed | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, -1);
   if (type < 0) type = find_memory_type(needs->memoryTypeBits, needed, -1);
-  VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, NULL, needs->size,
+  VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &with_address, needs->size,
                                (uint32_t)type};
   return vk.AllocateMemory(vk_device.handle, &info, NULL, memory);
 }
@@ -30,8 +33,6 @@ static VkResult allocate_staging(const VkMemoryRequirements *needs, VkDeviceMemo
 // From the first heap that has room.
 static VkResult allocate_for_tensors(const VkMemoryRequirements *needs, VkDeviceMemory *memory) {
   const vk_adapter *adapter = vk_device.adapter;
-  VkMemoryAllocateFlagsInfo flags = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                     .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
   VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
   for (uint32_t i = 0; i < adapter->heap_count && vk_status(result).kind == GPU_NO_MEMORY; i++) {
     const VkMemoryPropertyFlags wanted = i == 0 ? VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT : 0;
@@ -39,7 +40,7 @@ static VkResult allocate_for_tensors(const VkMemoryRequirements *needs, VkDevice
     if (type < 0) type = find_memory_type(needs->memoryTypeBits, wanted, -1);
     const uint32_t heap = adapter->memory.memoryTypes[type].heapIndex;
     if (needs->size > adapter->memory.memoryHeaps[heap].size) continue;
-    VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs->size,
+    VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &with_address, needs->size,
                                  (uint32_t)type};
     result = vk.AllocateMemory(vk_device.handle, &info, NULL, memory);
   }
@@ -56,12 +57,11 @@ static VkResult back_buffer(vk_buffer *buffer, bool staging) {
   buffer->memory = memory;
   result = vk.BindBufferMemory(vk_device.handle, buffer->handle, memory, 0);
   if (result != VK_SUCCESS) return result;
-  if (staging)
-    return vk.MapMemory(vk_device.handle, memory, 0, VK_WHOLE_SIZE, 0, (void **)&buffer->mapped);
   VkBufferDeviceAddressInfo query = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL,
                                      buffer->handle};
   buffer->address = vk.GetBufferDeviceAddress(vk_device.handle, &query);
-  return VK_SUCCESS;
+  if (!staging) return VK_SUCCESS;
+  return vk.MapMemory(vk_device.handle, memory, 0, VK_WHOLE_SIZE, 0, (void **)&buffer->mapped);
 }
 
 static void destroy(vk_buffer *buffer) {
@@ -71,11 +71,10 @@ static void destroy(vk_buffer *buffer) {
 }
 
 static VkResult create(vk_buffer *buffer, size_t bytes, bool staging) {
-  VkBufferCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = bytes,
-                             .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
-                                      VK_BUFFER_USAGE_TRANSFER_DST_BIT};
-  if (!staging)
-    info.usage |= VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
+  VkBufferCreateInfo info = {
+      VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = bytes,
+      .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+               VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
   VkBuffer handle;
   VkResult result = VK_CREATING(vk.CreateBuffer(vk_device.handle, &info, NULL, &handle));
   if (result != VK_SUCCESS) return result;

@@ -7,8 +7,8 @@
 typedef struct {
   VkBuffer handle;
   VkDeviceMemory memory;
-  uint64_t address; // of a device buffer
-  char *mapped;     // of the staging buffer
+  uint64_t address;
+  char *mapped; // of the staging buffer
 } vk_buffer;
 
 extern vk_buffer vk_staging;
