@@ -47,7 +47,8 @@ typedef struct {
   // On the GPU alone: host memory that will be uploaded to `to` from element `first` on, and which
   // must be filled before the backend is next called. It holds `*count` elements.
   char *(*stage)(const vg_tensor *to, int64_t first, int64_t *count);
-  // Likewise, with a wait: the elements of `from`, which last until the backend is next called.
+  // Likewise, where the elements of `from` will be after synchronize(), until the call after that.
+  // The device starts on them at once.
   const char *(*fetch)(const vg_tensor *from, int64_t first, int64_t *count);
   void (*run)(const vg_node *node);
   void (*synchronize)(void);

@@ -9,7 +9,6 @@
 #include "cpu/cpu.h"
 
 #define ALIGNMENT 64
-#define LEAST_PAGE 4096
 
 static vg_perf_stats stats;
 
@@ -37,23 +36,6 @@ static bool allocate(vg_storage *storage) {
 }
 
 static void release(vg_storage *storage) { free(storage->block); }
-
-typedef struct {
-  char *start;
-  int64_t bytes;
-} region;
-
-static void touch_part(const void *data, int part, int parts) {
-  const region *r = data;
-  const int64_t end = vg_part_start(r->bytes, part + 1, parts);
-  for (int64_t at = vg_part_start(r->bytes, part, parts); at < end; at += LEAST_PAGE)
-    r->start[at] = 0;
-}
-
-void vg_touch_pages(char *start, size_t bytes) {
-  vg_parallel(touch_part, &(region){start, (int64_t)bytes},
-              vg_parts_for((double)bytes, VG_HUGE_PAGE / 2.0));
-}
 
 // About a last-level cache: memory that is reused any later has gone cold. Tensors of which few
 // fit there are cold anyway, so with those it pays to collect less often.

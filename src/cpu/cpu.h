@@ -31,9 +31,9 @@ typedef struct {
 vg_rooms vg_reserve_rooms(int parts, int64_t bytes);
 void *vg_room_of(vg_rooms rooms, int part);
 
-// Has the system map this memory, whose contents it spoils. Threads would otherwise meet in a huge
-// page, and each clear it.
-void vg_touch_pages(char *start, size_t bytes);
+// For fresh memory that a map will soon fill: has the system map it, and brings what fits into the
+// caches of the threads that will. It spoils the contents.
+void vg_warm_up(char *start, size_t bytes);
 
 // Chooses the widest instruction set that the processor has, up to `widest` if that names one.
 void vg_choose_kernels(const char *widest);

@@ -2,6 +2,9 @@
 
 // About a last-level cache.
 #define CACHE_BYTES ((int64_t)32 << 20)
+#define OWN_CACHE_BYTES ((int64_t)512 << 10)
+#define PAGE_BYTES 4096
+#define LINE_BYTES 64
 // How much longer an element takes where one thread waits for each line of memory.
 #define COLD_WORK 4
 
@@ -94,4 +97,22 @@ void vg_cpu_map(const vg_node *node) {
   double work = (double)vg_count(job.operand) * work_per_element(job.program, compute);
   if (node->operand->storage->is_cold) work *= COLD_WORK;
   vg_parallel(map_part, &job, vg_parts_for(work, VG_ELEMENTS_PER_PART));
+}
+
+typedef struct {
+  char *start;
+  int64_t bytes;
+} region;
+
+static void warm_part(const void *data, int part, int parts) {
+  const region *r = data;
+  const int64_t step = r->bytes / parts > OWN_CACHE_BYTES ? PAGE_BYTES : LINE_BYTES;
+  const int64_t end = vg_part_start(r->bytes, part + 1, parts);
+  for (int64_t at = vg_part_start(r->bytes, part, parts); at < end; at += step) r->start[at] = 0;
+}
+
+void vg_warm_up(char *start, size_t bytes) {
+  const double work = (double)bytes / sizeof(double) * COLD_WORK;
+  vg_parallel(warm_part, &(region){start, (int64_t)bytes},
+              vg_parts_for(work, VG_ELEMENTS_PER_PART));
 }

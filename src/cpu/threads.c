@@ -14,6 +14,8 @@
 // Long enough to bridge the R code between two ops of a training step, or a GPU's answer to
 // a batch that the workers have converted.
 #define SPIN_SECONDS 1e-3
+// After this a spinning worker gives way to other threads, such as the one that feeds a GPU.
+#define SELFISH_SECONDS 50e-6
 // The least part takes about ten microseconds, so a round of these takes a tenth of a second.
 #define LEAST_PARTS_PER_ROUND 8192
 #define MAX_ROUNDS 65536
@@ -55,16 +57,19 @@ static void run_if_offered(int lane) {
 }
 
 static void await_offer(worker *self) {
-  double deadline = vg_seconds() + SPIN_SECONDS;
+  double began = vg_seconds();
   for (int spins = 1; !atomic_load(&self->offered); spins++) {
     relax();
-    if (spins % 256 != 0 || vg_seconds() < deadline) continue;
+    if (spins % 256 != 0) continue;
+    const double waited = vg_seconds() - began;
+    if (waited > SELFISH_SECONDS) sched_yield();
+    if (waited < SPIN_SECONDS) continue;
     pthread_mutex_lock(&self->lock);
     atomic_store(&self->asleep, true);
     if (!atomic_load(&self->offered)) pthread_cond_wait(&self->wake, &self->lock);
     atomic_store(&self->asleep, false);
     pthread_mutex_unlock(&self->lock);
-    deadline = vg_seconds() + SPIN_SECONDS;
+    began = vg_seconds();
   }
 }
 

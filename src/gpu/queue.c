@@ -201,6 +201,7 @@ void gpu_queue_account(int launches, double cost) {
 int64_t gpu_queue_open_batch(void) { return submitted + 1; }
 bool gpu_queue_has_finished(int64_t number) { return number <= retired; }
 void gpu_queue_start(void) { submit(false); }
+void gpu_queue_start_to_wait(void) { submit(true); }
 
 void gpu_queue_start_if_idle(void) {
   if (gathering && (retired == submitted || gpu_has_ended(submitted - 1, -1))) submit(false);

@@ -42,6 +42,8 @@ int64_t gpu_queue_open_batch(void);
 bool gpu_queue_has_finished(int64_t number);
 void gpu_queue_start(void);
 void gpu_queue_start_if_idle(void);
+// For work that the host will soon wait for.
+void gpu_queue_start_to_wait(void);
 // Submits, and waits for everything.
 void gpu_queue_finish(void);
 // Waits too, since a batch's times arrive when it has finished.

@@ -82,7 +82,7 @@ const char *gpu_fetch(const vg_tensor *from, int64_t first, int64_t *count) {
   const size_t size = vg_dtype_size(from->dtype);
   *count = vg_min(vg_count(from) - first, (int64_t)(GPU_STAGING_PER_BATCH / size));
   const char *staged = copy_staged(GPU_DOWNLOAD, gpu_range_of(from, first * size, *count * size));
-  gpu_queue_finish();
+  gpu_queue_start_to_wait();
   gpu_stats.bytes_from_device += (double)(*count * size);
   return staged;
 }
@@ -92,6 +92,7 @@ void gpu_download(const vg_tensor *from, void *to) {
   const size_t size = vg_dtype_size(from->dtype);
   for (int64_t done = 0, count = 0; done < vg_count(from); done += count) {
     const char *staged = gpu_fetch(from, done, &count);
+    gpu_queue_finish();
     memcpy((char *)to + done * size, staged, count * size);
   }
 }

@@ -160,9 +160,12 @@ void r_upload_into(const vg_tensor *to, SEXP x, const vg_id_rule *rule, const ch
 
 // Converts straight from the memory that the device has copied to.
 static void fetch_into(const vg_tensor *to, const vg_tensor *x) {
+  const vg_backend *backend = vg_backends[vg_device_of(x)];
   const vg_tensor dense = vg_dense(x);
   for (int64_t done = 0, count = 0; done < vg_count(x); done += count) {
-    const char *fetched = vg_backends[vg_device_of(x)]->fetch(&dense, done, &count);
+    const char *fetched = backend->fetch(&dense, done, &count);
+    if (done == 0) vg_warm_up(vg_host_data(to), vg_bytes(to));
+    backend->synchronize();
     vg_storage staged = {.device = VG_CPU, .host = (char *)fetched};
     const vg_shape shape = vg_matrix_shape(count, 1);
     const vg_tensor from = vg_tensor_over(&staged, x->dtype, &shape);
@@ -190,17 +193,12 @@ SEXP r_joined_doubles(SEXP arrays) {
 
 SEXP r_download(const vg_tensor *x) {
   bool integer = x->dtype == VG_I32;
-  const size_t bytes = vg_count(x) * (integer ? sizeof(int) : sizeof(double));
-  // The GPU works while R collects garbage and the system maps the array's pages.
-  const bool overlaps = vg_device_of(x) != VG_CPU && bytes >= 2 * VG_HUGE_PAGE;
-  if (overlaps) vg_backends[vg_device_of(x)]->start();
   SEXP array = PROTECT(Rf_allocVector(integer ? INTSXP : REALSXP, (R_xlen_t)vg_count(x)));
   vg_storage borrowed = {.device = VG_CPU,
                          .host = integer ? (char *)INTEGER(array) : (char *)REAL(array),
                          .is_cold = true};
   vg_tensor to = vg_tensor_over(&borrowed, integer ? VG_I32 : VG_F64, &x->shape);
-  vg_prefer_huge_pages(borrowed.host, bytes);
-  if (overlaps) vg_touch_pages(borrowed.host, bytes);
+  vg_prefer_huge_pages(borrowed.host, vg_bytes(&to));
   if (vg_device_of(x) == VG_CPU) {
     copy_on_host(&to, x);
   } else {
