@@ -1,5 +1,5 @@
 // The primitives that cover many tensors in one dispatch; tensor_list.glsl has the table's layout.
-#include "gpu/work.h"
+#include "gpu/transfer.h"
 
 enum { ROW_PAIRS = 1, PER_THREAD, MOMENTS, SCALED, GUARDED, COPY_TYPE };
 enum { NORM_PART = 3 };

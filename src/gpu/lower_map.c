@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "gpu/work.h"
+#include "gpu/transfer.h"
 
 enum { RANK = 1, INPUT_COUNT, ALIGNED, REPEATED, TYPES, SPILLED, DENSE, QUADS };
 

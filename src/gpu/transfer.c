@@ -4,7 +4,6 @@
 
 #include "gpu/memory.h"
 #include "gpu/queue.h"
-#include "gpu/work.h"
 
 #define MOST_BYTES_BY_KERNEL 65536
 
@@ -95,4 +94,11 @@ void gpu_download(const vg_tensor *from, void *to) {
     gpu_queue_finish();
     memcpy((char *)to + done * size, staged, count * size);
   }
+}
+
+// It is filled only once, so a plan cannot share it.
+uint64_t gpu_table(gpu_work *work, const void *words, int64_t count) {
+  vg_tensor table = gpu_own_scratch(work, VG_F32, vg_matrix_shape(count, 1));
+  gpu_upload(&table, words);
+  return vg_address(&table);
 }

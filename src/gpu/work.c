@@ -4,7 +4,6 @@
 
 #include "gpu/memory.h"
 #include "gpu/queue.h"
-#include "gpu/transfer.h"
 
 #define GROUPS_PER_AXIS 65535
 // Moving an element takes about as long as this many multiply-adds.
@@ -168,7 +167,7 @@ static vg_storage *take_spare(gpu_spares *spares, size_t bytes) {
   return best->storage;
 }
 
-static vg_tensor own_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
+vg_tensor gpu_own_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
   return work->scratch[work->scratch_count++] = vg_tensor_new(VG_GPU, dtype, &shape);
 }
 
@@ -189,18 +188,11 @@ static vg_loan find_room(gpu_spares *spares, size_t bytes) {
 }
 
 vg_tensor gpu_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape) {
-  if (!work->spares) return own_scratch(work, dtype, shape);
+  if (!work->spares) return gpu_own_scratch(work, dtype, shape);
   const vg_loan room = find_room(work->spares, vg_shape_count(&shape) * vg_dtype_size(dtype));
   vg_tensor scratch = vg_tensor_over(room.storage, dtype, &shape);
   scratch.offset = (int64_t)(room.offset / vg_dtype_size(dtype));
   return work->scratch[work->scratch_count++] = scratch;
-}
-
-// It is filled only once, so a plan cannot share it.
-uint64_t gpu_table(gpu_work *work, const void *words, int64_t count) {
-  vg_tensor table = own_scratch(work, VG_F32, vg_matrix_shape(count, 1));
-  gpu_upload(&table, words);
-  return vg_address(&table);
 }
 
 static bool keeps(const gpu_work *work, const vg_node *node) {
@@ -210,7 +202,7 @@ static bool keeps(const gpu_work *work, const vg_node *node) {
 vg_tensor gpu_room_for_weights(gpu_work *work, const vg_node *node, vg_shape shape) {
   const vg_dtype dtype = node->operand[2].dtype;
   if (!keeps(work, node)) return gpu_scratch(work, dtype, shape);
-  if (!*node->kept) return own_scratch(work, dtype, shape);
+  if (!*node->kept) return gpu_own_scratch(work, dtype, shape);
   return work->scratch[work->scratch_count++] = vg_tensor_over(*node->kept, dtype, &shape);
 }
 

@@ -84,8 +84,8 @@ void gpu_repeat_launch(gpu_work *work, int64_t rounds);
 // The longest run that starts aligned at every multiple of `steps` elements from the first of `x`.
 uint32_t gpu_run_length(const vg_tensor *x, int64_t steps);
 vg_tensor gpu_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape);
-// The address of a device copy of these words.
-uint64_t gpu_table(gpu_work *work, const void *words, int64_t count);
+// Likewise, but no other node of a plan shares it.
+vg_tensor gpu_own_scratch(gpu_work *work, vg_dtype dtype, vg_shape shape);
 // Scratch for what the next launch makes of a convolution's weights. After that launch, the second
 // takes it out of the work if the weights are frozen, and runs it just once.
 vg_tensor gpu_room_for_weights(gpu_work *work, const vg_node *node, vg_shape shape);
