@@ -37,11 +37,14 @@ test-cuda: $(INSTALLED)
 	tools/install-missing test
 	tools/with-mock-cuda env $(RSCRIPT) tools/run-tests.R '$(or $(value FILTER),^cuda$$)'
 
-# The check installs a tarball, and these tests use that copy.
+# The check installs a tarball, and these tests use that copy. MOCKS has CUDA's architectures, each
+# with its share of the tests.
+test-current: MOCKS ?= 80:1/1 90:1/1
 test-current: check-code
 	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 VULKGRAD_TEST_PLACEMENTS='gpu f16' \
 	  Rscript tools/run-tests.R '$(or $(value FILTER),^(half|op-(attention|image))$$)'
-	for gpu in 80 90; do tools/with-mock-cuda $(CURRENT) MOCK_CUDA_GPUS=$$gpu VULKGRAD_TEST_SHARE=1/1 \
+	for mock in $(MOCKS); do tools/with-mock-cuda $(CURRENT) MOCK_CUDA_GPUS=$${mock%:*} \
+	  VULKGRAD_TEST_SHARE=$${mock#*:} \
 	  VULKGRAD_TEST_PLACEMENTS='gpu bf16' Rscript tools/run-tests.R '^op-(attention|image)$$' || exit; done
 	$(CURRENT) VULKGRAD_TEST_NEEDS_TENSOR_CORES=1 tools/mock-vulkan/run \
 	  Rscript tools/run-tests.R '^vulkan-drivers$$'
